@@ -1,0 +1,130 @@
+"""Each loader's version of the recipe: RandomResizedCrop(224), a flip, and normalisation.
+
+A contender takes the folder and the settings, and yields batches on the device without end.
+"""
+
+import itertools
+from dataclasses import dataclass
+
+import torch
+
+import rocal_torch as rt
+
+MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+@dataclass(frozen=True)
+class Settings:
+    device: str
+    batch_size: int
+    cores: int
+
+    @property
+    def dtype(self):
+        return torch.float16 if self.device == "cuda" else torch.float32
+
+
+def recipe(T, dtype, *convert):
+    geometry = [T.RandomResizedCrop(224), T.RandomHorizontalFlip()]
+    return T.Compose([*geometry, *convert, T.ToDtype(dtype, scale=True), T.Normalize(MEAN, STD)])
+
+
+def ours(root, settings, decoder="auto"):
+    dataset = rt.datasets.ImageFolder(root, recipe(rt.transforms, settings.dtype))
+    loader = rt.DataLoader(
+        dataset, settings.batch_size, True, drop_last=True, device=settings.device, decoder=decoder
+    )
+    while True:
+        for images, _ in loader:
+            yield images
+
+
+def ours_cpu_decoder(root, settings):
+    return ours(root, settings, decoder="cpu")
+
+
+def torch_batches(dataset, settings):
+    loader = torch.utils.data.DataLoader(
+        dataset,
+        settings.batch_size,
+        sampler=torch.utils.data.RandomSampler(dataset, num_samples=10**8),
+        num_workers=settings.cores,
+        pin_memory=settings.device == "cuda",
+    )
+    return (images.to(settings.device, non_blocking=True) for images, _ in loader)
+
+
+def torch_stock(root, settings):
+    from torchvision.datasets import ImageFolder
+    from torchvision.transforms import v2
+
+    dataset = ImageFolder(root, recipe(v2, torch.float32, v2.ToImage()))
+    return (images.to(settings.dtype) for images in torch_batches(dataset, settings))
+
+
+def torch_tuned(root, settings):
+    """torchvision's decoder and uint8 resizing; with a GPU, normalisation happens there."""
+    from torchvision.datasets import ImageFolder
+    from torchvision.io import decode_image
+    from torchvision.transforms import v2
+
+    steps = recipe(v2, settings.dtype).transforms
+    in_workers = 2 if settings.device == "cuda" else len(steps)
+    dataset = ImageFolder(
+        root, v2.Compose(steps[:in_workers]), loader=lambda p: decode_image(p, "RGB")
+    )
+    for images in torch_batches(dataset, settings):
+        for step in steps[in_workers:]:
+            images = step(images)
+        yield images
+
+
+def torchvision_gpu_decoder(root, settings):
+    """Decoding alone, of files that are already in memory: no transform, and no batch tensor."""
+    from torchvision.io import decode_jpeg, read_file
+
+    paths = rt.datasets.ImageFolder(root).paths
+    files = [read_file(paths[i]) for i in range(settings.batch_size)]
+    return (decode_jpeg(files, "RGB", device="cuda") for _ in itertools.count())
+
+
+def dali(root, settings, hardware_share=0.65):
+    from nvidia.dali import fn, pipeline_def, types
+
+    on_gpu = settings.device == "cuda"
+    decoding = {"device": "mixed", "hw_decoder_load": hardware_share} if on_gpu else {}
+
+    @pipeline_def(
+        batch_size=settings.batch_size,
+        num_threads=settings.cores,
+        device_id=0 if on_gpu else None,
+        prefetch_queue_depth=3,
+    )
+    def pipeline():
+        files, _ = fn.readers.file(file_root=str(root), random_shuffle=True)
+        images = fn.decoders.image_random_crop(files, random_area=[0.08, 1.0], **decoding)
+        return fn.crop_mirror_normalize(
+            fn.resize(images, size=[224, 224], antialias=True),
+            dtype=types.FLOAT16 if on_gpu else types.FLOAT,
+            mean=[255 * value for value in MEAN],
+            std=[255 * value for value in STD],
+            mirror=fn.random.coin_flip(),
+        )
+
+    return iter(pipeline().run, None)
+
+
+def dali_less_hardware(root, settings):
+    return dali(root, settings, hardware_share=0.3)
+
+
+# name: (the contender, the package that it needs, whether it needs a GPU)
+CONTENDERS = {
+    "rocal_torch": (ours, "rocal_torch", False),
+    "rocal_torch-cpu-decoder": (ours_cpu_decoder, "rocal_torch", True),
+    "torch-stock": (torch_stock, "torchvision", False),
+    "torch-tuned": (torch_tuned, "torchvision", False),
+    "torchvision-gpu-decode-only": (torchvision_gpu_decoder, "torchvision", True),
+    "dali": (dali, "nvidia.dali", False),
+    "dali-30%-hardware": (dali_less_hardware, "nvidia.dali", True),
+}

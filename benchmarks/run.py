@@ -1,0 +1,132 @@
+"""Images per second from JPEG files to training batches, beside the loaders that are installed."""
+
+import argparse
+import importlib.util
+import os
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import torch
+from contenders import CONTENDERS, Settings
+from PIL import Image
+
+import rocal_torch as rt
+
+
+def parse_arguments():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("images", nargs="?", help="a folder of JPEGs; by default, generated ones")
+    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    default_device = "cuda" if torch.cuda.is_available() else "cpu"
+    parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
+    parser.add_argument("--batch-size", type=int, help="256 on a GPU, else 64")
+    parser.add_argument("--cores", type=int, help="use only so many")
+    parser.add_argument("--files", type=int, help="copies to make: 51,200 on a GPU, else 3,072")
+    parser.add_argument("--seconds", type=float, default=4, help="of each timed run")
+    parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--measure", help=argparse.SUPPRESS)
+    return parser.parse_args()
+
+
+def generate_images(folder, count=128):
+    """About the size of ImageNet's, in pixels and in bytes."""
+    rng = np.random.default_rng(0)
+    folder.mkdir()
+    for i in range(count):
+        size = (500, int(rng.integers(300, 500)))
+        coarse = Image.fromarray(rng.integers(0, 256, (12, 16, 3), np.uint8)).resize(size)
+        pixels = np.asarray(coarse) + rng.normal(0, 6, (size[1], size[0], 1))
+        image = Image.fromarray(pixels.clip(0, 255).astype(np.uint8))
+        image.save(folder / f"{i}.jpg", quality=96, subsampling="4:4:4" if i % 4 else "4:2:0")
+    return folder
+
+
+def copy_images(images, root, count):
+    """Separate files, so that the CPU's caches cannot hold them. Returns their mean size."""
+    paths, total = rt.datasets.ImageFiles(images).paths, 0
+    for i in range(count):
+        source = paths[i * len(paths) // count if len(paths) > count else i % len(paths)]
+        copy = root / f"{i // 128:04}" / f"{i}{Path(source).suffix.lower()}"
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        total += os.path.getsize(shutil.copyfile(source, copy))
+    os.sync()  # or writing them back would compete with the first contender
+    return total / count
+
+
+def measure(name, root, settings, seconds, runs):
+    batches = iter(CONTENDERS[name][0](root, settings))
+
+    def rate(seconds, least_batches):
+        start, count = time.perf_counter(), 0
+        while count < least_batches or time.perf_counter() - start < seconds:
+            next(batches)
+            count += 1
+        if settings.device == "cuda":
+            torch.cuda.synchronize()
+        return count * settings.batch_size / (time.perf_counter() - start)
+
+    next(batches)
+    rate(seconds / 3, 2 * settings.cores + 4)  # uses up whatever was prefetched during start-up
+    # torch's workers deliver in bursts, so a run spans at least two of them.
+    return [rate(seconds, 2 * settings.cores) for _ in range(runs)]
+
+
+def is_installed(package):
+    try:
+        return importlib.util.find_spec(package) is not None
+    except ModuleNotFoundError:
+        return False
+
+
+def result_of(name, root, arguments, settings):
+    """Each contender has a process of its own."""
+    _, package, needs_gpu = CONTENDERS[name]
+    if needs_gpu and settings.device != "cuda":
+        return "needs a GPU"
+    if not is_installed(package):
+        return f"needs {package}"
+    command = [sys.executable, __file__, root, "--measure", name, "--device", settings.device]
+    command += ["--batch-size", settings.batch_size]
+    command += ["--seconds", arguments.seconds, "--runs", arguments.runs]
+    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    if done.returncode:
+        return f"failed: {(done.stderr.strip().splitlines() or [done.returncode])[-1]}"
+    rates = [float(word) for word in done.stdout.splitlines()[-1].split()]
+    return f"{statistics.median(rates):9,.0f}   ({min(rates):,.0f} to {max(rates):,.0f})"
+
+
+def main():
+    arguments = parse_arguments()
+    if arguments.cores:
+        os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
+    on_gpu, cores = arguments.device == "cuda", len(os.sched_getaffinity(0))
+    settings = Settings(arguments.device, arguments.batch_size or (256 if on_gpu else 64), cores)
+    if arguments.measure:
+        print(
+            *measure(
+                arguments.measure, arguments.images, settings, arguments.seconds, arguments.runs
+            )
+        )
+        return
+
+    with tempfile.TemporaryDirectory() as temporary:
+        root = Path(temporary, "copies")
+        files = max(arguments.files or (51_200 if on_gpu else 3_072), settings.batch_size)
+        images = arguments.images or generate_images(Path(temporary, "generated"))
+        mean_size = copy_images(images, root, files)
+        hardware = torch.cuda.get_device_name() if on_gpu else "no GPU"
+        print(f"{hardware}, {cores} cores; batch {settings.batch_size}, {settings.dtype}")
+        print(f"{files:,} files of {mean_size / 1000:.0f} kB on average\n")
+        print(f"{'loader':30} images/s   (slowest to fastest of {arguments.runs} runs)")
+        for name in arguments.only:
+            print(f"{name:29} {result_of(name, root, arguments, settings)}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,156 @@
+#include "gpu_plan.h"
+
+#include <algorithm>
+#include <cstring>
+
+namespace rt {
+namespace {
+
+// One pass joins the chunks of nearly every file. Each further one mends a run of chunks that were
+// still out of step at their end, and costs next to nothing where there is none.
+constexpr int kJoinPasses = 3;
+
+// Gives `owner` the next `count` thread blocks, and returns the first.
+int claim(std::vector<u32>& owners, int count, size_t owner) {
+  const int first = int(owners.size());
+  owners.resize(first + count, u32(owner));
+  return first;
+}
+
+// The MCUs that hold `pixels`, and the neighbours that upsampling looks at.
+Span covering_mcus(Span pixels, int size, int luma_blocks, int chroma_blocks) {
+  const int margin = chroma_blocks && luma_blocks != chroma_blocks ? 2 : 0;
+  const int first = std::max(pixels.first - margin, 0) / (8 * luma_blocks);
+  const int end = divide_up(std::min(pixels.first + pixels.count + margin, size), 8 * luma_blocks);
+  return {first, end - first};
+}
+
+}  // namespace
+
+GpuPlanner::GpuPlanner(const Style& style, Allocate allocate)
+    : style_(style), allocate_(std::move(allocate)) {}
+
+void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window, i64 output) {
+  const JpegHeader& header = record.header;
+  JpegTask task = {};
+  task.tables = staged;
+  task.interval_ends = staged + i64(record.scan.interval_ends);
+  task.components = header.components;
+  task.width = header.width;
+  task.height = header.height;
+  task.mcus_across = header.mcus_across();
+  task.blocks_per_mcu = header.blocks_per_mcu();
+  // With the same codes for every block, a walk could never find its place in the MCU.
+  task.table_period = header.chroma_has_own_codes ? task.blocks_per_mcu : 1;
+  task.scan_bits = record.scan.bits;
+  task.interval_mcus = header.interval_mcus();
+
+  const Region needed = needed_region(window, style_);
+  const int left = needed.x.first / 4 * 4;
+  task.quads = divide_up(needed.x.first + needed.x.count - left, 4);
+  task.area = {{left, 4 * task.quads}, needed.y};
+  task.mcus = {covering_mcus(task.area.x, header.width, header.h[0], header.h[1]),
+               covering_mcus(task.area.y, header.height, header.v[0], header.v[1])};
+  task.needed_blocks =
+      (task.mcus.y.first + task.mcus.y.count) * task.mcus_across * task.blocks_per_mcu;
+
+  for (int c = 0, in_mcu = 0; c < header.components; c++) {
+    const int per_mcu = header.h[c] * header.v[c];
+    const int blocks = task.mcus.x.count * task.mcus.y.count * per_mcu;
+    task.component[c] = {header.h[c], header.v[c], in_mcu, task.area_blocks,
+                         allocate_(size_t(blocks) * 64)};
+    in_mcu += per_mcu;
+    task.area_blocks += blocks;
+  }
+  const int quads = task.quads * needed.y.count;
+  task.lookups = allocate_(sizeof(u16) * 2 * kLookupsPerKind * kLookupSize);
+  task.block_bits = allocate_(sizeof(u32) * (task.needed_blocks + 1));
+  task.block_dc = allocate_(sizeof(u16) * task.needed_blocks);
+  task.pixels = allocate_(size_t(quads) * 16);
+
+  const size_t index = jpegs_.size();
+  task.first_chunk =
+      claim(chunk_owner_, divide_up(task.scan_bits, kChunkSegments * kSegmentBits), index);
+  task.first_idct_tile = claim(idct_owner_, divide_up(task.area_blocks, kIdctThreads), index);
+  task.first_colour_tile = claim(colour_owner_, divide_up(quads, kColourTile), index);
+  jpegs_.push_back(task);
+
+  ResampleTask& resample = add_resample(window, output);
+  resample.pixels = task.pixels;
+  resample.left = left;
+  resample.top = needed.y.first;
+  resample.pitch = 4 * task.quads;
+  resample.jpeg = int(index);
+}
+
+void GpuPlanner::add_pixels(i64 pixels, int width, const Window& window, i64 output) {
+  ResampleTask& resample = add_resample(window, output);
+  resample.pixels = pixels;
+  resample.pitch = width;
+  resample.jpeg = -1;
+}
+
+ResampleTask& GpuPlanner::add_resample(const Window& window, i64 output) {
+  ResampleTask task = {};
+  task.window = window;
+  task.output = output;
+  task.x = allocate_taps(window.x);
+  task.y = allocate_taps(window.y);
+  const int tiles = divide_up(window.x.view_length, kResampleTile) *
+                    divide_up(window.y.view_length, kResampleTile);
+  task.first_tile = claim(resample_owner_, tiles, resamples_.size());
+  return resamples_.emplace_back(task);
+}
+
+AxisTaps GpuPlanner::allocate_taps(const Axis& axis) {
+  return {allocate_(sizeof(Span) * axis.view_length),
+          allocate_(sizeof(int) * axis.view_length * max_taps(axis, style_.filter))};
+}
+
+GpuPlan GpuPlanner::finish(i64 staging, const u8* tone) {
+  GpuPlan plan;
+  Job& job = plan.job;
+  job.style = style_;
+  for (JpegTask& task : jpegs_) {
+    task.tables += staging;
+    task.interval_ends += staging;
+  }
+  job.chunks = allocate_(sizeof(Chunk) * chunk_owner_.size());
+
+  std::vector<i64*> offsets;
+  const auto append = [&](i64& offset, const auto& items) {
+    const auto* bytes = reinterpret_cast<const u8*>(items.data());
+    offset = i64(plan.tables.size());
+    offsets.push_back(&offset);
+    plan.tables.insert(plan.tables.end(), bytes, bytes + items.size() * sizeof items[0]);
+    plan.tables.resize((plan.tables.size() + 15) / 16 * 16);
+  };
+  append(job.jpegs, jpegs_);
+  append(job.resamples, resamples_);
+  append(job.chunk_owner, chunk_owner_);
+  append(job.idct_owner, idct_owner_);
+  append(job.colour_owner, colour_owner_);
+  append(job.resample_owner, resample_owner_);
+  append(job.tone, std::vector<u8>(tone, tone + style_.channels * 256 * style_.element_size));
+  append(job.refused, std::vector<u32>(jpegs_.size()));
+  plan.tables_offset = allocate_(plan.tables.size());
+  for (i64* offset : offsets) *offset += plan.tables_offset;
+
+  const auto launch = [&](const char* kernel, size_t blocks, int threads) {
+    if (blocks) plan.launches.push_back({kernel, int(blocks), threads});
+  };
+  launch("build_lookups", 2 * jpegs_.size(), kThreads);
+  launch("guess_states", chunk_owner_.size(), kChunkSegments);
+  for (int pass = 0; pass < kJoinPasses && chunk_owner_.size() > jpegs_.size(); pass++) {
+    launch("join_chunks", chunk_owner_.size(), kChunkSegments);
+  }
+  launch("locate_blocks", chunk_owner_.size(), kChunkSegments);
+  launch("sum_dc", 3 * jpegs_.size(), kThreads);
+  launch("inverse_dct", idct_owner_.size(), kIdctThreads);
+  launch("convert_colour", colour_owner_.size(), kThreads);
+  launch("find_taps", 2 * resamples_.size(), kThreads);
+  launch("resample", resample_owner_.size(), kThreads);
+  return plan;
+}
+
+}  // namespace rt

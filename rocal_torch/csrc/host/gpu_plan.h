@@ -1,0 +1,49 @@
+// Lays out a job for the kernels: its memory, its tasks and its launches. It calls no GPU library.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "record.h"
+
+namespace rt {
+
+struct Launch {
+  const char* kernel;
+  int blocks, threads;
+};
+
+struct GpuPlan {
+  Job job = {};            // all but its pointers
+  std::vector<u8> tables;  // to be copied to tables_offset before the first launch
+  i64 tables_offset = 0;
+  std::vector<Launch> launches;
+};
+
+class GpuPlanner {
+ public:
+  // Returns the offset of so many bytes of scratch memory, aligned to 16 or more.
+  using Allocate = std::function<i64(size_t)>;
+
+  GpuPlanner(const Style& style, Allocate allocate);
+
+  // `staged` is where the record's bytes lie, counted from the `staging` that finish() gets.
+  void add_jpeg(const Record& record, i64 staged, const Window& window, i64 output);
+  // `pixels` is the byte offset of an RGBX image in Job::source.
+  void add_pixels(i64 pixels, int width, const Window& window, i64 output);
+
+  // Call once, after the last image.
+  GpuPlan finish(i64 staging, const u8* tone);
+
+ private:
+  ResampleTask& add_resample(const Window& window, i64 output);
+  AxisTaps allocate_taps(const Axis& axis);
+
+  Style style_;
+  Allocate allocate_;
+  std::vector<JpegTask> jpegs_;
+  std::vector<ResampleTask> resamples_;
+  std::vector<u32> chunk_owner_, idct_owner_, colour_owner_, resample_owner_;
+};
+
+}  // namespace rt

@@ -1,0 +1,139 @@
+#include "libjpeg_decoder.h"
+
+#include <algorithm>
+#include <csetjmp>
+#include <cstdio>
+
+// clang-format off
+#include <jpeglib.h>
+#include <jerror.h>
+// clang-format on
+
+namespace rt {
+namespace {
+
+enum class Outcome { kDone, kTruncated, kDoubtful };
+
+// A download that was cut short may be zeros from there on, and zeros are valid codes.
+size_t size_without_blank_tail(const Record& record) {
+  constexpr size_t kPlausibleZeros = 8;
+  size_t size = record.size;
+  while (size > record.header.scan_start && record.data[size - 1] == 0) size--;
+  return record.size - size > kPlausibleZeros ? size : record.size;
+}
+
+class Decoder {
+ public:
+  explicit Decoder(const Record& record)
+      : record_(record), unterminated_(record.route == kLibjpegWhole) {
+    jpeg_.err = jpeg_std_error(&errors_);
+    errors_.error_exit = [](j_common_ptr jpeg) { of(jpeg).leave_in_doubt(); };
+    errors_.emit_message = [](j_common_ptr jpeg, int level) {
+      if (level < 0) of(jpeg).on_warning(jpeg->err->msg_code);
+    };
+    jpeg_.client_data = this;
+  }
+  Decoder(const Decoder&) = delete;
+  ~Decoder() { jpeg_destroy_decompress(&jpeg_); }
+
+  // libjpeg reports by jumping back here, so nothing on the way may have a destructor.
+  Outcome render(const Target& target) {
+    if (setjmp(escape_) == 0) decode(Resampler::start(target));
+    return outcome_;
+  }
+
+ private:
+  static constexpr int kBandRows = 16;
+
+  static Decoder& of(j_common_ptr jpeg) { return *static_cast<Decoder*>(jpeg->client_data); }
+
+  [[noreturn]] void leave_in_doubt() {
+    outcome_ = unterminated_ || passed_end_ ? Outcome::kTruncated : Outcome::kDoubtful;
+    std::longjmp(escape_, 1);
+  }
+
+  void on_warning(int code) {
+    if (code == JWRN_JPEG_EOF) {
+      passed_end_ = true;  // only reading ahead, unless another warning follows
+    } else if (in_scans_) {
+      leave_in_doubt();
+    }
+  }
+
+  // A file can stop just between two scans, and arithmetic decoding never runs out of bits.
+  bool has_every_scan() const {
+    if (passed_end_ && jpeg_.arith_code) return false;
+    for (int c = 0; c < jpeg_.num_components; c++) {
+      if (!jpeg_.comp_info[c].quant_table) return false;
+      for (int i = 0; jpeg_.progressive_mode && i < DCTSIZE2; i++) {
+        if (jpeg_.coef_bits[c][i] != 0) return false;
+      }
+    }
+    return true;
+  }
+
+  void decode(Resampler& resampler) {
+    // An encoder may leave out the end marker, but only a cut leaves half a marker.
+    if (unterminated_ && record_.data[record_.size - 1] == 0xFF) leave_in_doubt();
+    jpeg_create_decompress(&jpeg_);
+    jpeg_mem_src(&jpeg_, record_.data,
+                 unterminated_ ? size_without_blank_tail(record_) : record_.size);
+    jpeg_read_header(&jpeg_, TRUE);
+    const int width = record_.header.width, height = record_.header.height;
+    if (int(jpeg_.image_width) != width || int(jpeg_.image_height) != height) leave_in_doubt();
+    in_scans_ = true;
+    jpeg_.out_color_space = JCS_EXT_RGBX;
+    jpeg_start_decompress(&jpeg_);
+    if (!has_every_scan() || (unterminated_ && jpeg_.arith_code)) leave_in_doubt();
+
+    // libjpeg upsamples as if the image ended where the region does, so that needs a margin.
+    const Region& region = resampler.region();
+    const int margin = jpeg_.max_h_samp_factor > 1 ? 2 * jpeg_.max_h_samp_factor + 1 : 0;
+    JDIMENSION left = std::max(region.x.first - margin, 0);
+    JDIMENSION columns = std::min(region.x.first + region.x.count + margin, width) - left;
+    jpeg_crop_scanline(&jpeg_, &left, &columns);
+
+    thread_local Scratch<u8> memory;
+    const size_t pitch = size_t(divide_up(int(columns), 8)) * 32;
+    u8* band = memory.take(kBandRows * pitch + Resampler::kRowSlack);
+    const JDIMENSION top = region.y.first, bottom = top + region.y.count;
+    if (!unterminated_ && top) jpeg_skip_scanlines(&jpeg_, top);
+    while (jpeg_.output_scanline < top) read_band(band, pitch, top);
+    while (jpeg_.output_scanline < bottom) {
+      const int rows = read_band(band, pitch, bottom);
+      resampler.add_rows(band + 4 * size_t(region.x.first - left), pitch, rows);
+    }
+    while (unterminated_ && int(jpeg_.output_scanline) < height) read_band(band, pitch, height);
+    resampler.finish();
+  }
+
+  int read_band(u8* band, size_t pitch, JDIMENSION end) {
+    JSAMPROW rows[kBandRows];
+    const int count = std::min<int>(kBandRows, end - jpeg_.output_scanline);
+    for (int i = 0; i < count; i++) rows[i] = band + i * pitch;
+    for (int done = 0; done < count;) {
+      const int got = jpeg_read_scanlines(&jpeg_, rows + done, count - done);
+      if (got == 0) leave_in_doubt();
+      done += got;
+    }
+    return count;
+  }
+
+  const Record& record_;
+  const bool unterminated_;
+  jpeg_decompress_struct jpeg_ = {};
+  jpeg_error_mgr errors_;
+  std::jmp_buf escape_;
+  Outcome outcome_ = Outcome::kDone;
+  bool in_scans_ = false, passed_end_ = false;
+};
+
+}  // namespace
+
+void render_with_libjpeg(Record& record, const Target& target) {
+  const Outcome outcome = Decoder(record).render(target);
+  if (outcome == Outcome::kTruncated) record.fail("is truncated");
+  if (outcome == Outcome::kDoubtful) record.route = kPillow;
+}
+
+}  // namespace rt

@@ -1,0 +1,259 @@
+// The Python face of the host code. _host.pyi documents it.
+
+#include <pybind11/numpy.h>
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstring>
+
+#include "gpu_batch.h"
+#include "libjpeg_decoder.h"
+#include "thread_pool.h"
+
+namespace py = pybind11;
+
+namespace rt {
+namespace {
+
+template <class T>
+using Array = py::array_t<T, py::array::c_style>;
+
+void require(bool condition, const char* what) {
+  if (!condition) throw std::logic_error(std::string("a bug in rocal_torch: ") + what);
+}
+
+// A forked child has the pool's memory but none of its threads, so it must not join them.
+struct DeleteInOwnProcess {
+  pid_t owner = getpid();
+  void operator()(ThreadPool* pool) const {
+    if (owner == getpid()) delete pool;
+  }
+};
+
+// Marks the samples that threads are working on, so that a time-out can name them.
+void for_each_sample(ThreadPool& pool, Array<u8>& busy, const std::function<void(int)>& body) {
+  volatile u8* flags = busy.mutable_data();
+  const int count = int(busy.size());
+  const py::gil_scoped_release release;
+  pool.for_each(count, [&](int i) {
+    flags[i] = 1;
+    body(i);
+    flags[i] = 0;
+  });
+}
+
+struct Targets {
+  Array<int> windows;
+  Style style;
+  Array<u8> tone;
+  Array<i64> offsets;
+
+  int size() const { return int(offsets.size()) - 1; }
+  size_t bytes() const { return size_t(offsets.data()[size()]) * style.element_size; }
+
+  BatchTargets checked() const {
+    require(size_t(windows.nbytes()) == size() * sizeof(Window), "one window for each image");
+    require(tone.size() == style.channels * 256 * style.element_size, "a whole tone table");
+    return {reinterpret_cast<const Window*>(windows.data()), offsets.data(), style, tone.data()};
+  }
+
+  void check_window(int i, int width, int height) const {
+    const auto fits = [](const Axis& axis, int size) {
+      return axis.start >= 0 && axis.length > 0 && axis.length <= size - axis.start &&
+             axis.resized > 0 && axis.view_length > 0;
+    };
+    const Window& window = checked().windows[i];
+    require(fits(window.x, width) && fits(window.y, height), "a window within its image");
+  }
+};
+
+struct Records {
+  std::vector<Record> records;
+  Array<u8> arena;
+  size_t wanted = 0;
+
+  template <class Read>
+  Records(ThreadPool& pool, Array<u8> memory, Array<u8>& busy, Read read)
+      : records(busy.size()), arena(std::move(memory)) {
+    Arena shares(arena.mutable_data(), arena.size());
+    for_each_sample(pool, busy, [&](int i) { read(i, shares, records[i]); });
+    wanted = shares.wanted();
+  }
+
+  template <class Field>
+  Array<i64> column(Field field) const {
+    Array<i64> values(records.size());
+    std::transform(records.begin(), records.end(), values.mutable_data(), field);
+    return values;
+  }
+
+  std::vector<Record*> select(const Array<i64>& rows, const Targets& targets) {
+    require(rows.size() == targets.size(), "one target for each record");
+    std::vector<Record*> selected;
+    for (int i = 0; i < targets.size(); i++) {
+      Record& record = records.at(rows.data()[i]);
+      if (record.route < kPillow)
+        targets.check_window(i, record.header.width, record.header.height);
+      selected.push_back(&record);
+    }
+    return selected;
+  }
+};
+
+Records read_files(ThreadPool& pool, const std::string& root, const Array<u8>& names,
+                   const Array<i64>& starts, const Array<i64>& indices, bool for_gpu,
+                   Array<u8> arena, Array<u8> busy) {
+  require(indices.size() == busy.size(), "one flag for each file");
+  const auto* text = reinterpret_cast<const char*>(names.data());
+  const i64 *start = starts.data(), *index = indices.data(), files = starts.size() - 1;
+  return Records(pool, std::move(arena), busy, [&](int i, Arena& shares, Record& record) {
+    require(index[i] >= 0 && index[i] < files, "an index within the dataset");
+    read_file((root + (text + start[index[i]])).c_str(), for_gpu, shares, record);
+  });
+}
+
+Records read_memory(ThreadPool& pool, const std::vector<std::string>& files,
+                    const Array<i64>& indices, bool for_gpu, Array<u8> arena, Array<u8> busy) {
+  require(indices.size() == busy.size(), "one flag for each file");
+  const i64* index = indices.data();
+  return Records(pool, std::move(arena), busy, [&](int i, Arena& shares, Record& record) {
+    const std::string& file = files.at(index[i]);
+    read_bytes(reinterpret_cast<const u8*>(file.data()), file.size(), for_gpu, shares, record);
+  });
+}
+
+void decode(Records& self, ThreadPool& pool, const Array<i64>& rows, const Targets& targets,
+            Array<u8> output, Array<u8> busy) {
+  const std::vector<Record*> records = self.select(rows, targets);
+  require(size_t(output.size()) >= targets.bytes() && busy.size() == rows.size(), "enough room");
+  const BatchTargets batch = targets.checked();
+  u8* out = output.mutable_data();
+  for_each_sample(pool, busy, [&](int i) {
+    if (records[i]->route == kLibjpeg || records[i]->route == kLibjpegWhole) {
+      render_with_libjpeg(*records[i], batch.one(i, out));
+    }
+  });
+}
+
+std::vector<GpuGroup> plan(Records& self, const Array<i64>& rows, const Targets& targets,
+                           size_t budget) {
+  const std::vector<Record*> records = self.select(rows, targets);
+  const BatchTargets batch = targets.checked();
+  const u8* arena = self.arena.data();
+  const py::gil_scoped_release release;
+  return plan_jpegs(records, arena, batch, budget);
+}
+
+std::vector<PackedImage> packed_images(const Array<i64>& widths, const Array<i64>& heights,
+                                       const Targets& targets, size_t bytes) {
+  require(widths.size() == targets.size() && heights.size() == targets.size(), "a size each");
+  std::vector<PackedImage> images;
+  i64 offset = 0;
+  for (int i = 0; i < targets.size(); i++) {
+    targets.check_window(i, int(widths.data()[i]), int(heights.data()[i]));
+    images.push_back({offset, int(widths.data()[i])});
+    offset += 4 * widths.data()[i] * heights.data()[i];
+  }
+  require(size_t(offset) <= bytes, "all the pixels");
+  return images;
+}
+
+void resample(ThreadPool& pool, const Array<u8>& pixels, const Array<i64>& widths,
+              const Array<i64>& heights, const Targets& targets, Array<u8> output) {
+  const std::vector<PackedImage> images = packed_images(widths, heights, targets, pixels.size());
+  require(size_t(output.size()) >= targets.bytes(), "enough room");
+  const BatchTargets batch = targets.checked();
+  const u8* in = pixels.data();
+  u8* out = output.mutable_data();
+  const py::gil_scoped_release release;
+  pool.for_each(int(images.size()), [&](int i) {
+    resample_image(in + images[i].offset, images[i].width, batch.one(i, out));
+  });
+}
+
+void call_each(ThreadPool& pool, const py::function& function, Array<u8> busy) {
+  for_each_sample(pool, busy, [&](int i) {
+    const py::gil_scoped_acquire acquire;
+    function(i);
+  });
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_host, module) {
+  module.attr("MAX_PIXELS") = kMaxPixels;
+  module.attr("KERNELS") = int(kKernels);
+  module.attr("PILLOW") = int(kPillow);
+  module.attr("FAILED") = int(kFailed);
+  py::register_exception<Cancelled>(module, "Cancelled");
+
+  py::class_<ThreadPool, std::unique_ptr<ThreadPool, DeleteInOwnProcess>>(module, "ThreadPool")
+      .def(py::init<int>())
+      .def("call_each", call_each)
+      .def("cancel", &ThreadPool::cancel)
+      .def("join", &ThreadPool::join, py::call_guard<py::gil_scoped_release>());
+
+  py::class_<Targets>(module, "Targets")
+      .def(py::init([](Array<int> windows, int filter, int padding, u32 fill, int channels,
+                       int element_size, int pixel_stride, Array<u8> tone, Array<i64> offsets) {
+        const Style style = {filter, padding, fill, channels, element_size, pixel_stride};
+        return Targets{std::move(windows), style, std::move(tone), std::move(offsets)};
+      }));
+
+  py::class_<Records>(module, "Records")
+      .def_readonly("wanted", &Records::wanted)
+      .def("routes", [](Records& self) { return self.column([](auto& r) { return r.route; }); })
+      .def("widths",
+           [](Records& self) { return self.column([](auto& r) { return r.header.width; }); })
+      .def("heights",
+           [](Records& self) { return self.column([](auto& r) { return r.header.height; }); })
+      .def("problem", [](Records& self, size_t row) { return self.records.at(row).problem; })
+      .def("data",
+           [](Records& self, size_t row) {
+             const Record& record = self.records.at(row);
+             return py::bytes(reinterpret_cast<const char*>(record.data), record.size);
+           })
+      .def("decode", decode)
+      .def("plan", plan);
+
+  py::class_<GpuGroup>(module, "GpuGroup")
+      .def_readonly("samples", &GpuGroup::samples)
+      .def_readonly("scratch_bytes", &GpuGroup::scratch_bytes)
+      .def_readonly("arena_start", &GpuGroup::arena_start)
+      .def_readonly("arena_end", &GpuGroup::arena_end)
+      .def_readonly("staging_offset", &GpuGroup::staging_offset)
+      .def_property_readonly("tables_offset", [](GpuGroup& g) { return g.plan.tables_offset; })
+      .def_property_readonly("refused_offset", [](GpuGroup& g) { return g.plan.job.refused; })
+      .def_property_readonly("tables",
+                             [](GpuGroup& g) {
+                               return py::memoryview::from_memory(g.plan.tables.data(),
+                                                                  g.plan.tables.size());
+                             })
+      .def_property_readonly("launches",
+                             [](GpuGroup& g) {
+                               py::list launches;
+                               for (const Launch& l : g.plan.launches) {
+                                 launches.append(py::make_tuple(l.kernel, l.blocks, l.threads));
+                               }
+                               return launches;
+                             })
+      .def("argument", [](GpuGroup& g, uintptr_t scratch, uintptr_t source, uintptr_t output) {
+        Job job = g.plan.job;
+        job.scratch = reinterpret_cast<u8*>(scratch);
+        job.source = reinterpret_cast<u8*>(source);
+        job.output = reinterpret_cast<u8*>(output);
+        return py::bytes(reinterpret_cast<const char*>(&job), sizeof job);
+      });
+
+  module.def("read_files", read_files);
+  module.def("read_memory", read_memory);
+  module.def("resample", resample);
+  module.def("plan_resample", [](size_t bytes, const Array<i64>& widths, const Array<i64>& heights,
+                                 const Targets& targets) {
+    return plan_pixels(packed_images(widths, heights, targets, bytes), targets.checked());
+  });
+}
+
+}  // namespace rt

@@ -1,0 +1,90 @@
+#include "resampler.h"
+
+#include <algorithm>
+#include <cstring>
+
+#include "resample_rows.h"
+
+namespace rt {
+
+Resampler& Resampler::start(const Target& target) {
+  thread_local Resampler self;
+  const Window& window = target.window;
+  self.target_ = target;
+  self.region_ = needed_region(window, target.style);
+  self.across_ = find_taps(window.x, target.style, self.region_.x.first, self.across_memory_);
+  self.down_ = find_taps(window.y, target.style, self.region_.y.first, self.down_memory_);
+  self.narrow_pitch_ = size_t(divide_up(window.x.view_length, kRowUnit)) * kRowUnit;
+  self.line_ = self.pixel_memory_.take(self.narrow_pitch_ * (self.region_.y.count + 1));
+  self.narrow_ = self.line_ + self.narrow_pitch_;
+  self.rows_added_ = 0;
+  return self;
+}
+
+TapTable Resampler::find_taps(const Axis& axis, const Style& style, int origin, TapMemory& memory) {
+  TapTable table;
+  table.outputs = axis.view_length;
+  table.groups = divide_up(max_taps(axis, style.filter), 4);
+  const size_t rounded_outputs = size_t(divide_up(table.outputs, kRowUnit)) * kRowUnit;
+  table.spans = memory.spans.take(rounded_outputs);
+  table.weights = memory.weights.take(rounded_outputs * table.groups);
+  std::fill_n(table.spans, rounded_outputs, Span{0, 0});
+  std::fill_n(table.weights, rounded_outputs * table.groups, TapTable::Group{});
+
+  int* weights = memory.one_output.take(4 * size_t(table.groups));
+  for (int i = 0; i < table.outputs; i++) {
+    const Span span = taps_of(axis, style, i, weights, 1);
+    if (span.count) table.spans[i] = {span.first - origin, span.count};
+    TapTable::Group* groups = table.weights + size_t(i) * table.groups;
+    for (int tap = 0; tap < span.count; tap++) {
+      groups[tap / 4].high[tap % 4] = i16(weights[tap] >> TapTable::kLowBits);
+      groups[tap / 4].low[tap % 4] = i16(weights[tap] & ((1 << TapTable::kLowBits) - 1));
+    }
+  }
+  return table;
+}
+
+void Resampler::add_rows(const u8* pixels, size_t pitch, int count) {
+  resample_across(pixels, pitch, count, across_, narrow_ + rows_added_ * narrow_pitch_,
+                  narrow_pitch_);
+  rows_added_ += count;
+}
+
+void Resampler::finish() {
+  const Style& style = target_.style;
+  const Axis& x = target_.window.x;
+  const bool has_fill_columns = x.view_start < 0 || x.view_start + x.view_length > x.resized;
+  const size_t row_bytes = size_t(x.view_length) * style.pixel_stride * style.element_size;
+  for (int y = 0; y < down_.outputs; y++) {
+    if (down_.spans[y].count) {
+      resample_down(narrow_, narrow_pitch_, down_, y, line_);
+    } else {
+      std::fill_n(line_, narrow_pitch_, style.fill);
+    }
+    for (int i = 0; has_fill_columns && i < across_.outputs; i++) {
+      if (!across_.spans[i].count) line_[i] = style.fill;
+    }
+    store_row(line_, target_, target_.output + y * row_bytes);
+  }
+}
+
+void resample_image(const u8* pixels, int width, const Target& target) {
+  Resampler& resampler = Resampler::start(target);
+  const Region& region = resampler.region();
+  const size_t pitch = size_t(width) * 4, row_bytes = size_t(region.x.count) * 4;
+  const u8* first = pixels + region.y.first * pitch + size_t(region.x.first) * 4;
+
+  // The last rows have no slack behind them, so they are copied to where there is some.
+  const int copied = std::min(region.y.count, divide_up(Resampler::kRowSlack / 4, width));
+  const int direct = region.y.count - copied;
+  resampler.add_rows(first, pitch, direct);
+  thread_local Scratch<u8> memory;
+  u8* copy = memory.take(row_bytes + Resampler::kRowSlack);
+  for (int row = direct; row < region.y.count; row++) {
+    std::memcpy(copy, first + row * pitch, row_bytes);
+    resampler.add_rows(copy, 0, 1);
+  }
+  resampler.finish();
+}
+
+}  // namespace rt

@@ -1,0 +1,49 @@
+#pragma once
+
+#include <atomic>
+#include <condition_variable>
+#include <deque>
+#include <exception>
+#include <functional>
+#include <memory>
+#include <mutex>
+#include <stdexcept>
+#include <thread>
+#include <vector>
+
+namespace rt {
+
+struct Cancelled : std::runtime_error {
+  Cancelled() : std::runtime_error("the loader was stopped") {}
+};
+
+// Runs loops for any number of calling threads, the oldest loop first.
+// With no threads of its own, it runs each loop on the caller's.
+class ThreadPool {
+ public:
+  explicit ThreadPool(int threads);
+  ~ThreadPool();
+
+  // Calls body(0) to body(count - 1), waits for them all, and rethrows what one of them threw.
+  void for_each(int count, const std::function<void(int)>& body);
+
+  // Makes every loop, present or future, skip what it has not begun and throw Cancelled.
+  void cancel() { cancelled_ = true; }
+
+  // Waits for the loops in progress and ends the threads.
+  void join();
+
+ private:
+  struct Loop;
+  void work();
+  void run_share(Loop& loop);
+
+  std::mutex mutex_;
+  std::condition_variable has_work_;
+  std::deque<std::shared_ptr<Loop>> loops_;
+  std::vector<std::thread> threads_;
+  bool has_threads_;
+  std::atomic<bool> cancelled_{false};
+};
+
+}  // namespace rt

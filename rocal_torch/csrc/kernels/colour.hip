@@ -1,0 +1,99 @@
+// Upsamples chroma with libjpeg's triangle filter and converts YCbCr to RGBX, with its rounding.
+// One thread makes four pixels of a row at a time.
+
+#include "../shared/gpu_job.h"
+
+namespace rt {
+
+// A component's plane, addressed by the coordinates of the whole image.
+struct Plane {
+  const u8* samples;
+  int pitch, left, top;
+
+  __device__ Plane(const Job& job, const JpegTask& task, const Component& component)
+      : samples(job.at<u8>(component.plane)),
+        pitch(task.mcus.x.count * component.h * 8),
+        left(task.mcus.x.first * component.h * 8),
+        top(task.mcus.y.first * component.v * 8) {}
+
+  __device__ const u8* at(int x, int y) const { return samples + ((y - top) * pitch + (x - left)); }
+
+  __device__ void load_four(int x, int y, int (&out)[4]) const {
+    const u32 word = *reinterpret_cast<const u32*>(at(x, y));
+#pragma unroll
+    for (int i = 0; i < 4; i++) out[i] = word >> 8 * i & 255;
+  }
+};
+
+struct Upsampler {
+  bool half_width, half_height;
+  int last_column, last_row;  // of the chroma planes: the filter stops at the image's edge
+
+  __device__ void load_four(const Plane& plane, int x, int y, int (&out)[4]) const {
+    const int row = half_height ? y / 2 : y;
+    const int other_row = half_height ? clamp(row + (y & 1 ? 1 : -1), 0, last_row) : row;
+    if (!half_width) {
+      plane.load_four(x, row, out);
+      if (!half_height) return;
+      int other[4];
+      plane.load_four(x, other_row, other);
+#pragma unroll
+      for (int i = 0; i < 4; i++) out[i] = (3 * out[i] + other[i] + 1 + (y & 1)) >> 2;
+      return;
+    }
+    int columns[4];
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      const int column = clamp(x / 2 - 1 + i, 0, last_column);
+      columns[i] = 3 * *plane.at(column, row) + *plane.at(column, other_row);
+    }
+#pragma unroll
+    for (int i = 0; i < 4; i++) {
+      const int odd = i & 1, near = 1 + i / 2, rounding = half_height ? 8 - odd : 4 + 4 * odd;
+      out[i] = (3 * columns[near] + columns[odd ? near + 1 : near - 1] + rounding) >> 4;
+    }
+  }
+};
+
+__device__ inline u32 to_rgbx(int luma, int cb, int cr) {
+  const int base = (luma << 16) + 32768;
+  cb -= 128;
+  cr -= 128;
+  return clamp((base + 91881 * cr) >> 16, 0, 255) |
+         clamp((base - 22554 * cb - 46802 * cr) >> 16, 0, 255) << 8 |
+         clamp((base + 116130 * cb) >> 16, 0, 255) << 16;
+}
+
+extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
+  const u32 image = job.at<u32>(job.colour_owner)[blockIdx.x];
+  if (job.at<u32>(job.refused)[image]) return;
+  const JpegTask& task = job.at<JpegTask>(job.jpegs)[image];
+  const Component* component = task.component;
+  const Plane luma(job, task, component[0]);
+  const Plane blue(job, task, component[1]), red(job, task, component[2]);
+  const bool has_chroma = task.components == 3;
+  const Upsampler chroma = {component[0].h != component[1].h, component[0].v != component[1].v,
+                            (task.width - 1) / 2, (task.height - 1) / 2};
+  uint4* out = job.at<uint4>(task.pixels);
+  const Region area = task.area;
+  const u32 quads = task.quads, first = (blockIdx.x - task.first_colour_tile) * kColourTile;
+  const u32 end = least(first + kColourTile, quads * area.y.count);
+
+  for (u32 quad = first + threadIdx.x; quad < end; quad += kThreads) {
+    const int x = area.x.first + quad % quads * 4, y = area.y.first + quad / quads;
+    int l[4], cb[4] = {128, 128, 128, 128}, cr[4] = {128, 128, 128, 128};
+    luma.load_four(x, y, l);
+    if (has_chroma) {
+      chroma.load_four(blue, x, y, cb);
+      chroma.load_four(red, x, y, cr);
+    }
+    uint4 pixels;
+    pixels.x = to_rgbx(l[0], cb[0], cr[0]);
+    pixels.y = to_rgbx(l[1], cb[1], cr[1]);
+    pixels.z = to_rgbx(l[2], cb[2], cr[2]);
+    pixels.w = to_rgbx(l[3], cb[3], cr[3]);
+    out[quad] = pixels;
+  }
+}
+
+}  // namespace rt

@@ -1,0 +1,53 @@
+// Every difference between hiprtc, NVRTC and a host compiler. The run-time compilers have no
+// standard headers, so code that they see uses only what is declared here.
+#pragma once
+
+#if defined(__HIP__) || defined(__CUDACC_RTC__)
+#define RT_SHARED_FUNCTION __device__ inline
+#else
+#define RT_SHARED_FUNCTION inline
+#endif
+
+namespace rt {
+
+using u8 = unsigned char;
+using u16 = unsigned short;
+using u32 = unsigned int;
+using u64 = unsigned long long;
+using i16 = short;
+using i64 = long long;
+
+template <class T>
+RT_SHARED_FUNCTION T least(T a, T b) {
+  return a < b ? a : b;
+}
+
+template <class T>
+RT_SHARED_FUNCTION T most(T a, T b) {
+  return a < b ? b : a;
+}
+
+RT_SHARED_FUNCTION int clamp(int value, int low, int high) { return least(most(value, low), high); }
+
+RT_SHARED_FUNCTION int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
+
+// A host compiler gets these from the emulator that runs the kernels in the tests.
+#if defined(__HIP__)
+#if defined(__GFX8__) || defined(__GFX9__)
+constexpr int kWaveSize = 64;
+#else
+constexpr int kWaveSize = 32;
+#endif
+__device__ inline u32 from_lower_lane(u32 value, int distance) {
+  return __shfl_up(value, distance);
+}
+__device__ inline u32 swap_bytes(u32 word) { return __builtin_bswap32(word); }
+#elif defined(__CUDACC_RTC__)
+constexpr int kWaveSize = 32;
+__device__ inline u32 from_lower_lane(u32 value, int distance) {
+  return __shfl_up_sync(~0u, value, distance);
+}
+__device__ inline u32 swap_bytes(u32 word) { return __byte_perm(word, 0, 0x0123); }
+#endif
+
+}  // namespace rt

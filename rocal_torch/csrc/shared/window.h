@@ -1,0 +1,154 @@
+// Which source pixels make each output pixel, and with what weights. The CPU and the GPU both
+// take their taps from here, and the taps equal Pillow's. Compile without fused multiply-add.
+#pragma once
+
+#include "prelude.h"
+
+namespace rt {
+
+enum Filter : int { kNearest, kBilinear, kBicubic };
+enum Padding : int { kConstant, kEdge, kReflect, kSymmetric };
+
+// One axis of the pending geometry, in the order in which it happens.
+struct Axis {
+  int start, length;  // cut this range from the source,
+  int mirror_source;  // perhaps reverse it,
+  int resized;        // resample it to this length,
+  int view_start;     // cut this range from the result (outside of it lies padding),
+  int view_length;
+  int mirror_view;  // and perhaps reverse that.
+};
+
+struct Window {
+  Axis x, y;
+};
+
+// What all the images of a batch have in common. Source pixels are always four bytes, RGBX.
+struct Style {
+  int filter, padding;
+  u32 fill;          // an RGBX pixel
+  int channels;      // 1 to 3
+  int element_size;  // bytes in each entry of the tone table, and so of the output
+  int pixel_stride;  // elements between neighbouring output pixels; 1 means one plane a channel
+};
+
+struct Span {
+  int first, count;
+};
+
+struct Region {
+  Span x, y;
+};
+
+constexpr int kWeightBits = 22;
+constexpr int kWeightRounding = 1 << (kWeightBits - 1);
+
+RT_SHARED_FUNCTION u32 to_byte(int rounded_sum) {
+  return clamp(rounded_sum >> kWeightBits, 0, 255);
+}
+
+RT_SHARED_FUNCTION double step_of(const Axis& axis) { return double(axis.length) / axis.resized; }
+
+RT_SHARED_FUNCTION bool copies_pixels(const Axis& axis, int filter) {
+  return filter == kNearest || axis.length == axis.resized;
+}
+
+RT_SHARED_FUNCTION double support_of(const Axis& axis, int filter) {
+  return (filter == kBicubic ? 2.0 : 1.0) * most(step_of(axis), 1.0);
+}
+
+RT_SHARED_FUNCTION int max_taps(const Axis& axis, int filter) {
+  return copies_pixels(axis, filter) ? 1 : int(2 * support_of(axis, filter)) + 2;
+}
+
+RT_SHARED_FUNCTION double filter_weight(int filter, double distance) {
+  const double x = distance < 0 ? -distance : distance;
+  if (filter == kBilinear) return x < 1 ? 1 - x : 0;
+  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
+  return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
+}
+
+RT_SHARED_FUNCTION int nearest_source(const Axis& axis, int index) {
+  const i64 numerator = (2 * i64(index) + 1) * axis.length, denominator = 2 * i64(axis.resized);
+  if (numerator % denominator || axis.length % axis.resized == 0) {
+    return int(numerator / denominator);
+  }
+  // Exactly between two pixels. Pillow adds up steps, so its rounding errors break the tie.
+  const double step = step_of(axis);
+  double position = step * 0.5;
+  for (int i = 0; i < index; i++) position += step;
+  return int(position);
+}
+
+// The pixels of the cut and mirrored range that make pixel `index` of the resized image.
+RT_SHARED_FUNCTION Span span_in_range(const Axis& axis, int filter, int index) {
+  if (axis.length == axis.resized) return {index, 1};
+  if (filter == kNearest) return {nearest_source(axis, index), 1};
+  const double centre = (index + 0.5) * step_of(axis), support = support_of(axis, filter);
+  const int first = most(int(centre - support + 0.5), 0);
+  return {first, least(int(centre + support + 0.5), axis.length) - first};
+}
+
+RT_SHARED_FUNCTION Span span_in_source(const Axis& axis, Span span) {
+  const int first = axis.mirror_source ? axis.length - span.first - span.count : span.first;
+  return {axis.start + first, span.count};
+}
+
+// The pixel of the resized image that output `position` shows, or -1 for the fill colour.
+RT_SHARED_FUNCTION int resized_index(const Axis& axis, int padding, int position) {
+  const int index =
+      axis.view_start + (axis.mirror_view ? axis.view_length - 1 - position : position);
+  if (index >= 0 && index < axis.resized) return index;
+  if (padding == kConstant) return -1;
+  if (padding == kEdge || axis.resized == 1) return clamp(index, 0, axis.resized - 1);
+  const int repeats_edge = padding == kSymmetric, period = 2 * (axis.resized - 1 + repeats_edge);
+  const int phase = (index % period + period) % period;
+  return phase < axis.resized ? phase : period - repeats_edge - phase;
+}
+
+// Returns the source pixels of output `position`, none if it is fill, and writes their weights
+// `stride` apart.
+RT_SHARED_FUNCTION Span taps_of(const Axis& axis, const Style& style, int position, int* weights,
+                                i64 stride) {
+  const int index = resized_index(axis, style.padding, position);
+  if (index < 0) return {0, 0};
+  const Span span = span_in_range(axis, style.filter, index);
+  if (copies_pixels(axis, style.filter)) {
+    weights[0] = 1 << kWeightBits;
+    return span_in_source(axis, span);
+  }
+  const double centre = (index + 0.5) * step_of(axis), shrink = 1.0 / most(step_of(axis), 1.0);
+  double total = 0;
+  for (int i = 0; i < span.count; i++) {
+    total += filter_weight(style.filter, (span.first + i - centre + 0.5) * shrink);
+  }
+  for (int i = 0; i < span.count; i++) {
+    const double share =
+        filter_weight(style.filter, (span.first + i - centre + 0.5) * shrink) / total;
+    weights[(axis.mirror_source ? span.count - 1 - i : i) * stride] =
+        int(share * (1 << kWeightBits) + (share < 0 ? -0.5 : 0.5));
+  }
+  return span_in_source(axis, span);
+}
+
+// Every source pixel that some output needs; never empty.
+RT_SHARED_FUNCTION Span needed_span(const Axis& axis, const Style& style) {
+  const int last = axis.resized - 1, view_last = axis.view_start + axis.view_length - 1;
+  if (style.padding >= kReflect && (axis.view_start < 0 || view_last > last)) {
+    return {axis.start, axis.length};
+  }
+  const Span low = span_in_range(axis, style.filter, clamp(axis.view_start, 0, last));
+  const Span high = span_in_range(axis, style.filter, clamp(view_last, 0, last));
+  return span_in_source(axis, {low.first, high.first + high.count - low.first});
+}
+
+RT_SHARED_FUNCTION Region needed_region(const Window& window, const Style& style) {
+  return {needed_span(window.x, style), needed_span(window.y, style)};
+}
+
+// Elements between the channels of one output pixel.
+RT_SHARED_FUNCTION i64 channel_stride(const Window& window, const Style& style) {
+  return style.pixel_stride == 1 ? i64(window.x.view_length) * window.y.view_length : 1;
+}
+
+}  // namespace rt

@@ -1,0 +1,1 @@
+"""From encoded files, or tensors, to the pixels that a batch shows."""

@@ -1,0 +1,130 @@
+"""The contract between transforms and whoever runs them, and the one loop that does.
+
+It lives below both datasets and transforms, which do not know each other.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ..values.draws import Draws
+from ..values.errors import ArgumentError
+from .decoded import TensorImages
+from .images import Images
+
+
+@dataclass(frozen=True)
+class Batch:
+    """What transforms work on."""
+
+    images: Images
+    name_of: Callable[[int], str] = "image {}".format
+
+    def describe(self, sample: int) -> str:
+        size = f"{self.images.widths[sample]} x {self.images.heights[sample]}"
+        return f"{self.name_of(sample)}, which is {size}"
+
+    def tensor(self, channels_last: bool = False) -> torch.Tensor:
+        """[B, C, H, W]."""
+        widths, heights = self.images.widths, self.images.heights
+        if (odd := (widths != widths[0]) | (heights != heights[0])).any():
+            raise ArgumentError(
+                f"A batch's images must have one size, but this one holds {self.describe(0)}, and "
+                f"{self.describe(int(odd.argmax()))}. Add a transform such as "
+                "RandomResizedCrop(224), or Resize(256) and CenterCrop(224)."
+            )
+        return self.images.tensor(channels_last)
+
+
+class Operation(ABC):
+    pure: ClassVar[bool] = False
+    """Whether it is immutable and runs no code of the user's, so that it may run an epoch early."""
+
+    @abstractmethod
+    def run(self, batch: Batch, draws: Draws) -> Batch: ...
+
+    def operations(self) -> tuple["Operation", ...]:
+        return (self,)
+
+
+Chain = tuple[Operation, ...]
+
+
+def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
+    """Flattens our transforms, and wraps each run of other callables."""
+    chain: list[Operation] = []
+    for transform in transforms:
+        if transform is None:
+            continue
+        if not callable(transform):
+            raise ArgumentError(
+                f"A transform must be callable, not {transform!r}. Put a list of them in a Compose."
+            )
+        known = transform if isinstance(transform, Operation) else EachSample((transform,))
+        for operation in known.operations():
+            if isinstance(operation, EachSample) and chain and isinstance(chain[-1], EachSample):
+                chain[-1] = EachSample(chain[-1].functions + operation.functions)
+            else:
+                chain.append(operation)
+    return tuple(chain)
+
+
+def run_chain(chain: Chain, batch: Batch, draws: Draws) -> Batch:
+    report = batch.images.source.workspace.report
+    report.passes = [[]]
+    with report.during("transform"):
+        for number, operation in enumerate(chain):
+            source = batch.images.source
+            batch = operation.run(batch, draws.for_operation(number))
+            if batch.images.source is not source:
+                report.passes.append([])
+            report.passes[-1].append(number)
+    return batch
+
+
+def as_image_tensor(image: Any, origin: str) -> torch.Tensor:
+    """[C, H, W], from such a tensor or from a PIL image."""
+    if isinstance(image, Image.Image):
+        return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
+    if not isinstance(image, torch.Tensor) or image.ndim != 3 or image.numel() == 0:
+        found = f"shape {list(image.shape)}" if isinstance(image, torch.Tensor) else type(image)
+        raise ArgumentError(f"{origin} must be a [C, H, W] tensor or a PIL image, not {found}.")
+    return image.as_subclass(torch.Tensor)
+
+
+def with_tensors(batch: Batch, images: torch.Tensor | Sequence[torch.Tensor]) -> Batch:
+    return replace(batch, images=Images.of(TensorImages(images, batch.images.source.workspace)))
+
+
+def name_of(function: Callable[..., Any]) -> str:
+    return getattr(function, "__name__", type(function).__name__)
+
+
+@dataclass(frozen=True)
+class EachSample(Operation):
+    """Callables of the user's, which get one [C, H, W] tensor at a time."""
+
+    functions: tuple[Callable[..., Any], ...]
+
+    def __repr__(self) -> str:
+        return f"{', '.join(map(name_of, self.functions))} (your code, one sample at a time)"
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        workspace = batch.images.source.workspace
+        origin = f"The result of {name_of(self.functions[-1])}"
+        samples, results = batch.images.samples(), []
+        with workspace.users_code():
+            for image in samples:
+                workspace.stop_if_cancelled()
+                for function in self.functions:
+                    image = function(image)
+                # A copy, in case the function writes its next result to the same memory.
+                results.append(as_image_tensor(image, origin).to(workspace.device, copy=True))
+        if len({(image.dtype, len(image)) for image in results}) > 1:
+            raise ArgumentError(f"{origin} must have the same type and channels for every image.")
+        return with_tensors(batch, results)

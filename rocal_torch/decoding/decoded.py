@@ -1,0 +1,174 @@
+"""Sources whose pixels are already in memory."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from ..native import _host
+from ..values.arrays import Ints
+from ..values.errors import warn_once
+from ..values.tone import Tone, working_type
+from ..values.windows import Filter, Padding, PaddingMode, Windows
+from . import gpu
+from .targets import NATIVE_CHANNELS, Layout, Targets
+from .workspace import Workspace
+
+_TORCH_FILTERS = {
+    Filter.NEAREST: "nearest-exact",
+    Filter.BILINEAR: "bilinear",
+    Filter.BICUBIC: "bicubic",
+}
+
+
+def split_images(flat: torch.Tensor, targets: Targets) -> list[torch.Tensor]:
+    """A [C, H, W] view of each image of a rendered batch."""
+    pieces = flat.split(np.diff(targets.offsets).tolist())
+    sizes = zip(pieces, targets.heights.tolist(), targets.widths.tolist(), strict=True)
+    if targets.layout is Layout.PLANAR:
+        return [piece.view(-1, height, width) for piece, height, width in sizes]
+    return [piece.view(height, width, -1).permute(2, 0, 1) for piece, height, width in sizes]
+
+
+@dataclass(frozen=True)
+class PackedImages:
+    """uint8 images as RGBX, back to back: what native code resamples."""
+
+    pixels: torch.Tensor
+    widths: Ints
+    heights: Ints
+    channels: int
+    workspace: Workspace
+    dtype = torch.uint8
+
+    def render(self, targets: Targets) -> torch.Tensor:
+        workspace, sizes = self.workspace, (self.widths, self.heights)
+        if workspace.gpu is None:
+            made = workspace.host_output(targets.bytes)
+            pixels = self.pixels.cpu().numpy()
+            _host.resample(workspace.pool, pixels, *sizes, targets.native(), made)
+            return workspace.deliver(targets.tensor_of(made))
+        source = self.pixels.to(workspace.device)
+        output = source.new_empty(targets.bytes)
+        group = _host.plan_resample(len(source), *sizes, targets.native())
+        wait = gpu.launch([group], workspace, output, source=source)
+        if workspace.lasting:  # pageable memory, on the other hand, has been copied by now
+            wait()
+        return output.view(targets.tone.dtype)
+
+
+class TensorImages:
+    """A [B, C, H, W] tensor, or [C, H, W] tensors of one type and any sizes."""
+
+    def __init__(self, images: torch.Tensor | Sequence[torch.Tensor], workspace: Workspace) -> None:
+        if isinstance(images, torch.Tensor):
+            sizes = np.tile(np.array(images.shape[2:], np.int64), (len(images), 1))
+        else:
+            sizes = np.array([image.shape[1:] for image in images], np.int64)
+            if (sizes == sizes[0]).all():
+                images = torch.stack(list(images))
+        self._images = images
+        self.heights, self.widths = np.ascontiguousarray(sizes.T)
+        self.channels = images[0].shape[0]
+        self.dtype = images[0].dtype
+        self.workspace = workspace
+
+    def render(self, targets: Targets) -> torch.Tensor:
+        rows = targets.windows.packed()
+        untouched = np.array_equal(rows, Windows.whole(self.widths, self.heights).packed())
+        if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
+            return self._render_with_torch(targets, rows)
+        if self.channels <= NATIVE_CHANNELS:
+            return self._packed(0).render(targets)
+        return self._render_many_channels(targets)
+
+    def _packed(self, first_channel: int) -> PackedImages:
+        dense = isinstance(self._images, torch.Tensor)
+        parts = [
+            images[..., first_channel : first_channel + NATIVE_CHANNELS, :, :].movedim(-3, -1)
+            for images in ([torch.as_tensor(self._images)] if dense else self._images)
+        ]
+        channels = parts[0].shape[-1]
+        flat = [F.pad(part, (0, 4 - channels)).flatten() for part in parts]
+        pixels = flat[0] if dense else torch.cat(flat)
+        return PackedImages(pixels, self.widths, self.heights, channels, self.workspace)
+
+    def _render_many_channels(self, targets: Targets) -> torch.Tensor:
+        groups = []
+        for first in range(0, self.channels, NATIVE_CHANNELS):
+            source, windows = self._packed(first), targets.windows
+            if windows.padding:
+                fill = targets.fill()[first : first + source.channels]
+                windows = replace(windows, padding=windows.padding._replace(fill=fill))
+            plain = Targets(windows, Tone(torch.uint8), source.channels, Layout.PLANAR)
+            groups.append(split_images(source.render(plain), plain))
+        joined = TensorImages([torch.cat(p) for p in zip(*groups, strict=True)], self.workspace)
+        return joined.render(replace(targets, windows=Windows.whole(joined.widths, joined.heights)))
+
+    def _render_with_torch(self, targets: Targets, rows: np.ndarray) -> torch.Tensor:
+        """Samples of one tensor that have the same window share their operations."""
+
+        def finish(images: torch.Tensor, row: np.ndarray) -> torch.Tensor:
+            images = targets.tone(_apply_window(images, row.tolist(), targets))
+            planar = targets.layout is Layout.PLANAR
+            return (images if planar else images.permute(0, 2, 3, 1)).flatten(1)
+
+        distinct, group_of = np.unique(rows, axis=0, return_inverse=True)
+        if len(distinct) > 4 and self.dtype != torch.uint8:
+            warn_once(
+                f"{self.dtype} images are cropped and resized one at a time. "
+                "It is much faster to do that on uint8, before ToDtype."
+            )
+        images = self._images
+        if isinstance(images, torch.Tensor) and len(distinct) == 1:
+            return torch.cat([finish(images, rows[0]).flatten()])  # a copy, never the input itself
+        pieces: dict[int, torch.Tensor] = {}
+        if isinstance(images, torch.Tensor):
+            for group, row in enumerate(distinct):
+                members = np.flatnonzero(group_of.ravel() == group).tolist()
+                pieces.update(zip(members, finish(images[members], row), strict=True))
+        else:
+            pieces = {i: finish(image[None], rows[i])[0] for i, image in enumerate(images)}
+        return torch.cat([pieces[i] for i in range(len(rows))])
+
+
+def _apply_window(images: torch.Tensor, window: list[int], targets: Targets) -> torch.Tensor:
+    """torch's twin of the native resampler, for [B, C, H, W] of types other than uint8."""
+    axes = {3: window[:7], 2: window[7:]}
+    for dim, (start, length, mirrored, *_) in axes.items():
+        images = images.narrow(dim, start, length)
+        images = images.flip(dim) if mirrored else images
+    size = (axes[2][3], axes[3][3])
+    if targets.windows.filter is not None and size != images.shape[2:]:
+        images = _interpolate(images, size, targets.windows.filter)
+
+    mode = (targets.windows.padding or Padding()).mode
+    for dim, (*_, resized, start, length, mirrored) in axes.items():
+        before, after = max(-start, 0), max(start + length - resized, 0)
+        if (before or after) and mode is PaddingMode.CONSTANT:
+            fill = images.new_tensor(targets.fill()).view(1, -1, 1, 1)
+            edges = [fill.expand(_with(images.shape, dim, count)) for count in (before, after)]
+            images = torch.cat([edges[0], images, edges[1]], dim)
+        elif before or after:
+            index = np.pad(np.arange(resized), (before, after), mode.name.lower())  # type: ignore
+            images = images.index_select(dim, torch.from_numpy(index).to(images.device))
+        images = images.narrow(dim, start + before, length)
+        images = images.flip(dim) if mirrored else images
+    return images
+
+
+def _with(shape: torch.Size, dim: int, length: int) -> list[int]:
+    return [length if i == dim else size for i, size in enumerate(shape)]
+
+
+def _interpolate(images: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
+    dtype = images.dtype
+    values = images.to(working_type(dtype) if dtype.is_floating_point else torch.float64)
+    smooth = filter is not Filter.NEAREST
+    values = F.interpolate(values, size, mode=_TORCH_FILTERS[filter], antialias=smooth)
+    if dtype.is_floating_point:
+        return values
+    low, high = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)
+    return values.round().clamp(low, high).to(dtype)

@@ -1,0 +1,123 @@
+"""A batch's images: a source, plus work that is pending."""
+
+from dataclasses import dataclass, replace
+from typing import Protocol
+
+import numpy as np
+import torch
+
+from ..native import _host
+from ..values.arrays import Bools, Ints
+from ..values.errors import ArgumentError
+from ..values.tone import Cast, Standardise, Tone, working_type
+from ..values.windows import Filter, Padding, PaddingMode, PerSample, Windows
+from .decoded import PackedImages, TensorImages, split_images
+from .targets import NATIVE_CHANNELS, Layout, Targets
+from .workspace import Workspace
+
+
+class Source(Protocol):
+    @property
+    def widths(self) -> Ints: ...
+    @property
+    def heights(self) -> Ints: ...
+    @property
+    def channels(self) -> int: ...
+    @property
+    def dtype(self) -> torch.dtype: ...
+    @property
+    def workspace(self) -> Workspace: ...
+
+    def render(self, targets: Targets) -> torch.Tensor:
+        """New memory on the workspace's device, laid out as `targets` says."""
+
+
+@dataclass(frozen=True)
+class Images:
+    """Methods that return `Images` touch no pixel, unless putting it off would change one."""
+
+    source: Source
+    windows: Windows
+    tone: Tone
+
+    @staticmethod
+    def of(source: Source) -> "Images":
+        return Images(source, Windows.whole(source.widths, source.heights), Tone(source.dtype))
+
+    def __len__(self) -> int:
+        return len(self.widths)
+
+    @property
+    def widths(self) -> Ints:
+        return self.windows.x.view_length
+
+    @property
+    def heights(self) -> Ints:
+        return self.windows.y.view_length
+
+    def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Images":
+        return Images(self.source, self.windows.crop(x, y, width, height), self.tone)
+
+    def mirror(self, mirrored: Bools, vertically: bool) -> "Images":
+        return Images(self.source, self.windows.mirror(mirrored, vertically), self.tone)
+
+    def resize(self, width: PerSample, height: PerSample, filter: Filter) -> "Images":
+        if not ((self.widths != width) | (self.heights != height)).any():
+            return self
+        _check_size(width, height)
+        images = self if self.windows.only_cuts and not self.tone.steps else self._carried_out()
+        return Images(images.source, images.windows.resize(width, height, filter), images.tone)
+
+    def pad(
+        self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample, padding: Padding
+    ) -> "Images":
+        if not np.any(left + top + right + bottom):
+            return self
+        width, height = self.widths + left + right, self.heights + top + bottom
+        _check_size(width, height)
+        fill_would_be_toned = self.tone.steps and padding.mode is PaddingMode.CONSTANT
+        images = self if self.windows.can_pad and not fill_would_be_toned else self._carried_out()
+        return replace(images, windows=images.windows.pad(left, top, width, height, padding))
+
+    def toned(self, step: Cast | Standardise) -> "Images":
+        return Images(self.source, self.windows, self.tone.then(step))
+
+    def tensor(self, channels_last: bool = False) -> torch.Tensor:
+        """[B, C, H, W], of images that have one size."""
+        width, height = int(self.widths[0]), int(self.heights[0])
+        targets = self._targets(self.tone, Layout.of(channels_last))
+        flat = self._render(targets)
+        if channels_last:
+            return flat.view(len(self), height, width, -1).permute(0, 3, 1, 2)
+        return flat.view(len(self), -1, height, width)
+
+    def samples(self, channels_last: bool = False) -> list[torch.Tensor]:
+        """A [C, H, W] tensor for each image."""
+        targets = self._targets(self.tone, Layout.of(channels_last))
+        return split_images(self._render(targets), targets)
+
+    def _carried_out(self) -> "Images":
+        channels, workspace = self.source.channels, self.source.workspace
+        source: Source
+        if self.source.dtype == self.tone.dtype == torch.uint8 and channels <= NATIVE_CHANNELS:
+            pixels = self._render(self._targets(self.tone, Layout.RGBX))
+            source = PackedImages(pixels, self.widths, self.heights, channels, workspace)
+        else:
+            unrounded = replace(self.tone, dtype=working_type(self.tone.dtype))
+            source = TensorImages(replace(self, tone=unrounded).samples(), workspace)
+        return Images(source, Windows.whole(self.widths, self.heights), Tone(self.tone.dtype))
+
+    def _targets(self, tone: Tone, layout: Layout) -> Targets:
+        return Targets(self.windows, tone, self.source.channels, layout)
+
+    def _render(self, targets: Targets) -> torch.Tensor:
+        self.source.workspace.report.bytes += targets.bytes
+        return self.source.render(targets)
+
+
+def _check_size(width: PerSample, height: PerSample) -> None:
+    if np.max(np.multiply(width, height, dtype=np.float64)) > _host.MAX_PIXELS:
+        raise ArgumentError(
+            f"A transform would make an image as large as {np.max(width)} x {np.max(height)}, past "
+            f"the limit of {_host.MAX_PIXELS} pixels. Give it a smaller size, or a max_size."
+        )

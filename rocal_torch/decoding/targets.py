@@ -1,0 +1,87 @@
+"""What a source is asked to make: one flat tensor, with the images back to back."""
+
+from dataclasses import dataclass, replace
+from enum import Enum
+from functools import cached_property
+
+import torch
+
+from ..native import _host
+from ..values.arrays import Bytes, Ints, starts_of
+from ..values.errors import ArgumentError
+from ..values.tone import Tone, tone_table
+from ..values.windows import Padding, Windows
+
+NATIVE_CHANNELS = 3
+
+
+class Layout(Enum):
+    PLANAR = "CHW"
+    INTERLEAVED = "HWC"
+    RGBX = "HW4"  # what native code reads
+
+    @staticmethod
+    def of(channels_last: bool) -> "Layout":
+        return Layout.INTERLEAVED if channels_last else Layout.PLANAR
+
+
+@dataclass(frozen=True)
+class Targets:
+    windows: Windows
+    tone: Tone
+    channels: int
+    layout: Layout
+
+    @property
+    def widths(self) -> Ints:
+        return self.windows.x.view_length
+
+    @property
+    def heights(self) -> Ints:
+        return self.windows.y.view_length
+
+    @property
+    def stored_channels(self) -> int:
+        return 4 if self.layout is Layout.RGBX else self.channels
+
+    @cached_property
+    def offsets(self) -> Ints:
+        """In elements."""
+        return starts_of(self.widths * self.heights * self.stored_channels)
+
+    @property
+    def bytes(self) -> int:
+        return int(self.offsets[-1]) * self.tone.dtype.itemsize
+
+    def select(self, samples: Ints) -> "Targets":
+        return replace(self, windows=self.windows.select(samples))
+
+    def bytes_of(self, sample: int) -> slice:
+        size = self.tone.dtype.itemsize
+        return slice(int(self.offsets[sample]) * size, int(self.offsets[sample + 1]) * size)
+
+    def tensor_of(self, memory: Bytes) -> torch.Tensor:
+        return torch.from_numpy(memory).view(self.tone.dtype)
+
+    def fill(self) -> tuple[float, ...]:
+        """The padding's value in each channel."""
+        fill = (self.windows.padding or Padding()).fill
+        if len(fill) not in (1, self.channels):
+            raise ArgumentError(f"fill={fill} does not suit images with {self.channels} channels.")
+        return fill * (self.channels // len(fill))
+
+    def native(self) -> _host.Targets:
+        fill = self.fill()
+        if not all(0 <= value <= 255 for value in fill):
+            raise ArgumentError(f"fill={fill} must be from 0 to 255 for uint8 images.")
+        return _host.Targets(
+            self.windows.packed(),
+            self.windows.filter or 0,
+            (self.windows.padding or Padding()).mode,
+            int.from_bytes(bytes(map(int, fill)), "little"),
+            self.channels,
+            self.tone.dtype.itemsize,
+            1 if self.layout is Layout.PLANAR else self.stored_channels,
+            tone_table(self.tone, self.channels),
+            self.offsets,
+        )

@@ -1,0 +1,101 @@
+"""The threads, memory and GPU that one batch at a time is made with."""
+
+import functools
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from ..native import _host
+from ..values.arrays import Bytes
+from .memory import Buffer, Recycler, heap_memory, host_memory, pinned_memory
+from .report import Report
+
+INLINE = _host.ThreadPool(0)
+
+
+class Launcher(Protocol):
+    def launch(self, launches: list[tuple[str, int, int]], argument: bytes) -> None: ...
+
+
+class GpuQueue:
+    """Kernels and their scratch memory, for any number of threads that work on one stream."""
+
+    def __init__(self, kernels: Launcher, device: torch.device) -> None:
+        self.kernels = kernels
+        self.lock = threading.Lock()
+        self.scratch = Buffer(functools.partial(torch.empty, dtype=torch.uint8, device=device))
+
+
+@dataclass
+class Workspace:
+    """Work goes to the device's current stream. With no `gpu`, pixels are made on the CPU."""
+
+    device: torch.device
+    gpu: GpuQueue | None = None
+    pool: _host.ThreadPool = INLINE
+    recycler: Recycler | None = None
+    lasting: bool = False  # whether it serves enough batches for pinning to pay
+    report: Report = field(default_factory=Report)
+    file_bytes: float = 128 << 10  # the last batch's mean, to size the arena by
+    user_lock: threading.Lock = field(default_factory=threading.Lock)
+    cancelled: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        allocate: Callable[[int], Bytes] = host_memory if self.lasting else heap_memory
+        pins = self.lasting and self.device.type == "cuda"
+        staging = functools.partial(pinned_memory, self.device) if pins else allocate
+        self.arena: Buffer[Bytes] = Buffer(staging if self.gpu else allocate)
+        self.tables: Buffer[Bytes] = Buffer(staging)
+        self.upload: Buffer[Bytes] = Buffer(staging)
+        self.small_upload: Buffer[Bytes] = Buffer(staging)
+        self._event = torch.cuda.Event(blocking=True) if self.device.type == "cuda" else None
+
+    @contextmanager
+    def users_code(self) -> Iterator[None]:
+        """One thread at a time: under torch's loader, that code never had to be thread-safe."""
+        with self.user_lock, self.report.during("your code"):
+            yield
+            self.wait()
+
+    def stop_if_cancelled(self) -> None:
+        if self.cancelled.is_set():
+            raise _host.Cancelled
+
+    def host_output(self, size: int) -> Bytes:
+        """Memory in which the CPU makes pixels that `deliver` will get."""
+        if self.device.type != "cpu":
+            return self.upload.take(size)[:size]
+        return self.recycler.take(size) if self.recycler else heap_memory(size)
+
+    def deliver(self, pixels: torch.Tensor) -> torch.Tensor:
+        if self.device.type == "cpu":
+            return pixels
+        with self.report.during("copy"):
+            pixels = pixels.to(self.device, non_blocking=self._event is not None)
+            self.wait()
+        return pixels
+
+    def upload_arrays(self, values: dict[str, Any]) -> dict[str, Any]:
+        """Turns the NumPy arrays among `values` into tensors; they are there after `wait`."""
+        arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
+        if self._event is None:
+            return values | {k: torch.from_numpy(v).to(self.device) for k, v in arrays.items()}
+        # From pageable memory, a copy could wait for all that the stream has queued.
+        staging = self.small_upload.take(sum(array.nbytes + 8 for array in arrays.values()))
+        for name, array in arrays.items():
+            staged = np.ndarray(array.shape, array.dtype, staging)
+            staged[...] = array
+            arrays[name] = torch.from_numpy(staged).to(self.device, non_blocking=True)  # type: ignore
+            staging = staging[-(-array.nbytes // 8) * 8 :]
+        return values | arrays
+
+    def wait(self) -> None:
+        """Sleeps until the GPU has done all that was queued; then staging memory is free."""
+        if self._event is not None:
+            self._event.record(torch.cuda.current_stream(self.device))
+            self._event.synchronize()

@@ -1,0 +1,98 @@
+"""Each argument of the loader is honoured or refused, when the loader is built."""
+
+import inspect
+import numbers
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, get_args
+
+import torch
+
+from ..decoding.chain import chain_of
+from ..values.errors import ArgumentError, fraction, one_of, warn_once, whole_number
+from ..values.machine import default_device
+from ..values.order import LastBatch
+from ._recipe import FIELDS
+
+
+def torch_arguments(arguments: dict[str, Any], constructor: Callable[..., None]) -> dict[str, Any]:
+    """Those for torch's own constructor, where the dataset is not ours."""
+    known = inspect.signature(torch.utils.data.DataLoader.__init__).parameters
+    for name, parameter in inspect.signature(constructor).parameters.items():
+        if name not in known and name != "in_order" and arguments[name] != parameter.default:
+            raise ArgumentError(
+                f"{name}= needs one of rocal_torch's datasets, such as "
+                f"rocal_torch.datasets.ImageFolder, not {type(arguments['dataset']).__name__}."
+            )
+    return {name: value for name, value in arguments.items() if name in known}
+
+
+def check_arguments(arguments: dict[str, Any]) -> None:
+    for name, least in [("batch_size", 1), ("prefetch_factor", 1), ("seed", None)]:
+        if arguments[name] is not None:
+            whole_number(name, arguments[name], least)
+    whole_number("num_workers", arguments["num_workers"], least=0)
+    if not isinstance(timeout := arguments["timeout"], numbers.Real) or not float(timeout) >= 0:
+        raise ArgumentError(f"timeout must be a number of seconds, or 0 for none, not {timeout!r}.")
+    if arguments["skip_limit"] is not None:
+        fraction("skip_limit", arguments["skip_limit"])
+    for name, choices in [
+        ("last_batch", get_args(LastBatch)),
+        ("decoder", ("auto", "gpu", "cpu")),
+        ("on_error", ("raise", "skip")),
+        ("memory_format", (torch.contiguous_format, torch.channels_last)),
+    ]:
+        one_of(name, arguments[name], choices)
+    fields = arguments["fields"]
+    if isinstance(fields, str) or not isinstance(fields, Sequence) or not fields:
+        raise ArgumentError(f'fields must be a list such as ("images", "labels"), not {fields!r}.')
+    for field in fields:
+        one_of("each of fields", field, FIELDS)
+    chain_of([arguments["transform"]])
+    if arguments["device"] is not None:
+        _parse_device(arguments["device"])
+    if arguments["worker_init_fn"] is not None:
+        warn_once("worker_init_fn is not called: our datasets are loaded without worker processes.")
+    _check_combinations(**arguments)
+
+
+def _check_combinations(
+    batch_size: int | None,
+    shuffle: bool | None,
+    sampler: Any,
+    batch_sampler: Any,
+    drop_last: bool,
+    last_batch: str,
+    **_: Any,
+) -> None:
+    if not all(given is None or isinstance(given, Iterable) for given in (sampler, batch_sampler)):
+        raise ArgumentError("A sampler or a batch_sampler must be iterable.")
+    if drop_last and last_batch == "fill":
+        raise ArgumentError('drop_last=True contradicts last_batch="fill". Leave one out.')
+    if shuffle and sampler is not None:
+        raise ArgumentError("A sampler decides the order. Leave out shuffle=True.")
+    batches_itself = batch_size != 1 or drop_last or last_batch != "partial"
+    if batch_sampler is not None and (batches_itself or shuffle or sampler is not None):
+        raise ArgumentError(
+            "A batch_sampler decides the batches. "
+            "Leave out batch_size, shuffle, sampler, drop_last and last_batch."
+        )
+
+
+def resolve_device(given: torch.device | str | int | None, decoder: str) -> torch.device:
+    device = default_device() if given is None else _parse_device(given)
+    if device.type == "cuda":
+        if (device.index or 0) >= torch.cuda.device_count() or not torch.cuda.is_available():
+            raise ArgumentError(
+                f"torch sees no GPU {device}. Leave out device= to use what there is."
+            )
+        return default_device() if device.index is None else device
+    if decoder == "gpu":
+        raise ArgumentError(f'decoder="gpu" needs a GPU, but the device is {device}. Use "auto".')
+    return device
+
+
+def _parse_device(given: torch.device | str | int) -> torch.device:
+    try:
+        return torch.device("cuda", given) if isinstance(given, int) else torch.device(given)
+    except (RuntimeError, TypeError) as error:
+        raise ArgumentError(f"device={given!r} is no torch device.") from error

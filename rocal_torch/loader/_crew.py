@@ -1,0 +1,170 @@
+"""The threads that make batches, and the equipment that outlasts them."""
+
+import atexit
+import os
+import queue
+import threading
+import time
+import weakref
+from collections.abc import Callable, Iterator
+from concurrent.futures import Future
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from ..decoding.memory import Recycler
+from ..decoding.report import Report
+from ..decoding.self_check import trusted_kernels
+from ..decoding.workspace import GpuQueue, Workspace
+from ..native import _host, driver
+
+_STREAMS = int(os.environ.get("RT_STREAMS", 3))
+_SECONDS_TO_STOP = 1.0
+
+
+class Equipment:
+    """A loader's streams and buffers. Each batch in the making borrows a workspace."""
+
+    def __init__(self, device: torch.device, decoder: str) -> None:
+        self.device = device
+        self.process = os.getpid()
+        self.batch_bytes: float | None = None  # what a batch in the making has lately needed
+        kernels = trusted_kernels(device) if decoder != "cpu" else None
+        self.gpu_decodes = kernels is not None
+        if kernels is not None:
+            self.decoding = "decoding on the GPU"
+        elif device.type != "cuda":
+            self.decoding = "decoding on the CPU, since the device is no AMD or NVIDIA GPU"
+        else:
+            why = 'decoder="cpu"' if decoder == "cpu" else "the kernels failed (see the log)"
+            self.decoding = f"decoding on the CPU, since {why}"
+        # High priority also keeps these apart from the streams that torch hands to the user.
+        self._streams = [
+            (torch.cuda.Stream(device, priority=-1), GpuQueue(kernels, device) if kernels else None)
+            for _ in range(_STREAMS if device.type == "cuda" else 0)
+        ]
+        self._recycler = Recycler(spares=3)
+        self._user_lock = threading.Lock()
+        self._lock = threading.Lock()
+        self._idle: list[tuple[int, Workspace]] = []
+        self._numbers: set[int] = set()
+
+    @contextmanager
+    def workspace(self) -> Iterator[Workspace]:
+        with self._lock:
+            number, workspace = self._idle.pop() if self._idle else self._new_workspace()
+        try:
+            if self._streams:
+                torch.cuda.set_stream(self._streams[number % _STREAMS][0])
+            yield workspace
+        except BaseException:
+            workspace.wait()
+            raise
+        finally:
+            with self._lock:
+                self._idle.append((number, workspace))
+
+    def keep_at_most(self, workspaces: int) -> None:
+        if len(self._numbers) > workspaces:
+            with self._lock:
+                while self._idle and len(self._numbers) > workspaces:
+                    self._numbers.remove(self._idle.pop(0)[0])
+
+    def _new_workspace(self) -> tuple[int, Workspace]:
+        number = min(set(range(len(self._numbers) + 1)) - self._numbers)
+        self._numbers.add(number)
+        gpu = self._streams[number % _STREAMS][1] if self._streams else None
+        return number, Workspace(
+            self.device, gpu, recycler=self._recycler, lasting=True, user_lock=self._user_lock
+        )
+
+
+@dataclass
+class Job:
+    work: Callable[[Workspace], Any]
+    report: Report = field(default_factory=Report)
+    future: "Future[Any]" = field(default_factory=Future)
+
+
+class Crew:
+    """The threads of one pass: a native pool, and a Python thread for each batch in the making.
+
+    They are daemons, so that a read that hangs cannot keep the process alive.
+    """
+
+    def __init__(self, equipment: Equipment, threads: int) -> None:
+        self._equipment = equipment
+        self._pool = _host.ThreadPool(threads)
+        self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
+        self._cancelled = threading.Event()
+        self._lanes: list[threading.Thread] = []
+        _crews.add(self)
+
+    def submit(self, job: Job, lanes: int) -> None:
+        self._jobs.put(job)
+        if len(self._lanes) < lanes:
+            lane = threading.Thread(
+                target=self._serve, args=(not self._lanes,), name="rocal_torch", daemon=True
+            )
+            self._lanes.append(lane)
+            lane.start()
+
+    def retire(self) -> None:
+        """The threads end once they have done the jobs that were submitted."""
+        self._jobs.put(None)
+        if not self._lanes:
+            self._pool.join()
+
+    def stop(self, patience: float = _SECONDS_TO_STOP) -> None:
+        if self._equipment.process != os.getpid():
+            return
+        self._cancelled.set()
+        self._pool.cancel()
+        self.retire()
+        # The garbage collector may call this on any thread, ours included.
+        if threading.current_thread() not in self._lanes:
+            deadline = time.monotonic() + patience
+            for lane in self._lanes:
+                if lane.is_alive():
+                    lane.join(max(deadline - time.monotonic(), 0))
+
+    def _serve(self, leaves_last: bool) -> None:
+        while (job := self._jobs.get()) is not None:
+            self._run(job)
+            del job
+        self._jobs.put(None)
+        if leaves_last:
+            for lane in self._lanes[1:]:
+                if lane.is_alive():
+                    lane.join()
+            self._pool.join()
+
+    def _run(self, job: Job) -> None:
+        device = self._equipment.device
+        try:
+            if self._cancelled.is_set():
+                raise _host.Cancelled
+            with self._equipment.workspace() as workspace:
+                if device.type == "cuda":
+                    driver.prepare_thread(device)
+                workspace.pool, workspace.cancelled = self._pool, self._cancelled
+                workspace.report = job.report
+                result = job.work(workspace)
+            job.future.set_result(result)
+        except BaseException as error:
+            # An error holds this frame and so the job, in a cycle. Nobody will ask for this one.
+            job.future.set_exception(_host.Cancelled() if self._cancelled.is_set() else error)
+
+
+_crews: "weakref.WeakSet[Crew]" = weakref.WeakSet()
+
+
+@atexit.register
+def _stop_crews() -> None:
+    """A thread that is still in native code when the interpreter ends would abort the process."""
+    deadline = time.monotonic() + _SECONDS_TO_STOP
+    for patience in (0, _SECONDS_TO_STOP):
+        for crew in list(_crews):
+            crew.stop(min(patience, deadline - time.monotonic()))

@@ -1,0 +1,266 @@
+"""The public loader: its arguments, and what they mean for each pass."""
+
+import functools
+import itertools
+import os
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal
+
+import torch
+
+from ..decoding.chain import chain_of
+from ..values.draws import torch_seed
+from ..values.errors import ArgumentError, whole_number
+from ..values.machine import core_share
+from ..values.order import LastBatch, Step
+from ._arguments import check_arguments, resolve_device, torch_arguments
+from ._crew import Crew, Equipment, Job
+from ._pass import Feed, Pass, Plan
+from ._progress import Cursor, State, Tracker
+from ._recipe import Recipe
+from ._records import Records
+from ._sampling import Sampling
+from ._schedule import Schedule
+from ._stats import Stats, announce_slow_steps, describe_work
+
+_DEPTH_ON_GPU, _DEPTH_ON_CPU = 6, 3
+_SKIPPABLE_SHARE, _ALWAYS_SKIPPABLE = 0.1, 16
+
+
+class DataLoader(torch.utils.data.DataLoader[Any]):
+    """torch's DataLoader, with native reading and GPU decoding for our datasets.
+
+    Any other dataset is loaded as torch would load it. docs/loader.md has the details.
+
+    Args:
+        num_workers: native threads. 0 means this rank's share of the cores.
+        prefetch_factor: batches in the making or waiting, in all.
+        device: by default, this rank's GPU if there is one, chosen at the first batch.
+        transform: applied after the dataset's own.
+        fields: what each tuple holds, from images, labels, sizes, names, indices and padding.
+        last_batch: "partial", "drop" (as `drop_last=True`) or "fill" (with repeated samples).
+        seed: by default the dataset's; else 0 when sharded, and from torch's generator otherwise.
+        decoder: "auto", "gpu" or "cpu". It changes speed, never pixels.
+        on_error: "raise", or "skip" to log a bad record and leave it out of its batch.
+        skip_limit: the share of an epoch that may be skipped. By default 10%, and at least 16.
+        memory_format: `torch.contiguous_format` or `torch.channels_last`.
+    """
+
+    def __init__(
+        self,
+        dataset: torch.utils.data.Dataset[Any],
+        batch_size: int | None = 1,
+        shuffle: bool | None = None,
+        sampler: Iterable[Any] | None = None,
+        batch_sampler: Iterable[Any] | None = None,
+        num_workers: int = 0,
+        collate_fn: Callable[[Any], Any] | None = None,
+        pin_memory: bool = False,
+        drop_last: bool = False,
+        timeout: float = 0,
+        worker_init_fn: Callable[[int], None] | None = None,
+        multiprocessing_context: Any = None,
+        generator: torch.Generator | None = None,
+        *,
+        prefetch_factor: int | None = None,
+        persistent_workers: bool = False,
+        pin_memory_device: str = "",
+        in_order: bool = True,
+        device: torch.device | str | int | None = None,
+        transform: Callable[..., Any] | None = None,
+        fields: Sequence[str] = ("images", "labels"),
+        last_batch: LastBatch = "partial",
+        seed: int | None = None,
+        decoder: Literal["auto", "gpu", "cpu"] = "auto",
+        on_error: Literal["raise", "skip"] = "raise",
+        skip_limit: float | None = None,
+        memory_format: torch.memory_format = torch.contiguous_format,
+    ) -> None:
+        arguments = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
+        self.device, self.transform, self.fields = device, transform, fields
+        self.last_batch: LastBatch = "drop" if drop_last else last_batch
+        self.seed, self.decoder, self.memory_format = seed, decoder, memory_format
+        self.on_error, self.skip_limit, self.shuffle = on_error, skip_limit, shuffle
+        self._schedule: Schedule | None = None
+        self._stats = Stats()
+        self._forget_resources()
+        if (records := Records.behind(dataset)) is None:
+            super().__init__(**torch_arguments(arguments, DataLoader.__init__))
+            return
+
+        check_arguments(arguments)
+        # torch would refuse many arguments beside an iterable dataset or without worker processes.
+        super().__init__(dataset)
+        vars(self).update(
+            arguments, last_batch=self.last_batch, drop_last=self.last_batch == "drop"
+        )
+        sampling = None
+        if batch_sampler is not None:
+            sampling = Sampling(batch_sampler, None, "partial", records)
+        elif sampler is not None:
+            sampling = Sampling(sampler, batch_size or 1, self.last_batch, records)
+        if seed is None and generator is not None:
+            seed = torch_seed(generator)
+        self._schedule = Schedule(
+            records, sampling, batch_size or 1, self.last_batch, shuffle, seed, torch_seed()
+        )
+
+    def __len__(self) -> int:
+        """The steps of a whole epoch, also when the next pass resumes in the middle of one."""
+        return self._schedule.length() if self._schedule else super().__len__()
+
+    def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
+        if not self._schedule:
+            return super().__iter__()
+        self._notice_fork()
+        self._passes.add(new := Pass(self._plan, self.__len__))
+        return new
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the next pass's epoch. The epoch of a state just loaded keeps its position."""
+        self._native().set_epoch(whole_number("epoch", epoch, least=0))
+
+    def state_dict(self) -> dict[str, Any]:
+        """A few plain values, the same on every rank, that say which batches were handed over."""
+        return self._native().state().saved()
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Makes the next pass go on from there, on any number of ranks."""
+        state = State.parse(state_dict)
+        self._stop_passes()
+        self._native().restore(state)
+
+    def close(self) -> None:
+        """Ends any pass, and frees all threads and buffers. A later pass makes new ones."""
+        self._stop_passes()
+        self._forget_resources()
+
+    def stats(self) -> dict[str, Any]:
+        """Whether the loader or the model is the bottleneck, time per stage, and skipped files."""
+        self._native()
+        return self._stats.summary(prefetched=len(self._ahead.started) if self._ahead else 0)
+
+    def explain(self) -> str:
+        """What runs where, what is fused and what falls back. It makes one batch to find out."""
+        if not self._schedule:
+            return f"{type(self.dataset).__name__} is loaded as torch's DataLoader would load it."
+        equipment, order = self._equip(), self._schedule.order(Cursor(0))
+        manner = "shuffled" if order.shuffle else "in order"
+        manner = f"{manner}, shard {order.shard.rank} of {order.shard.ranks}"
+        manner = manner if self._schedule.sampling is None else "in your sampler's order"
+        lines = [
+            f"{order.size} samples, {manner}, seed {order.seed}",
+            f"reading on {self._threads()} threads, up to {self._depth()} batches ahead",
+            f"{equipment.decoding}; batches are delivered on {equipment.device}",
+        ]
+        recipe, crew = self._recipe(0), Crew(equipment, self._threads())
+        try:
+            for step in itertools.islice(replace(order, last_batch="partial"), 1):
+                crew.submit(job := Job(functools.partial(recipe.make, step)), lanes=1)
+                job.future.result(self.timeout or None)
+                lines += describe_work(recipe.chain, job.report, equipment.gpu_decodes)
+        finally:
+            crew.stop()
+        return "\n".join(lines)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {k: v for k, v in vars(self).items() if k not in ("_passes", "_ahead", "_equipment")}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        vars(self).update(state)
+        self._forget_resources()
+
+    def _native(self) -> Schedule:
+        if not self._schedule:
+            raise ArgumentError(
+                f"This needs one of rocal_torch's datasets, not {type(self.dataset).__name__}."
+            )
+        return self._schedule
+
+    def _forget_resources(self) -> None:
+        self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
+        self._ahead: Feed | None = None
+        self._equipment: Equipment | None = None
+
+    def _notice_fork(self) -> None:
+        if self._equipment and self._equipment.process != os.getpid():
+            self._forget_resources()
+
+    def _stop_passes(self) -> None:
+        for running in list(self._passes):
+            running.close()
+        self._keep(None)
+
+    def _keep(self, ahead: Feed | None) -> None:
+        if self._ahead:
+            self._ahead.discard()
+        self._ahead = ahead
+
+    def _equip(self) -> Equipment:
+        self._notice_fork()
+        if self._equipment is None:
+            self._equipment = Equipment(resolve_device(self.device, self.decoder), self.decoder)
+        return self._equipment
+
+    def _threads(self) -> int:
+        return self.num_workers or core_share()
+
+    def _depth(self) -> int:
+        return self.prefetch_factor or (
+            _DEPTH_ON_GPU if self._equip().gpu_decodes else _DEPTH_ON_CPU
+        )
+
+    def _recipe(self, epoch: int) -> Recipe:
+        schedule, on_cpu = self._native(), self._equip().device.type == "cpu"
+        return Recipe(
+            schedule.records,
+            chain_of([schedule.records.dataset.transform, self.transform]),
+            tuple(self.fields),
+            schedule.draws_key(epoch),
+            channels_last=self.memory_format == torch.channels_last,
+            skips=self.on_error == "skip",
+            pins=self.pin_memory and on_cpu and torch.cuda.is_available(),
+            collate=self.collate_fn,
+            batched=self.batch_size is not None,
+        )
+
+    def _feed(self, start: Cursor, steps: Iterator[Step]) -> Feed:
+        schedule, recipe = self._native(), self._recipe(start.epoch)
+        predictable = recipe.pure and schedule.sampling is None
+        return Feed(recipe, steps, (schedule.order(start), recipe) if predictable else None)
+
+    def _plan(self) -> Plan:
+        schedule = self._native()
+        start, steps = schedule.begin()
+        feed = self._feed(start, steps)
+        if self._ahead and self._ahead.identity == feed.identity:
+            feed, self._ahead = self._ahead, None
+        self._keep(None)
+        announce_slow_steps(feed.recipe.chain)
+
+        def following() -> Feed | None:
+            cursor = Cursor(start.epoch + 1)
+            ahead = self._feed(cursor, schedule.steps(cursor)) if feed.identity else None
+            return ahead if ahead and ahead.identity else None
+
+        return Plan(
+            feed,
+            following,
+            self._keep,
+            Tracker(schedule.progress, start.epoch),
+            self._equip(),
+            self._stats,
+            self._threads(),
+            self._depth(),
+            self.timeout,
+            self._skips_allowed,
+        )
+
+    def _skips_allowed(self, samples_so_far: int) -> float:
+        order = self._native().order(Cursor(0))
+        samples = max(order.size / order.shard.ranks, samples_so_far)
+        if self.skip_limit is None:
+            return max(_SKIPPABLE_SHARE * samples, _ALWAYS_SKIPPABLE)
+        return self.skip_limit * samples

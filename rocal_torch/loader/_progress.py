@@ -1,0 +1,123 @@
+"""Which epoch comes next, how far the last pass got, and the saved form of that."""
+
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, fields
+from typing import Any, NamedTuple
+
+from ..values.errors import StateError
+from ..values.order import Step
+
+STATE_VERSION = 1
+
+
+class Cursor(NamedTuple):
+    epoch: int
+    position: int = 0  # samples over all ranks; with the user's sampler, this rank's batches
+    digest: int = 0
+
+
+class Progress:
+    """A pass moves the epoch on when its second batch is asked for, so that a peek does not."""
+
+    def __init__(self) -> None:
+        self.start = Cursor(0)  # of the next pass
+        self.chosen = False  # whether the user asked for that very epoch
+        self._reached: Cursor | None = None
+        self._settings = 0
+
+    @property
+    def now(self) -> Cursor:
+        return self._reached or self.start
+
+    def set_epoch(self, epoch: int) -> None:
+        self.restore(self.start if epoch == self.start.epoch else Cursor(epoch))
+        self.chosen = True
+
+    def restore(self, cursor: Cursor) -> None:
+        self.start, self.chosen, self._reached = cursor, False, None
+        self._settings += 1
+
+
+class Tracker:
+    """Tells the progress about one pass. `set_epoch` in the meantime wins over it."""
+
+    def __init__(self, progress: Progress, epoch: int) -> None:
+        self._progress, self._epoch = progress, epoch
+        self._settings, self._before = progress._settings, progress._reached
+        self._committed = False
+
+    @property
+    def _in_charge(self) -> bool:
+        return self._settings == self._progress._settings
+
+    def commit(self) -> None:
+        if self._in_charge and not self._committed:
+            self._progress.start, self._progress.chosen = Cursor(self._epoch + 1), False
+        self._committed = True
+
+    def handed(self, step: Step) -> None:
+        self._progress._reached = Cursor(self._epoch, step.reached, step.digest)
+
+    def exhausted(self) -> None:
+        self.commit()
+        self._progress._reached = None
+
+    def abandoned(self) -> None:
+        if self._in_charge and not self._committed:
+            self._progress._reached = self._before
+
+
+@dataclass(frozen=True)
+class State:
+    """What `state_dict()` holds, besides its version. docs/distributed.md describes each value."""
+
+    data: str
+    size: int
+    shuffle: bool
+    seed: int
+    epoch: int
+    position: int
+    sampler_ranks: int | None
+    sampler_batch_size: int | None
+    sampler_epoch: int | None
+    sampler_digest: int | None
+
+    def saved(self) -> dict[str, Any]:
+        return {"version": STATE_VERSION, **asdict(self)}
+
+    @staticmethod
+    def parse(saved: Any) -> "State":
+        if not isinstance(saved, Mapping) or not isinstance(saved.get("version"), int):
+            raise StateError("This is not the state_dict() of a rocal_torch.DataLoader.")
+        if saved["version"] != STATE_VERSION:
+            raise StateError(
+                f"This state has version {saved['version']}, and this release of rocal_torch reads "
+                f"version {STATE_VERSION}. Upgrade rocal_torch."
+            )
+        for field in fields(State):
+            kind: Any = field.type
+            if field.name not in saved or not isinstance(saved[field.name], kind):
+                raise StateError(f"This state is damaged: {field.name!r} is missing or mistyped.")
+        state = State(**{field.name: saved[field.name] for field in fields(State)})
+        past_end = state.sampler_ranks is None and state.position > state.size
+        if state.epoch < 0 or state.position < 0 or past_end:
+            raise StateError("This state is damaged: its epoch or position is out of range.")
+        return state
+
+    def check_fits(self, own: "State") -> None:
+        if (self.data, self.size) != (own.data, own.size):
+            raise StateError(
+                f"This state belongs to another dataset: it had {self.size} samples (fingerprint "
+                f"{self.data}), and this one has {own.size} ({own.data}). Restore the files, "
+                f"labels and split, or start the epoch anew with set_epoch({self.epoch})."
+            )
+        if self.position == 0:
+            return
+        for name in ("shuffle", "sampler_ranks", "sampler_batch_size"):
+            if getattr(self, name) != getattr(own, name):
+                raise StateError(
+                    f"This state was saved in mid-epoch with {name}={getattr(self, name)}, and "
+                    f"this loader has {getattr(own, name)}. Build the loader as it was (with your "
+                    f"own sampler, on as many ranks), or start the epoch anew with "
+                    f"set_epoch({self.epoch})."
+                )

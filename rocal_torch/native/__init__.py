@@ -1,0 +1,1 @@
+"""The host extension, and compiling and launching the kernels."""

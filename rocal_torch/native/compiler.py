@@ -1,0 +1,105 @@
+"""Compiles the kernels with hiprtc or NVRTC, whose functions differ in little but their prefix."""
+
+import ctypes
+import hashlib
+import os
+import re
+import tempfile
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ..values.errors import GpuError
+from .libraries import load_library
+
+_KERNELS = Path(__file__).parent.parent / "csrc" / "kernels"
+
+
+def kernel_source() -> str:
+    """All the kernels as one text, with their headers written in."""
+    seen = set()
+
+    def expand(path: Path) -> str:
+        if path in seen:
+            return ""
+        seen.add(path)
+        text = path.read_text(encoding="utf-8").replace("#pragma once\n", "")
+        return re.sub(r'#include "(.+)"', lambda m: expand((path.parent / m[1]).resolve()), text)
+
+    return "".join(expand(path.resolve()) for path in sorted(_KERNELS.glob("*.hip")))
+
+
+@dataclass(frozen=True)
+class Compiler:
+    library: ctypes.CDLL
+    amd: bool
+
+    @staticmethod
+    def of_torch() -> "Compiler":
+        if torch.version.hip:
+            return Compiler(load_library("hiprtc"), amd=True)
+        return Compiler(load_library("nvrtc", str(torch.version.cuda).split(".")[0]), amd=False)
+
+    def cached(self, source: str, target: str) -> bytes:
+        """Like `compile`, through a cache that ranks may share and that may be read-only."""
+        major, minor = ctypes.c_int(), ctypes.c_int()
+        self._call("Version", ctypes.byref(major), ctypes.byref(minor))
+        recipe = repr((source, self._options(target), major.value, minor.value, torch.version.hip))
+        path = _cache_folder() / f"kernels-{hashlib.sha256(recipe.encode()).hexdigest()[:32]}"
+        with suppress(OSError):
+            stored = path.read_bytes()
+            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
+                return stored[32:]
+        code = self.compile(source, target)
+        with suppress(OSError):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=path.parent) as private:
+                Path(private, "code").write_bytes(hashlib.sha256(code).digest() + code)
+                Path(private, "code").replace(path)
+        return code
+
+    def compile(self, source: str, target: str) -> bytes:
+        """Machine code for `target`, such as gfx942 or sm_90."""
+        program = ctypes.c_void_p()
+        self._call(
+            "CreateProgram", ctypes.byref(program), source.encode(), b"kernels.hip", 0, None, None
+        )
+        try:
+            options = self._options(target)
+            array = (ctypes.c_char_p * len(options))(*map(str.encode, options))
+            if self._function("CompileProgram")(program, len(options), array):
+                log = self._fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
+                raise GpuError(f"the kernels do not compile for {target}:\n{log}")
+            return self._fetch(program, "Code" if self.amd else "CUBIN")
+        finally:
+            self._call("DestroyProgram", ctypes.byref(program))
+
+    def _options(self, target: str) -> list[str]:
+        # A fused multiply-add would round the resampling weights differently from Pillow.
+        if self.amd:
+            return [f"--offload-arch={target}", "-std=c++17", "-O3", "-ffp-contract=off"]
+        return [f"--gpu-architecture={target}", "-std=c++17", "--fmad=false"]
+
+    def _fetch(self, program: ctypes.c_void_p, what: str) -> bytes:
+        size = ctypes.c_size_t()
+        self._call(f"Get{what}Size", program, ctypes.byref(size))
+        buffer = ctypes.create_string_buffer(size.value + 1)
+        self._call(f"Get{what}", program, buffer)
+        return buffer.raw[: size.value]
+
+    def _function(self, name: str) -> Any:
+        return getattr(self.library, ("hiprtc" if self.amd else "nvrtc") + name)
+
+    def _call(self, name: str, *arguments: Any) -> None:
+        function = self._function(name)
+        if status := function(*arguments):
+            raise GpuError(f"{function.__name__} failed with status {status}")
+
+
+def _cache_folder() -> Path:
+    if chosen := os.environ.get("ROCAL_TORCH_CACHE"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "rocal_torch")

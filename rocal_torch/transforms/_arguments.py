@@ -1,0 +1,80 @@
+"""torchvision's ways to spell sizes, filters and padding."""
+
+import math
+import numbers
+from collections.abc import Sequence
+from enum import Enum
+from typing import Any
+
+from ..native import _host
+from ..values.errors import ArgumentError, one_of, whole_number
+from ..values.windows import Filter, Padding, PaddingMode
+
+
+class InterpolationMode(Enum):
+    """torchvision's enum of this name, Pillow's constants and plain strings work too."""
+
+    NEAREST = "nearest"
+    NEAREST_EXACT = "nearest-exact"
+    BILINEAR = "bilinear"
+    BICUBIC = "bicubic"
+
+
+Size = int | Sequence[int]
+Interpolation = Enum | str | int
+
+_FILTERS = {
+    "nearest": Filter.NEAREST,
+    "nearest-exact": Filter.NEAREST,
+    "bilinear": Filter.BILINEAR,
+    "bicubic": Filter.BICUBIC,
+}
+_PILLOW_NAMES = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+
+
+def lengths(name: str, value: Any, counts: tuple[int, ...], least: int = 1) -> tuple[int, ...]:
+    values = tuple(value) if isinstance(value, Sequence) else (value,)
+    if len(values) not in counts:
+        allowed = " or ".join(map(str, counts))
+        raise ArgumentError(f"{name} must hold {allowed} whole numbers, not {value!r}.")
+    checked = tuple(whole_number(name, one, least) for one in values)
+    if max(checked) > _host.MAX_PIXELS:
+        raise ArgumentError(f"{name}={value!r} is past the limit of {_host.MAX_PIXELS} pixels.")
+    return checked
+
+
+def height_and_width(size: Any) -> tuple[int, int]:
+    values = lengths("size", size, (1, 2))
+    return values[0], values[-1]
+
+
+def finite_numbers(name: str, value: Any) -> tuple[float, ...]:
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    values = plain if isinstance(plain, Sequence) else (plain,)
+    if not values or not all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
+        raise ArgumentError(f"{name} must be a number or a list of numbers, not {value!r}.")
+    return tuple(map(float, values))
+
+
+def interval(name: str, value: Any) -> tuple[float, float]:
+    values = finite_numbers(name, value)
+    if len(values) != 2 or not 0 <= values[0] <= values[1]:
+        raise ArgumentError(f"{name} must be (low, high) with 0 <= low <= high, not {value!r}.")
+    return values[0], values[1]
+
+
+def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
+    name = getattr(interpolation, "value", interpolation)
+    name = _PILLOW_NAMES.get(name, name) if isinstance(name, int) else name
+    filter = _FILTERS[one_of("interpolation", name, _FILTERS)]
+    if not antialias and filter is not Filter.NEAREST:
+        raise ArgumentError(
+            f"antialias={antialias} is not supported: like Pillow, resizing always antialiases."
+        )
+    return filter
+
+
+def padding_of(mode: str, fill: Any) -> Padding:
+    modes = {mode.name.lower(): mode for mode in PaddingMode}
+    values = finite_numbers("fill", 0 if fill is None else fill)
+    return Padding(modes[one_of("padding_mode", mode, modes)], values)

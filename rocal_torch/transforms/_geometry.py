@@ -1,0 +1,217 @@
+"""Crops, resizes and flips. They only change each image's window."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ..decoding.chain import Batch
+from ..values.arrays import Bools, Ints
+from ..values.draws import Draws
+from ..values.errors import ArgumentError, fraction
+from ..values.windows import Filter, Padding
+from ._arguments import (
+    Interpolation,
+    InterpolationMode,
+    Size,
+    filter_of,
+    height_and_width,
+    interval,
+    lengths,
+    padding_of,
+)
+from ._base import Transform
+
+
+@dataclass(frozen=True)
+class Resize(Transform):
+    """Resizes to `size` = (height, width), or the shorter side to `size` if that is one number.
+
+    Then `max_size` bounds the longer side; with `size=None` it sets the longer side.
+    """
+
+    size: Size | None
+    interpolation: Interpolation = InterpolationMode.BILINEAR
+    max_size: int | None = None
+    antialias: bool | None = True
+    _sides: tuple[int, ...] = field(init=False, repr=False)
+    _filter: Filter = field(init=False, repr=False)
+    pure = True
+
+    def __post_init__(self) -> None:
+        sides = () if self.size is None else lengths("size", self.size, (1, 2))
+        if self.max_size is not None or not sides:
+            if len(sides) == 2:
+                raise ArgumentError("max_size goes only with a size that is one number, or None.")
+            lengths("max_size", self.max_size, (1,), least=sum(sides) + 1)
+        self._settle(_sides=sides, _filter=filter_of(self.interpolation, self.antialias))
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        images = batch.images
+        if len(self._sides) == 2:
+            height, width = self._sides
+            return replace(batch, images=images.resize(width, height, self._filter))
+        upright = images.widths <= images.heights
+        short, long = self._new_sides(*np.sort([images.widths, images.heights], axis=0))
+        widths, heights = np.where(upright, short, long), np.where(upright, long, short)
+        return replace(batch, images=images.resize(widths, heights, self._filter))
+
+    def _new_sides(self, short: Ints, long: Ints) -> tuple[Ints, Ints]:
+        if self._sides:
+            short, long = np.full_like(short, self._sides[0]), self._sides[0] * long // short
+        if self.max_size is None:
+            return short, long
+        bound = long > (self.max_size if self._sides else 0)
+        bounded_short = np.maximum(self.max_size * short // long, 1)
+        return np.where(bound, bounded_short, short), np.where(bound, self.max_size, long)
+
+
+@dataclass(frozen=True)
+class CenterCrop(Transform):
+    """Cuts out the middle. An image that is too small is padded with zeros."""
+
+    size: Size
+    pure = True
+
+    def __post_init__(self) -> None:
+        self._settle(size=height_and_width(self.size))
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        height, width = height_and_width(self.size)
+        images = batch.images
+        across, down = np.maximum(width - images.widths, 0), np.maximum(height - images.heights, 0)
+        images = images.pad(across // 2, down // 2, (across + 1) // 2, (down + 1) // 2, Padding())
+        x, y = _rounded((images.widths - width) / 2), _rounded((images.heights - height) / 2)
+        return replace(batch, images=images.crop(x, y, width, height))
+
+
+@dataclass(frozen=True)
+class RandomCrop(Transform):
+    """Pads if asked to, then cuts out `size` at a random place.
+
+    `padding` is for all sides, (left and right, top and bottom) or (left, top, right, bottom).
+    """
+
+    size: Size
+    padding: Size | None = None
+    pad_if_needed: bool = False
+    fill: float | Sequence[float] | None = 0
+    padding_mode: str = "constant"
+    _margins: tuple[int, ...] = field(init=False, repr=False)
+    _padding: Padding = field(init=False, repr=False)
+    pure = True
+
+    def __post_init__(self) -> None:
+        margins = lengths("padding", self.padding or 0, (1, 2, 4), least=0)
+        self._settle(
+            size=height_and_width(self.size),
+            _margins=margins * (4 // len(margins)),
+            _padding=padding_of(self.padding_mode, self.fill),
+        )
+
+    def draw(self, batch: Batch, draws: Draws) -> tuple[Ints, Ints, Ints, Ints]:
+        height, width = height_and_width(self.size)
+        left, top, right, bottom = self._margins
+        spare_x = batch.images.widths + left + right - width
+        spare_y = batch.images.heights + top + bottom - height
+        short_x, short_y = np.maximum(-spare_x, 0), np.maximum(-spare_y, 0)
+        if not self.pad_if_needed and (too_small := short_x + short_y).any():
+            i = int(too_small.argmax())
+            raise ArgumentError(
+                f"RandomCrop cannot cut {width} x {height} from {batch.describe(i)}. "
+                "Resize first, or pass pad_if_needed=True."
+            )
+        # As in torchvision, what is missing is added on both sides.
+        return short_x, short_y, draws.integers(abs(spare_x)), draws.integers(abs(spare_y))
+
+    def apply(self, batch: Batch, drawn: tuple[Ints, Ints, Ints, Ints]) -> Batch:
+        across, down, x, y = drawn
+        height, width = height_and_width(self.size)
+        left, top, right, bottom = self._margins
+        margins = (left + across, top + down, right + across, bottom + down)
+        images = batch.images.pad(*margins, self._padding)
+        return replace(batch, images=images.crop(x, y, width, height))
+
+
+@dataclass(frozen=True)
+class RandomResizedCrop(Transform):
+    """Cuts out a random share (`scale`) of the area in a random shape (`ratio`); resizes it."""
+
+    size: Size
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    interpolation: Interpolation = InterpolationMode.BILINEAR
+    antialias: bool | None = True
+    _filter: Filter = field(init=False, repr=False)
+    _ATTEMPTS: ClassVar[int] = 10
+    pure = True
+
+    def __post_init__(self) -> None:
+        self._settle(
+            size=height_and_width(self.size),
+            scale=interval("scale", self.scale),
+            ratio=interval("ratio", self.ratio),
+            _filter=filter_of(self.interpolation, self.antialias),
+        )
+        if self.ratio[0] == 0:
+            raise ArgumentError(f"ratio must be positive, not {self.ratio}.")
+
+    def draw(self, batch: Batch, draws: Draws) -> tuple[Ints, Ints, Ints, Ints]:
+        widths, heights = batch.images.widths, batch.images.heights
+        numbers = draws.table(2 * self._ATTEMPTS + 2)
+        shares, shapes = numbers[: self._ATTEMPTS], numbers[self._ATTEMPTS : -2]
+        (least, most), (narrowest, widest) = self.scale, self.ratio
+        areas = (least + (most - least) * shares) * (widths * heights)
+        aspects = narrowest * np.exp(math.log(widest / narrowest) * shapes)
+        tried_w, tried_h = np.rint(np.sqrt(areas * aspects)), np.rint(np.sqrt(areas / aspects))
+        fits = (tried_w <= widths) & (tried_h <= heights) & (tried_w * tried_h > 0)
+        first = fits.argmax(axis=0), np.arange(len(widths))
+        found = fits[first]
+
+        # Where no attempt fits: the middle, in the nearest allowed shape.
+        middle_w = np.clip(np.rint(heights * widest), 1, widths)
+        middle_h = np.clip(np.rint(widths / narrowest), 1, heights)
+        width = np.where(found, tried_w[first], middle_w).astype(np.int64)
+        height = np.where(found, tried_h[first], middle_h).astype(np.int64)
+        x = np.where(found, numbers[-2] * (widths - width + 1), (widths - width) // 2)
+        y = np.where(found, numbers[-1] * (heights - height + 1), (heights - height) // 2)
+        return x.astype(np.int64), y.astype(np.int64), width, height
+
+    def apply(self, batch: Batch, drawn: tuple[Ints, Ints, Ints, Ints]) -> Batch:
+        height, width = height_and_width(self.size)
+        return replace(batch, images=batch.images.crop(*drawn).resize(width, height, self._filter))
+
+
+@dataclass(frozen=True)
+class _RandomFlip(Transform):
+    p: float = 0.5
+    _vertical: ClassVar[bool]
+    pure = True
+
+    def __post_init__(self) -> None:
+        fraction("p", self.p)
+
+    def draw(self, batch: Batch, draws: Draws) -> Bools:
+        return draws.uniform() < self.p
+
+    def apply(self, batch: Batch, drawn: Bools) -> Batch:
+        return replace(batch, images=batch.images.mirror(drawn, self._vertical))
+
+
+class RandomHorizontalFlip(_RandomFlip):
+    """Mirrors each image left to right with probability `p`."""
+
+    _vertical = False
+
+
+class RandomVerticalFlip(_RandomFlip):
+    """Turns each image upside down with probability `p`."""
+
+    _vertical = True
+
+
+def _rounded(values: np.ndarray) -> Ints:
+    """Halves go to the even neighbour, as with Python's `round`."""
+    return np.asarray(np.rint(values), np.int64)

@@ -1,0 +1,60 @@
+"""Transforms that treat each value by itself. They only change the batch's tone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+
+from ..decoding.chain import Batch
+from ..values.errors import ArgumentError, one_of
+from ..values.tone import Cast, Standardise
+from ._arguments import finite_numbers
+from ._base import Transform
+
+_DTYPES = (
+    *(torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64),
+    *(torch.float16, torch.bfloat16, torch.float32, torch.float64),
+)
+
+
+@dataclass(frozen=True)
+class ToDtype(Transform):
+    """Converts to `dtype`. With `scale`, the type's range follows: 0 to 255 becomes 0 to 1."""
+
+    dtype: torch.dtype
+    scale: bool = False
+    pure = True
+
+    def __post_init__(self) -> None:
+        one_of("dtype", self.dtype, _DTYPES)
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        if batch.images.tone.dtype == self.dtype:
+            return batch
+        return replace(batch, images=batch.images.toned(Cast(self.dtype, self.scale)))
+
+
+@dataclass(frozen=True)
+class Normalize(Transform):
+    """Computes (image - mean) / std in each channel. `inplace` has no effect: it is fused."""
+
+    mean: Sequence[float]
+    std: Sequence[float]
+    inplace: bool = False
+    pure = True
+
+    def __post_init__(self) -> None:
+        self._settle(mean=finite_numbers("mean", self.mean), std=finite_numbers("std", self.std))
+        if 0 in self.std:
+            raise ArgumentError(f"std must not hold a zero, but is {self.std}.")
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        images, channels = batch.images, batch.images.source.channels
+        if not images.tone.dtype.is_floating_point:
+            raise ArgumentError(
+                f"Normalize needs float images, not {images.tone.dtype}. "
+                "Put ToDtype(torch.float32, scale=True) before it."
+            )
+        if not {len(self.mean), len(self.std)} <= {1, channels}:
+            raise ArgumentError(f"{self} does not suit images with {channels} channels.")
+        return replace(batch, images=images.toned(Standardise(tuple(self.mean), tuple(self.std))))

@@ -1,0 +1,1 @@
+"""Plain values and pure functions. They import nothing else of ours."""

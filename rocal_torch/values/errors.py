@@ -1,0 +1,65 @@
+"""Our errors, and the checks of arguments that raise them."""
+
+import functools
+import logging
+import numbers
+from collections.abc import Collection
+from typing import Any, TypeVar
+
+log = logging.getLogger("rocal_torch")
+
+Choice = TypeVar("Choice")
+
+
+class Error(Exception):
+    """The base of every error that rocal_torch raises."""
+
+
+class ArgumentError(Error, ValueError):
+    """An argument, or a combination of them, cannot be honoured."""
+
+
+class BadRecordError(Error):
+    """A sample cannot be read or decoded."""
+
+
+class StateError(Error, ValueError):
+    """A saved loader state does not fit this loader."""
+
+
+class LoaderTimeoutError(Error, TimeoutError):
+    """A batch took longer than the loader's `timeout`."""
+
+
+class GpuError(Error, RuntimeError):
+    """The GPU's compiler or driver failed."""
+
+
+@functools.cache
+def inform_once(message: str) -> None:
+    log.info("rocal_torch: %s", message)
+
+
+@functools.cache
+def warn_once(message: str) -> None:
+    log.warning("rocal_torch: %s", message)
+
+
+def one_of(name: str, value: Choice, choices: Collection[Any]) -> Choice:
+    if value not in list(choices):
+        raise ArgumentError(f"{name} must be one of {list(choices)}, not {value!r}.")
+    return value
+
+
+def whole_number(name: str, value: Any, least: int | None = None) -> int:
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral):
+        raise ArgumentError(f"{name} must be a whole number, not {value!r}.")
+    if least is not None and int(value) < least:
+        raise ArgumentError(f"{name} must be {least} or more, not {value!r}.")
+    return int(value)
+
+
+def fraction(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
+        raise ArgumentError(f"{name} must be a number from 0 to 1, not {value!r}.")
+    return float(value)

@@ -1,0 +1,89 @@
+"""All shuffling, sharding and padding.
+
+An epoch is one permutation of the whole dataset. Each step covers a run of consecutive places in
+it, and place p belongs to rank p mod count. What all the ranks have seen after any step is thus a
+prefix, and one number is enough to resume from, on any number of ranks.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from .arrays import Bools, Ints
+from .draws import key_of
+
+LastBatch = Literal["partial", "drop", "fill"]
+
+
+class Shard(NamedTuple):
+    rank: int
+    ranks: int
+
+
+class Step(NamedTuple):
+    """One rank's batch."""
+
+    indices: Ints
+    places: Ints  # they key the random draws
+    padding: Bools
+    reached: int  # where the epoch resumes after this step
+    digest: int = 0  # of all the indices that a sampler has given so far
+
+
+@dataclass(frozen=True)
+class Order:
+    """The steps of one epoch, from place `start` on."""
+
+    size: int
+    batch_size: int
+    shard: Shard
+    last_batch: LastBatch
+    shuffle: bool
+    seed: int
+    epoch: int
+    start: int = 0
+
+    def __len__(self) -> int:
+        whole, rest = divmod(self.size - self.start, self._step_size)
+        return whole + (rest > 0 and self.last_batch != "drop")
+
+    @property
+    def repeats(self) -> int:
+        """How many samples come a second time, over all ranks."""
+        return max(self._end_of(len(self) - 1) - self.size, 0) if len(self) else 0
+
+    def __iter__(self) -> Iterator[Step]:
+        permutation = self._permutation()
+        rank, ranks = self.shard
+        first = self.start
+        for step in range(len(self)):
+            end = self._end_of(step)
+            places = np.arange(first + (rank - first) % ranks, end, ranks, dtype=np.int64)
+            wrapped = places % self.size
+            indices = wrapped if permutation is None else permutation[wrapped]
+            reached = self.size if step == len(self) - 1 else end
+            yield Step(indices, places, places >= self.size, reached)
+            first = end
+
+    @property
+    def _step_size(self) -> int:
+        return self.batch_size * self.shard.ranks
+
+    def _end_of(self, step: int) -> int:
+        full = self.start + (step + 1) * self._step_size
+        if self.last_batch != "partial":
+            return full
+        ranks = self.shard.ranks
+        if step < len(self) - 1:
+            # Every rank needs a sample in the last step, so the one before may hold some back.
+            return min(full, self.size - ranks) if self.batch_size > 1 else full
+        return max(self.size, (self._end_of(step - 1) if step else self.start) + ranks)
+
+    def _permutation(self) -> Ints | None:
+        if not self.shuffle:
+            return None
+        # NumPy never changes RandomState's numbers, so saved states outlive an upgrade.
+        key = divmod(key_of("order", self.seed, self.epoch), 2**32)
+        return np.random.RandomState(key).permutation(self.size)

@@ -1,0 +1,42 @@
+"""Millions of paths in two flat arrays, which forked workers share and native threads read."""
+
+import os
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Bytes, Ints
+
+
+@dataclass(frozen=True)
+class PathTable:
+    root: bytes  # ends with a slash
+    names: Bytes  # relative to the root, each followed by a zero byte
+    starts: Ints
+
+    @staticmethod
+    def build(root: bytes, names: Iterable[bytes]) -> "PathTable":
+        text, starts = bytearray(), bytearray(8)
+        for name in names:
+            text += name
+            text.append(0)
+            starts += len(text).to_bytes(8, "little")
+        root = os.path.join(root, b"")
+        return PathTable(root, np.frombuffer(text, np.uint8), np.frombuffer(starts, "<i8"))
+
+    @staticmethod
+    def of_absolute(paths: list[bytes]) -> "PathTable":
+        root = os.path.dirname(paths[0])
+        first, last = min(paths), max(paths)
+        while not all(path.startswith(os.path.join(root, b"")) for path in (first, last)):
+            root = os.path.dirname(root) if root.strip(b"/") else b"/"
+        root = os.path.join(root, b"")
+        return PathTable.build(root, (path[len(root) :] for path in paths))
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    def __getitem__(self, index: int) -> str:
+        name = self.names[self.starts[index] : self.starts[index + 1] - 1]
+        return os.fsdecode(self.root + name.tobytes())

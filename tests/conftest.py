@@ -1,0 +1,65 @@
+import os
+from pathlib import Path
+
+import pytest
+import torch
+from pictures import write_folder
+from toolchain import EmulatedKernels
+
+from rocal_torch.decoding.self_check import trusted_kernels
+from rocal_torch.decoding.workspace import GpuQueue, Workspace
+from rocal_torch.native import _host
+from rocal_torch.values.errors import inform_once, warn_once
+
+GPU = pytest.param("cuda", marks=pytest.mark.gpu)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--require-gpu", action="store_true", help="fail if there is no GPU")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "gpu: needs a real GPU")
+    if config.getoption("--require-gpu") and not torch.cuda.is_available():
+        pytest.exit("torch sees no GPU, and these tests need one", returncode=1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a GPU")
+
+
+@pytest.fixture(autouse=True)
+def fresh_process_state():
+    torch.manual_seed(0)
+    warn_once.cache_clear()
+    inform_once.cache_clear()
+
+
+@pytest.fixture(params=["cpu", GPU])
+def device(request):
+    return request.param
+
+
+@pytest.fixture(params=["cpu", "emulated32", "emulated64", GPU])
+def workspace(request):
+    """Each way to decode: libjpeg, the kernels in the emulator, and the kernels on a GPU."""
+    device = torch.device("cuda:0" if request.param == "cuda" else "cpu")
+    kernels = trusted_kernels(device)
+    assert kernels or request.param != "cuda", "the kernels failed their self-check"
+    if request.param.startswith("emulated"):
+        kernels = EmulatedKernels(int(request.param[-2:]))
+    return Workspace(device, kernels and GpuQueue(kernels, device), _host.ThreadPool(4))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    if "ROCAL_TORCH_TEST_DATA" not in os.environ:
+        pytest.skip("needs ROCAL_TORCH_TEST_DATA, a folder of real images")
+    return Path(os.environ["ROCAL_TORCH_TEST_DATA"])
+
+
+@pytest.fixture(scope="session")
+def folder(tmp_path_factory):
+    """37 JPEGs of different sizes in three classes. Tests that change files make their own."""
+    return write_folder(tmp_path_factory.mktemp("folder"), 37)

@@ -1,0 +1,102 @@
+// Decodes each file named on standard input with the host code and with the emulated kernels,
+// through a random window, and prints what each made of it. Every buffer is a heap block of its
+// own, filled with rubbish, so that the sanitizers see any access past one.
+
+#include <dlfcn.h>
+
+#include <cstring>
+#include <fstream>
+#include <iostream>
+#include <iterator>
+#include <numeric>
+#include <random>
+
+#include "../../rocal_torch/csrc/host/gpu_plan.h"
+#include "../../rocal_torch/csrc/host/libjpeg_decoder.h"
+
+using namespace rt;
+using Bytes = std::vector<u8>;
+
+extern "C" void emulate(void* kernel, int blocks, int threads, const Job* job, bool reverse);
+
+namespace {
+
+std::mt19937 generator(0);
+
+int between(int low, int high) { return low + int(generator() % (high - low + 1)); }
+
+Axis random_axis(int size) {
+  Axis axis;
+  axis.start = between(0, 1) ? between(0, size - 1) : 0;
+  axis.length = between(0, 1) ? between(1, size - axis.start) : size - axis.start;
+  axis.mirror_source = between(0, 1);
+  axis.resized = between(0, 2) ? between(1, 80) : std::min(axis.length, 300);
+  axis.view_start = between(0, 2) ? 0 : between(-20, axis.resized + 5);
+  axis.view_length = between(0, 2) ? axis.resized : between(1, 60);
+  axis.mirror_view = between(0, 1);
+  return axis;
+}
+
+// Returns false if the kernels refuse the image.
+bool render_with_kernels(const Record& record, const Target& target) {
+  std::vector<Bytes> blocks;
+  alignas(16) static u8 base;
+  const auto allocate = [&](size_t size) {
+    return i64(blocks.emplace_back(size, u8(generator())).data()) - i64(&base);
+  };
+  GpuPlanner planner(target.style, allocate);
+  planner.add_jpeg(record, 0, target.window, 0);
+  const i64 staging = allocate(record.size);
+  std::memcpy(blocks.back().data(), record.data, record.size);
+  GpuPlan plan = planner.finish(staging, target.tone);
+  std::memcpy(blocks.back().data(), plan.tables.data(), plan.tables.size());
+
+  u8* volatile scratch = &base;
+  plan.job.source = plan.job.scratch = scratch;
+  plan.job.output = target.output;
+  const bool reverse = between(0, 1);
+  for (const Launch& launch : plan.launches) {
+    emulate(dlsym(RTLD_DEFAULT, launch.kernel), launch.blocks, launch.threads, &plan.job, reverse);
+  }
+  return !*plan.job.at<u32>(plan.job.refused);
+}
+
+std::string outcome_of(const Bytes& file) {
+  Arena no_arena(nullptr, 0);
+  Record on_cpu, on_gpu, measured;
+  read_bytes(file.data(), file.size(), false, no_arena, on_cpu);
+  read_bytes(file.data(), file.size(), true, no_arena, measured);
+  Bytes memory(no_arena.wanted());
+  Arena arena(memory.data(), memory.size());
+  read_bytes(file.data(), file.size(), true, arena, on_gpu);
+  const JpegHeader& header = on_cpu.header;
+  if (on_cpu.route >= kPillow) return on_gpu.route == on_cpu.route ? "neither" : "different";
+  if (i64(header.width) * header.height > 5'000'000) return "neither";
+
+  const Window window = {random_axis(header.width), random_axis(header.height)};
+  const int channels = between(1, 3), element_size = 1 << between(0, 3);
+  const int pixel_stride = between(0, 1) ? 1 : channels;
+  const Style style = {between(0, 2), between(0, 3), 0x102030,
+                       channels,      element_size,  pixel_stride};
+  Bytes tone(channels * 256 * element_size);
+  for (u8& value : tone) value = u8(generator());
+  const size_t size = size_t(window.x.view_length) * window.y.view_length * channels * element_size;
+  Bytes expected(size, 1), actual(size, 2);
+
+  render_with_libjpeg(on_cpu, {window, style, tone.data(), expected.data()});
+  if (on_gpu.route != kKernels) return "cpu";
+  if (!render_with_kernels(on_gpu, {window, style, tone.data(), actual.data()})) return "refused";
+  // libjpeg reads a little further than the kernels, and may meet damage that they do not.
+  if (on_cpu.route == kPillow) return "gpu";
+  return on_cpu.route == kLibjpeg && actual == expected ? "equal" : "different";
+}
+
+}  // namespace
+
+int main() {
+  for (std::string path; std::getline(std::cin, path);) {
+    std::ifstream stream(path, std::ios::binary);
+    const Bytes file(std::istreambuf_iterator<char>(stream), {});
+    std::cout << outcome_of(Bytes(file.begin(), file.end())) << std::endl;
+  }
+}

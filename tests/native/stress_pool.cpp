@@ -1,0 +1,37 @@
+// Several callers share one pool while it runs, throws, is cancelled and is joined.
+
+#include <cstdio>
+#include <numeric>
+
+#include "../../rocal_torch/csrc/host/thread_pool.h"
+
+int main() {
+  std::atomic<int> complete{0}, failed{0}, wrong{0};
+  for (int round = 0; round < 60; round++) {
+    rt::ThreadPool pool(round % 5);
+    std::vector<std::thread> callers;
+    for (int caller = 0; caller < 4; caller++) {
+      callers.emplace_back([&] {
+        for (int count = 0; count < 40; count++) {
+          std::vector<int> visits(count);
+          try {
+            pool.for_each(count, [&](int i) {
+              visits[i]++;
+              if (count % 7 == 0 && i == 3) throw std::out_of_range("planted");
+            });
+            complete++;
+            wrong += visits != std::vector<int>(count, 1) || (count && count % 7 == 0);
+          } catch (const std::out_of_range&) {
+            failed++;
+          } catch (const rt::Cancelled&) {
+            wrong += round % 3 != 1;
+          }
+        }
+      });
+    }
+    if (round % 3 == 1) pool.cancel();
+    if (round % 3 == 2) pool.join();
+    for (std::thread& caller : callers) caller.join();
+  }
+  std::printf("%d %d %d\n", complete.load(), failed.load(), wrong.load());
+}

@@ -1,0 +1,65 @@
+"""The host code and the kernels, built with sanitizers."""
+
+import os
+import subprocess
+from collections import Counter
+
+import pytest
+from pictures import damaged_copies
+from test_decoding import FILES
+from toolchain import HOST, NATIVE, build, emulated_source, sanitizer
+
+
+@pytest.fixture(params=[32, 64], ids=["wave32", "wave64"])
+def decode_both_ways(request, tmp_path):
+    sources = [path for path in sorted(HOST.glob("*.cpp")) if path.name != "module.cpp"]
+    sources += [emulated_source(request.param), NATIVE / "decode_both_ways.cpp"]
+    flags = [*sanitizer("address,undefined"), "-fno-strict-aliasing"]
+    program = build(sources, flags, ["-ljpeg", "-ldl", "-rdynamic"])
+    environment = os.environ | {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
+    if request.param == 64:
+        environment["ROCAL_TORCH_NO_SIMD"] = "1"
+
+    def run(files):
+        paths = [tmp_path / str(i) for i in range(len(files))]
+        for path, file in zip(paths, files, strict=True):
+            path.write_bytes(file)
+        names = "".join(f"{path}\n" for path in paths)
+        done = subprocess.run(
+            [program], input=names, env=environment, capture_output=True, text=True, timeout=900
+        )
+        outcomes = done.stdout.split()
+        assert done.returncode == 0, f"at file {len(outcomes)}:\n{done.stderr}"
+        return outcomes
+
+    return run
+
+
+def test_sound_files(decode_both_ways):
+    outcome_of = {"gpu": "equal", "libjpeg": "cpu", "pillow": "neither"}
+    cases = list(FILES.values()) * 10
+    assert decode_both_ways([file for file, _ in cases]) == [outcome_of[who] for _, who in cases]
+
+
+def test_damaged_files(decode_both_ways):
+    jpegs = [file for file, decoder in FILES.values() if decoder != "pillow"]
+    files = [copy for seed, file in enumerate(jpegs) for copy in damaged_copies(file, 100, seed)]
+    files += [FILES["restart each 7"][0][:length] for length in range(700)]
+    outcomes = Counter(decode_both_ways(files))
+    assert outcomes["different"] == 0
+    assert min(outcomes["equal"], outcomes["refused"], outcomes["neither"]) > 100
+
+
+def test_real_files(decode_both_ways, real_data):
+    paths = [*real_data.glob("formats/images/*/*"), *sorted(real_data.glob("imagenet/*"))[::8]]
+    outcomes = Counter(decode_both_ways([path.read_bytes() for path in sorted(paths)]))
+    assert outcomes["different"] == 0
+    assert outcomes["equal"] > 40
+
+
+def test_thread_pool_has_no_races():
+    program = build([HOST / "thread_pool.cpp", NATIVE / "stress_pool.cpp"], sanitizer("thread"))
+    done = subprocess.run([program], capture_output=True, text=True, timeout=300)
+    assert (done.returncode, done.stderr) == (0, "")
+    complete, failed, wrong = map(int, done.stdout.split())
+    assert complete > 0 and failed > 0 and wrong == 0

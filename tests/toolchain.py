@@ -1,0 +1,91 @@
+"""Builds the tests' native programs, and keeps them until their sources change."""
+
+import ctypes
+import hashlib
+import os
+import platform
+import shutil
+import subprocess
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from rocal_torch.native.compiler import kernel_source
+
+ROOT = Path(__file__).parent.parent
+HOST = ROOT / "rocal_torch/csrc/host"
+NATIVE = ROOT / "tests/native"
+BUILD = ROOT / "build/tests"
+
+
+def missing(what):
+    """CI installs every tool, so there a missing one is a failure."""
+    (pytest.fail if os.environ.get("ROCAL_TORCH_REQUIRE_TOOLS") else pytest.skip)(f"needs {what}")
+
+
+def build(sources, flags, link=()):
+    if not shutil.which("g++"):
+        missing("g++")
+    BUILD.mkdir(parents=True, exist_ok=True)
+    headers = [*ROOT.glob("rocal_torch/csrc/*/*.h"), *NATIVE.glob("*.h")]
+    common = repr((flags, [path.read_bytes() for path in sorted(headers)]))
+
+    def run(inputs, extra):
+        digest = hashlib.sha256(repr((common, extra, [p.read_bytes() for p in inputs])).encode())
+        output = BUILD / digest.hexdigest()[:16]
+        if not output.exists():
+            command = ["g++", "-std=c++17", "-ffp-contract=off", "-pthread", *flags, *inputs]
+            subprocess.run([*command, *extra, "-o", f"{output}.{os.getpid()}"], check=True)
+            os.replace(f"{output}.{os.getpid()}", output)
+        return output
+
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        objects = list(pool.map(lambda source: run([source], ["-c"]), sources))
+    return run(objects, list(link))
+
+
+def sanitizer(names):
+    """The flags for a sanitizer, if a trivial program runs under it here."""
+    flags = ["-O1", "-g", f"-fsanitize={names}", "-fno-sanitize-recover=all"]
+    try:
+        program = build([generated("empty.cpp", "int main() {}")], flags)
+        subprocess.run([program], check=True, capture_output=True)
+    except subprocess.CalledProcessError:
+        missing(f"g++ with a working -fsanitize={names}")
+    return flags
+
+
+def generated(name, text):
+    BUILD.mkdir(parents=True, exist_ok=True)
+    if not (BUILD / name).exists() or (BUILD / name).read_text() != text:
+        (BUILD / name).write_text(text)
+    return BUILD / name
+
+
+def emulated_source(wave_size):
+    if platform.machine() != "x86_64":
+        missing("an x86-64 processor for the emulator")
+    lines = [f"#define WAVE_SIZE {wave_size}", f'#include "{NATIVE}/emulator.h"']
+    lines += [f'#include "{path}"' for path in sorted(ROOT.glob("rocal_torch/csrc/kernels/*.hip"))]
+    lines.append(f"// {hashlib.sha256(kernel_source().encode()).hexdigest()}\n")
+    return generated(f"kernels{wave_size}.cpp", "\n".join(lines))
+
+
+class EmulatedKernels:
+    """Stands in for the kernels on a GPU, with the CPU's memory as device memory."""
+
+    _lock = threading.Lock()
+
+    def __init__(self, wave_size):
+        flags = ["-O2", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique"]
+        link = ["-shared", "-Wl,-Bsymbolic"]
+        self._library = ctypes.CDLL(str(build([emulated_source(wave_size)], flags, link)))
+        self._reverse = wave_size == 64
+
+    def launch(self, launches, argument):
+        with self._lock:
+            for name, blocks, threads in launches:
+                kernel = getattr(self._library, name)
+                self._library.emulate(kernel, blocks, threads, argument, self._reverse)
