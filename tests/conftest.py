@@ -29,6 +29,11 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a GPU")
 
 
+@pytest.fixture(autouse=True, scope="session")
+def private_kernel_cache(tmp_path_factory):
+    os.environ["ROCAL_TORCH_CACHE"] = str(tmp_path_factory.mktemp("kernels"))
+
+
 @pytest.fixture(autouse=True)
 def fresh_process_state():
     torch.manual_seed(0)

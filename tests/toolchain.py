@@ -84,8 +84,12 @@ class EmulatedKernels:
         self._library = ctypes.CDLL(str(build([emulated_source(wave_size)], flags, link)))
         self._reverse = wave_size == 64
 
-    def launch(self, launches, argument):
+    def submit(self, submission):
         with self._lock:
-            for name, blocks, threads in launches:
+            for copy in submission.uploads:
+                ctypes.memmove(*copy)
+            for name, blocks, threads in submission.launches:
                 kernel = getattr(self._library, name)
-                self._library.emulate(kernel, blocks, threads, argument, self._reverse)
+                self._library.emulate(kernel, blocks, threads, submission.argument, self._reverse)
+            for copy in submission.downloads:
+                ctypes.memmove(*copy)

@@ -65,6 +65,9 @@ def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
             raise ArgumentError(
                 f"A transform must be callable, not {transform!r}. Put a list of them in a Compose."
             )
+        if isinstance(transform, type):
+            name = transform.__name__
+            raise ArgumentError(f"{name} is a class. Write {name}(...) to make a transform of it.")
         known = transform if isinstance(transform, Operation) else EachSample((transform,))
         for operation in known.operations():
             if isinstance(operation, EachSample) and chain and isinstance(chain[-1], EachSample):

@@ -48,14 +48,15 @@ class PackedImages:
         if workspace.gpu is None:
             made = workspace.host_output(targets.bytes)
             pixels = self.pixels.cpu().numpy()
-            _host.resample(workspace.pool, pixels, *sizes, targets.native(), made)
+            with workspace.aside():
+                _host.resample(workspace.pool, pixels, *sizes, targets.native(), made)
             return workspace.deliver(targets.tensor_of(made))
         source = self.pixels.to(workspace.device)
         output = source.new_empty(targets.bytes)
         group = _host.plan_resample(len(source), *sizes, targets.native())
-        wait = gpu.launch([group], workspace, output, source=source)
-        if workspace.lasting:  # pageable memory, on the other hand, has been copied by now
-            wait()
+        gpu.launch([group], workspace, output, source=source)
+        if workspace.lasting or torch.version.hip:  # CUDA has copied pageable memory by now
+            workspace.wait()
         return output.view(targets.tone.dtype)
 
 
@@ -79,7 +80,11 @@ class TensorImages:
         rows = targets.windows.packed()
         untouched = np.array_equal(rows, Windows.whole(self.widths, self.heights).packed())
         if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
-            return self._render_with_torch(targets, rows)
+            with self.workspace.aside():
+                flat = self._render_with_torch(targets, rows)
+                if self.workspace.lasting:
+                    self.workspace.wait()
+            return flat
         if self.channels <= NATIVE_CHANNELS:
             return self._packed(0).render(targets)
         return self._render_many_channels(targets)

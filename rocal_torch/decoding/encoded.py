@@ -76,12 +76,13 @@ class EncodedImages:
         while True:
             self._arena = workspace.arena.take(needed)
             rest = (self.indices, for_gpu, self._arena, workspace.report.watch(count, self.name_of))
-            if isinstance(files := self._files, PathTable):
-                self._records = _host.read_files(
-                    workspace.pool, files.root, files.names, files.starts, *rest
-                )
-            else:
-                self._records = _host.read_memory(workspace.pool, files, *rest)
+            with workspace.aside():
+                if isinstance(files := self._files, PathTable):
+                    self._records = _host.read_files(
+                        workspace.pool, files.root, files.names, files.starts, *rest
+                    )
+                else:
+                    self._records = _host.read_memory(workspace.pool, files, *rest)
             needed = self._records.wanted
             if needed <= len(self._arena):
                 break
@@ -95,11 +96,12 @@ class EncodedImages:
         workspace = self.workspace
         output = torch.empty(targets.bytes, dtype=torch.uint8, device=workspace.device)
         groups = self._records.plan(self._rows, targets.native(), gpu.SCRATCH_BUDGET)
-        wait_for_refusals = gpu.launch(groups, workspace, output, self._arena)
+        refusals = gpu.launch(groups, workspace, output, self._arena)
         if len(for_cpu):
             self._fill_in(self.select(for_cpu), for_cpu, targets, output)
         with workspace.report.during("gpu"):
-            refused = np.array(wait_for_refusals(), np.int64)
+            workspace.wait()
+        refused = np.array(refusals(), np.int64)
         workspace.report.decoders["gpu"] += len(self.indices) - len(for_cpu) - len(refused)
         if len(refused):
             self._decode_again(refused, targets, output)
@@ -132,7 +134,9 @@ class EncodedImages:
         workspace, count = self.workspace, len(self.indices)
         output = workspace.host_output(targets.bytes)
         busy = workspace.report.watch(count, self.name_of)
-        self._records.decode(workspace.pool, self._rows, targets.native(), output, busy)
+        native = targets.native()
+        with workspace.aside():
+            self._records.decode(workspace.pool, self._rows, native, output, busy)
 
         def render_with_pillow(sample: int, data: bytes) -> None:
             one = np.array([sample])
@@ -164,5 +168,6 @@ class EncodedImages:
                 self.problems[samples[i]] = str(problem)
 
         busy = self.workspace.report.watch(len(samples), lambda i: self.name_of(samples[i]))
-        self.workspace.pool.call_each(guarded, busy)
+        with self.workspace.aside():
+            self.workspace.pool.call_each(guarded, busy)
         return len(samples)

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 
 from ..native import _host
+from ..native.driver import Submission
 from ..values.arrays import Bytes
 from .memory import Buffer, Recycler, heap_memory, host_memory, pinned_memory
 from .report import Report
@@ -19,7 +20,7 @@ INLINE = _host.ThreadPool(0)
 
 
 class Launcher(Protocol):
-    def launch(self, launches: list[tuple[str, int, int]], argument: bytes) -> None: ...
+    def submit(self, submission: Submission) -> None: ...
 
 
 class GpuQueue:
@@ -42,6 +43,7 @@ class Workspace:
     lasting: bool = False  # whether it serves enough batches for pinning to pay
     report: Report = field(default_factory=Report)
     file_bytes: float = 128 << 10  # the last batch's mean, to size the arena by
+    baton: "threading.Lock | None" = None
     user_lock: threading.Lock = field(default_factory=threading.Lock)
     cancelled: threading.Event = field(default_factory=threading.Event)
 
@@ -56,9 +58,26 @@ class Workspace:
         self._event = torch.cuda.Event(blocking=True) if self.device.type == "cuda" else None
 
     @contextmanager
+    def aside(self) -> Iterator[None]:
+        """Around anything that may block: lets another batch's thread run meanwhile.
+
+        NumPy and torch give up the GIL at nearly every call, and threads that fight over it are
+        several times slower. So a loader's threads run Python only while they hold its baton.
+        """
+        baton, self.baton = self.baton, None
+        if baton:
+            baton.release()
+        try:
+            yield
+        finally:
+            if baton:
+                baton.acquire()
+            self.baton = baton
+
+    @contextmanager
     def users_code(self) -> Iterator[None]:
         """One thread at a time: under torch's loader, that code never had to be thread-safe."""
-        with self.user_lock, self.report.during("your code"):
+        with self.report.during("your code"), self.aside(), self.user_lock:
             yield
             self.wait()
 
@@ -98,4 +117,5 @@ class Workspace:
         """Sleeps until the GPU has done all that was queued; then staging memory is free."""
         if self._event is not None:
             self._event.record(torch.cuda.current_stream(self.device))
-            self._event.synchronize()
+            with self.aside():
+                self._event.synchronize()

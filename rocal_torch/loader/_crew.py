@@ -20,7 +20,7 @@ from ..decoding.self_check import trusted_kernels
 from ..decoding.workspace import GpuQueue, Workspace
 from ..native import _host, driver
 
-_STREAMS = int(os.environ.get("RT_STREAMS", 3))
+_STREAMS = 2
 _SECONDS_TO_STOP = 1.0
 
 
@@ -30,6 +30,8 @@ class Equipment:
     def __init__(self, device: torch.device, decoder: str) -> None:
         self.device = device
         self.process = os.getpid()
+        self.baton = threading.Lock()
+        self.depth = 1  # how many workspaces are worth keeping
         self.batch_bytes: float | None = None  # what a batch in the making has lately needed
         kernels = trusted_kernels(device) if decoder != "cpu" else None
         self.gpu_decodes = kernels is not None
@@ -47,14 +49,13 @@ class Equipment:
         ]
         self._recycler = Recycler(spares=3)
         self._user_lock = threading.Lock()
-        self._lock = threading.Lock()
         self._idle: list[tuple[int, Workspace]] = []
         self._numbers: set[int] = set()
 
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
-        with self._lock:
-            number, workspace = self._idle.pop() if self._idle else self._new_workspace()
+        """For a thread that holds the baton."""
+        number, workspace = self._idle.pop() if self._idle else self._new_workspace()
         try:
             if self._streams:
                 torch.cuda.set_stream(self._streams[number % _STREAMS][0])
@@ -63,21 +64,21 @@ class Equipment:
             workspace.wait()
             raise
         finally:
-            with self._lock:
+            if len(self._numbers) > self.depth:
+                self._numbers.remove(number)
+            else:
                 self._idle.append((number, workspace))
-
-    def keep_at_most(self, workspaces: int) -> None:
-        if len(self._numbers) > workspaces:
-            with self._lock:
-                while self._idle and len(self._numbers) > workspaces:
-                    self._numbers.remove(self._idle.pop(0)[0])
 
     def _new_workspace(self) -> tuple[int, Workspace]:
         number = min(set(range(len(self._numbers) + 1)) - self._numbers)
         self._numbers.add(number)
-        gpu = self._streams[number % _STREAMS][1] if self._streams else None
         return number, Workspace(
-            self.device, gpu, recycler=self._recycler, lasting=True, user_lock=self._user_lock
+            self.device,
+            self._streams[number % _STREAMS][1] if self._streams else None,
+            recycler=self._recycler,
+            lasting=True,
+            baton=self.baton,
+            user_lock=self._user_lock,
         )
 
 
@@ -131,6 +132,8 @@ class Crew:
                     lane.join(max(deadline - time.monotonic(), 0))
 
     def _serve(self, leaves_last: bool) -> None:
+        if self._equipment.device.type == "cuda":
+            driver.prepare_thread(self._equipment.device)
         while (job := self._jobs.get()) is not None:
             self._run(job)
             del job
@@ -142,13 +145,10 @@ class Crew:
             self._pool.join()
 
     def _run(self, job: Job) -> None:
-        device = self._equipment.device
         try:
             if self._cancelled.is_set():
                 raise _host.Cancelled
-            with self._equipment.workspace() as workspace:
-                if device.type == "cuda":
-                    driver.prepare_thread(device)
+            with self._equipment.baton, self._equipment.workspace() as workspace:
                 workspace.pool, workspace.cancelled = self._pool, self._cancelled
                 workspace.report = job.report
                 result = job.work(workspace)

@@ -69,6 +69,7 @@ class Pass(Iterator[Any]):
     def __init__(self, plan: Callable[[], Plan], length: Callable[[], int]) -> None:
         self._batches = _batches(plan)
         self._length = length
+        self._cut_short_by: str | None = None
         self._process = os.getpid()
 
     def __len__(self) -> int:
@@ -77,10 +78,19 @@ class Pass(Iterator[Any]):
     def __next__(self) -> Any:
         if os.getpid() != self._process:
             raise Error("This iterator belongs to the parent process. Call iter(loader) anew.")
-        with profiler_range("next"):
-            return next(self._batches)
+        # Not StopIteration, which would pass for the end of the data.
+        if self._cut_short_by:
+            raise Error(f"This pass was ended by {self._cut_short_by}. Call iter(loader) anew.")
+        try:
+            with profiler_range("next"):
+                return next(self._batches)
+        except BaseException as error:
+            if not isinstance(error, StopIteration):
+                self._cut_short_by = type(error).__name__
+            raise
 
     def close(self) -> None:
+        self._cut_short_by = "close() or load_state_dict()"
         self._batches.close()
 
 
@@ -131,7 +141,7 @@ class _Pipeline:
         size = plan.equipment.batch_bytes
         affordable = int(MEMORY_BUDGET // size) if size else 0
         depth = min(plan.depth, max(affordable, _LEAST_DEPTH))
-        plan.equipment.keep_at_most(depth)
+        plan.equipment.depth = depth if size else plan.depth
         while len(plan.feed.started) < depth and plan.feed.start_one(crew, depth):
             pass
         if room := max(depth - len(plan.feed.started), 0):

@@ -118,7 +118,6 @@ class Recipe:
             values = workspace.upload_arrays(values)
         with workspace.report.during("transform"):
             values["images"] = batch.tensor(self.channels_last)
-            workspace.wait()
         value = tuple(values[name] for name in self.fields)
         if self.pins:
             value = tuple(pin_memory(value))

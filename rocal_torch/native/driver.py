@@ -4,7 +4,7 @@ import ctypes
 import functools
 import threading
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import torch
 
@@ -17,6 +17,8 @@ _FUNCTIONS = {
     "load_module": ("cuModuleLoadData", "hipModuleLoadData"),
     "get_function": ("cuModuleGetFunction", "hipModuleGetFunction"),
     "launch": ("cuLaunchKernel", "hipModuleLaunchKernel"),
+    "upload": ("cuMemcpyHtoDAsync_v2", "hipMemcpyHtoDAsync"),
+    "download": ("cuMemcpyDtoHAsync_v2", "hipMemcpyDtoHAsync"),
     "pin": ("cuMemHostRegister_v2", "hipHostRegister"),
     "unpin": ("cuMemHostUnregister", "hipHostUnregister"),
     "set_capture_mode": ("cuThreadExchangeStreamCaptureMode", "hipThreadExchangeStreamCaptureMode"),
@@ -35,7 +37,7 @@ def _library() -> ctypes.CDLL:
 @functools.cache
 def _function(name: str) -> Any:
     # These take microseconds: less than handing the GIL over and getting it back.
-    quick = name in ("launch", "set_capture_mode")
+    quick = name in ("launch", "upload", "download")
     library = ctypes.PyDLL(_library()._name) if quick else _library()
     return getattr(library, _FUNCTIONS[name][bool(torch.version.hip)])
 
@@ -79,6 +81,22 @@ def unpin(address: int) -> None:
     _call("unpin", ctypes.c_void_p(address))
 
 
+class Copy(NamedTuple):
+    to: int
+    origin: int
+    size: int
+
+    def arguments(self) -> tuple[Any, ...]:
+        return ctypes.c_void_p(self.to), ctypes.c_void_p(self.origin), ctypes.c_size_t(self.size)
+
+
+class Submission(NamedTuple):
+    uploads: list[Copy]
+    launches: list[tuple[str, int, int]]  # kernel, blocks, threads
+    argument: bytes  # the same for each kernel
+    downloads: list[Copy]
+
+
 class Kernels:
     """Our kernels, loaded on one GPU."""
 
@@ -95,15 +113,19 @@ class Kernels:
             attach_thread(device)
             _call("load_module", ctypes.byref(self._module), self._code)
 
-    def launch(self, launches: list[tuple[str, int, int]], argument: bytes) -> None:
-        """Queues each (kernel, blocks, threads) on torch's current stream."""
+    def submit(self, submission: Submission) -> None:
+        """Queues the work on torch's current stream."""
         with torch.cuda.device(self._device):
             attach_thread(self._device)
-            stream = ctypes.c_void_p(torch.cuda.current_stream().cuda_stream)
-            arguments = (ctypes.c_char_p * 1)(argument)
-            for name, blocks, threads in launches:
+            stream = ctypes.c_void_p(torch.cuda.current_stream(self._device).cuda_stream)
+            for copy in submission.uploads:
+                _call("upload", *copy.arguments(), stream)
+            arguments = (ctypes.c_char_p * 1)(submission.argument)
+            for name, blocks, threads in submission.launches:
                 kernel = self._functions.get(name) or self._find(name)
                 _call("launch", kernel, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, None)
+            for copy in submission.downloads:
+                _call("download", *copy.arguments(), stream)
 
     def _find(self, name: str) -> ctypes.c_void_p:
         kernel = ctypes.c_void_p()

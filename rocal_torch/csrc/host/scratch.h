@@ -1,7 +1,9 @@
 #pragma once
 
+#include <sys/mman.h>
+
 #include <cstddef>
-#include <memory>
+#include <new>
 
 namespace rt {
 
@@ -10,19 +12,43 @@ namespace rt {
 template <class T>
 class Scratch {
  public:
+  Scratch() = default;
+  Scratch(const Scratch&) = delete;
+  ~Scratch() { release(); }
+
   T* take(size_t count) {
-    constexpr size_t kAlwaysKept = (8 << 20) / sizeof(T);
-    if (count > capacity_ || (capacity_ > kAlwaysKept && count < capacity_ / 8)) {
-      items_.reset();
-      capacity_ = 0;
-      items_.reset(new T[count + count / 4]);
-      capacity_ = count + count / 4;
+    constexpr size_t kAlwaysKept = 2 << 20;
+    const size_t bytes = count * sizeof(T);
+    if (bytes > capacity_ || (capacity_ > kAlwaysKept && bytes < capacity_ / 8)) {
+      release();
+      allocate(bytes);
     }
-    return items_.get();
+    return static_cast<T*>(memory_);
   }
 
  private:
-  std::unique_ptr<T[]> items_;
+#ifdef __SANITIZE_ADDRESS__
+  void allocate(size_t bytes) { memory_ = operator new(capacity_ = bytes); }
+  void unmap() { operator delete(memory_); }
+#else
+  // Not from malloc, which would keep what each pass's threads leave behind in pools of their own.
+  void allocate(size_t bytes) {
+    const size_t roomy = bytes + bytes / 4 + 4096;
+    void* pages = mmap(nullptr, roomy, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (pages == MAP_FAILED) throw std::bad_alloc();
+    memory_ = pages;
+    capacity_ = roomy;
+  }
+  void unmap() { munmap(memory_, capacity_); }
+#endif
+
+  void release() {
+    if (memory_) unmap();
+    memory_ = nullptr;
+    capacity_ = 0;
+  }
+
+  void* memory_ = nullptr;
   size_t capacity_ = 0;
 };
 

@@ -1,0 +1,47 @@
+PYTHON ?= python3
+VENV := .venv
+RUN := $(VENV)/bin/python
+NATIVE := $(wildcard rocal_torch/csrc/*/* tests/native/*)
+
+.PHONY: demo test lint test-gpu benchmark format build clean
+
+demo: build
+	$(RUN) examples/make_shapes.py build/shapes
+	$(RUN) examples/train_resnet.py build/shapes --model resnet18 --size 64 --batch-size 32 \
+		--epochs 6 --min-crop 0.5
+
+test: lint
+	$(RUN) -m pytest
+
+lint: build
+	$(RUN) -m ruff check .
+	$(RUN) -m ruff format --check .
+	$(RUN) -m mypy
+	$(RUN) $(CLANG_FORMAT) --dry-run --Werror $(NATIVE)
+
+# Installs nothing, so that it runs without a network: in our environment if there is one.
+test-gpu: RUN := $(if $(wildcard $(VENV)/ready),$(RUN),$(PYTHON))
+test-gpu:
+	$(RUN) setup.py -q build_ext --inplace
+	$(RUN) -m pytest -m gpu --require-gpu
+
+benchmark: build
+	$(RUN) benchmarks/run.py $(IMAGES)
+
+format: $(VENV)/ready
+	$(RUN) -m ruff check --fix --exit-zero .
+	$(RUN) -m ruff format .
+	$(RUN) $(CLANG_FORMAT) -i $(NATIVE)
+
+build: $(VENV)/ready
+	$(RUN) setup.py -q build_ext --inplace
+
+$(VENV)/ready: pyproject.toml
+	$(PYTHON) scripts/make_environment.py $(VENV)
+	touch $@
+
+clean:
+	rm -rf $(VENV) build rocal_torch/native/*.so
+
+# The package may lie in the environment whose torch we reuse, with its script outside ours.
+CLANG_FORMAT := -c 'import clang_format; clang_format.clang_format()'

@@ -1,0 +1,117 @@
+"""The kernels compile for GPUs that are not here, and a failure to load them is survived."""
+
+import functools
+import subprocess
+import sys
+
+import pytest
+import torch
+from toolchain import ROOT, EmulatedKernels, missing
+
+import rocal_torch as rt
+from rocal_torch.decoding import self_check
+from rocal_torch.native.compiler import Compiler, kernel_source
+from rocal_torch.native.libraries import load_library
+
+TOOLS = ROOT / ".gpu-tools"
+KERNELS = [b"guess_states", b"inverse_dct", b"convert_colour", b"resample"]
+
+
+def tool(path):
+    if not (TOOLS / path).exists():
+        missing(f"{path}, from scripts/install_gpu_tools.sh")
+    return TOOLS / path
+
+
+@pytest.fixture
+def nvrtc():
+    if not torch.version.cuda:
+        missing("NVRTC, from a CUDA build of torch")
+    return Compiler.of_torch()
+
+
+@pytest.mark.parametrize("target", ["gfx90a", "gfx942:sramecc+:xnack-", "gfx1100"])
+def test_hiprtc(target):
+    # In a process of its own: a ROCm build of torch has loaded another hiprtc.
+    program = (
+        "import ctypes, sys; library = ctypes.CDLL(sys.argv[1])\n"
+        "from rocal_torch.native.compiler import Compiler, kernel_source\n"
+        "sys.stdout.buffer.write(Compiler(library, True).cached(kernel_source(), sys.argv[2]))"
+    )
+    command = [sys.executable, "-c", program, tool("hiprtc/lib/libhiprtc.so"), target]
+    code = subprocess.run(command, cwd=ROOT, check=True, stdout=subprocess.PIPE).stdout
+    assert code.startswith(b"\x7fELF") and all(name in code for name in KERNELS)
+
+
+@pytest.mark.parametrize("target, wave", [("gfx942", 64), ("gfx950", 64), ("gfx1201", 32)])
+def test_rocm_7_header(target, wave):
+    header = tool("rocm7/rocm/amd_comgr/hiprtc_runtime.h")
+    command = [tool("clang/bin/clang-22"), "-x", "hip", "--cuda-device-only", "-nogpuinc"]
+    command += [
+        "-nogpulib",
+        "-nostdinc",
+        "-std=c++17",
+        "-O3",
+        "-D__HIPCC_RTC__",
+        "-include",
+        header,
+    ]
+    command += [f"--offload-arch={target}", "-S", "-", "-o", "-"]
+    source = f'{kernel_source()}static_assert(rt::kWaveSize == {wave}, "");'.encode()
+    assembly = subprocess.run(command, input=source, check=True, stdout=subprocess.PIPE).stdout
+    assert all(name in assembly for name in KERNELS)
+    assert f".wavefront_size: {wave}".encode() in assembly
+
+
+def test_nvrtc(nvrtc):
+    code = nvrtc.compile(kernel_source(), "sm_80")
+    assert code.startswith(b"\x7fELF") and all(name in code for name in KERNELS)
+    with pytest.raises(rt.GpuError, match="nonsense"):
+        nvrtc.compile("nonsense", "sm_80")
+
+
+def test_the_cache_is_used_mended_and_optional(nvrtc, tmp_path, monkeypatch):
+    source = 'extern "C" __global__ void nothing() {}'
+    compiled, compile = [], Compiler.compile
+    monkeypatch.setattr(Compiler, "compile", lambda *a: compiled.append(a) or compile(*a))
+    monkeypatch.setenv("ROCAL_TORCH_CACHE", str(tmp_path))
+    code = nvrtc.cached(source, "sm_80")
+    assert (nvrtc.cached(source, "sm_80"), len(compiled)) == (code, 1)
+
+    (entry,) = tmp_path.iterdir()
+    entry.write_bytes(entry.read_bytes()[:-9])
+    assert (nvrtc.cached(source, "sm_80"), len(compiled)) == (code, 2)
+    assert nvrtc.cached(source, "sm_90") != code
+    monkeypatch.setenv("ROCAL_TORCH_CACHE", str(entry / "cannot be made"))
+    assert nvrtc.cached(source, "sm_80") == code
+
+
+def test_a_missing_library_is_named():
+    with pytest.raises(rt.GpuError, match=r"libabsent\.so\.3"):
+        load_library("absent", "3")
+
+
+class SkipsColour(EmulatedKernels):
+    def submit(self, submission):
+        launches = [launch for launch in submission.launches if launch[0] != "convert_colour"]
+        super().submit(submission._replace(launches=launches))
+
+
+def test_the_self_check_tells_right_kernels_from_wrong():
+    self_check.check(EmulatedKernels(64), torch.device("cpu"))
+    with pytest.raises(rt.GpuError, match="differ"):
+        self_check.check(SkipsColour(64), torch.device("cpu"))
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("fault", ["compiling", "pixels"])
+def test_the_loader_falls_back_to_the_cpu(folder, fault, monkeypatch, caplog):
+    wrong = kernel_source().replace("91881", "91000") if fault == "pixels" else "nonsense"
+    monkeypatch.setattr("rocal_torch.native.driver.kernel_source", lambda: wrong)
+    monkeypatch.setattr(self_check, "_kernels", {})
+    load = functools.partial(
+        rt.DataLoader, rt.datasets.ImageFolder(folder, rt.transforms.Resize((9, 9))), 37
+    )
+    (images, _), (expected, _) = *load(), *load(device="cpu")
+    assert images.is_cuda and torch.equal(images.cpu(), expected)
+    assert caplog.text.count("decoded on the CPU") == 1

@@ -1,0 +1,99 @@
+"""The layers, the documented examples, the training example and the set-up scripts."""
+
+import ast
+import re
+import runpy
+import shutil
+
+import pytest
+import torch
+from loading import output_of, python
+from toolchain import ROOT
+
+LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3, "loader": 4}
+
+
+def test_imports_go_one_way():
+    checked = 0
+    for path in ROOT.glob("rocal_torch/*/*.py"):
+        own = path.parent.name
+        for node in ast.walk(ast.parse(path.read_text())):
+            if isinstance(node, ast.Import | ast.ImportFrom):
+                assert "rocal_torch" not in ast.unparse(node), f"{path} must import relatively"
+            if isinstance(node, ast.ImportFrom) and node.level == 2:
+                assert LAYERS[node.module.split(".")[0]] < LAYERS[own], f"{path}: {node.module}"
+                checked += 1
+    assert checked > 50
+
+
+@pytest.fixture(scope="module")
+def shapes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    output_of(python(ROOT / "examples/make_shapes.py", folder, "--per-class", 12))
+    return folder
+
+
+def examples_in(page):
+    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
+
+
+PAGES = [
+    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples_in(page)
+]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
+def test_documented_examples_run(page, shapes, tmp_path, monkeypatch, capsys):
+    shutil.copytree(shapes, tmp_path / "imagenet")
+    monkeypatch.chdir(tmp_path)
+    exec(compile("\n".join(examples_in(page)), page.name, "exec"), {})
+    assert capsys.readouterr().out, "each page's examples show something"
+
+
+def test_links_between_pages():
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
+            assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+TRAIN = [ROOT / "examples/train_resnet.py", "--model=resnet18", "--size=32", "--batch-size=8"]
+
+
+def test_the_example_trains_and_resumes(shapes, tmp_path, device):
+    def train(epochs, ranks):
+        options = [shapes, f"--epochs={epochs}", "--checkpoint", tmp_path / "checkpoint"]
+        return output_of(python(*TRAIN, *options, ranks=ranks, gpu=device == "cuda"))
+
+    assert "epoch 1/1: validation accuracy" in train(1, ranks=1 if device == "cuda" else 2)
+    saved = torch.load(tmp_path / "checkpoint", weights_only=True, map_location="cpu")
+    assert (saved["loader"]["epoch"], saved["loader"]["position"]) == (1, 0)
+    saved["loader"]["position"] = 32
+    torch.save(saved, tmp_path / "checkpoint")
+    output = train(2, ranks=0)
+    assert "resuming in epoch 2, after 32 samples" in output and "epoch 1/2" not in output
+    after = torch.load(tmp_path / "checkpoint", weights_only=True, map_location="cpu")["model"]
+    assert after["bn1.num_batches_tracked"] - saved["model"]["bn1.num_batches_tracked"] == 4
+
+
+def test_the_benchmark_prints_its_table():
+    options = ["--only", "rocal_torch", "torch-tuned", "--files=64", "--batch-size=4", "--cores=1"]
+    table = output_of(python(ROOT / "benchmarks/run.py", *options, "--seconds=0.1", "--runs=1"))
+    assert re.search(r"\nrocal_torch +[\d,]+ .*\ntorch-tuned +[\d,]+ ", table), table
+
+
+@pytest.mark.parametrize(
+    "installed, amd, nvidia, builds",
+    [
+        (None, True, False, ["rocm7.1"]),
+        (None, False, True, [None]),
+        (None, False, False, ["cpu", None]),
+        ("2.9.1+rocm6.4", True, False, ["rocm6.4"]),
+        ("2.9.1+cpu", False, True, ["cpu"]),
+        ("2.9.1", False, False, [None]),
+    ],
+)
+def test_the_environment_gets_the_torch_that_suits(installed, amd, nvidia, builds, monkeypatch):
+    monkeypatch.delenv("TORCH_INDEX", raising=False)
+    script = runpy.run_path(ROOT / "scripts/make_environment.py")
+    indexes = script["torch_indexes"](installed, amd, nvidia)
+    assert [index and index.rsplit("/", 1)[1] for index in indexes] == builds

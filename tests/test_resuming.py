@@ -1,0 +1,192 @@
+import io
+import itertools
+import json
+import shutil
+
+import pytest
+import torch
+from loading import contents, labels_of, numbered
+from torch.utils import data
+
+import rocal_torch as rt
+
+
+def make(folder, batch_size=8, **options):
+    return rt.DataLoader(numbered(folder), batch_size, device="cpu", **options)
+
+
+def stored(state):
+    file = io.BytesIO()
+    torch.save(json.loads(json.dumps(state)), file)
+    return torch.load(io.BytesIO(file.getvalue()), weights_only=True)
+
+
+def resumed(folder, state, **options):
+    loader = make(folder, **options)
+    loader.load_state_dict(stored(state))
+    return loader
+
+
+def endless(loader):
+    while True:
+        yield from loader
+
+
+def state_after(loader, batches):
+    running = endless(loader)
+    list(itertools.islice(running, batches))
+    return loader.state_dict()
+
+
+@pytest.mark.parametrize("last_batch", ["partial", "drop", "fill"])
+def test_resuming_at_any_step_of_three_epochs(folder, last_batch):
+    loader = make(folder, last_batch=last_batch)
+    states, unbroken = [loader.state_dict()], []
+    for batch in itertools.islice(endless(loader), 22):
+        unbroken += contents([batch])
+        states.append(loader.state_dict())
+    for done, state in enumerate(states[:16]):
+        again = resumed(folder, state, last_batch=last_batch)
+        assert again.state_dict() == state
+        batches = endless(again)
+        assert contents(itertools.islice(batches, 6)) == unbroken[done : done + 6]
+        assert again.state_dict() == states[done + 6], "a second resume does not drift"
+
+
+def test_set_epoch_after_loading(folder):
+    unbroken = contents(itertools.islice(endless(make(folder, seed=0)), 15))
+    middle, end = (state_after(make(folder, seed=0), steps) for steps in (7, 10))
+    finished = make(folder, seed=0)
+    list(finished), list(finished)
+    for state, epoch, expected in [
+        (middle, 1, unbroken[7:10]),
+        (middle, 2, unbroken[10:]),
+        (end, 1, []),
+        (end, 2, unbroken[10:]),
+        (finished.state_dict(), 2, unbroken[10:]),
+    ]:
+        loader = resumed(folder, state)
+        batches = iter(loader)
+        loader.set_epoch(epoch)
+        assert contents(batches) == expected
+
+
+def test_a_peek_keeps_the_position_and_a_break_records_it(folder):
+    loader = make(folder)
+    head = contents(itertools.islice(loader, 2))
+    again = resumed(folder, state := loader.state_dict())
+    next(iter(again))
+    assert again.state_dict() == state
+    loader.set_epoch(0)
+    assert head + contents(again) == contents(loader)
+
+
+def test_skipped_samples_are_not_read(folder, monkeypatch):
+    loader, read_indices = resumed(folder, state_after(make(folder), 3), collate_fn=list), []
+    read = loader.dataset.read
+    monkeypatch.setattr(loader.dataset, "read", lambda i, w: read_indices.extend(i) or read(i, w))
+    assert sum(map(len, loader)) == len(read_indices) == 37 - 24
+
+
+@pytest.mark.parametrize("ranks", [1, 4, 6])
+def test_resuming_on_another_number_of_ranks(folder, ranks):
+    def loaders(count):
+        return [rt.DataLoader(numbered(folder, shard=(r, count)), 2) for r in range(count)]
+
+    seen, states = [], []
+    for loader in loaders(8):
+        batches = iter(loader)
+        seen += labels_of([next(batches)])
+        states.append(loader.state_dict())
+    assert all(state == states[0] for state in states)
+    for loader in loaders(ranks):
+        loader.load_state_dict(states[0])
+        seen += labels_of(loader)
+    assert sorted(seen) == list(range(37))
+
+
+def test_a_state_follows_its_data_to_another_place_but_fits_no_other(folder, tmp_path):
+    state = state_after(make(folder), 2)
+    moved = shutil.copytree(folder, tmp_path / "moved")
+    assert contents(resumed(moved, state)) == contents(resumed(folder, state))
+
+    (moved / "ant/0000.jpg").rename(moved / "ant/other.jpg")
+    relabelled = rt.datasets.ImageFiles(folder, [0] * 37, shuffle=True)
+    for other in (numbered(moved), relabelled, data.Subset(numbered(folder), range(36, -1, -1))):
+        with pytest.raises(rt.StateError, match="another dataset"):
+            rt.DataLoader(other).load_state_dict(state)
+    with pytest.raises(rt.StateError, match="shuffle=True"):
+        resumed(folder, state, shuffle=False)
+
+
+@pytest.mark.parametrize(
+    "change, message",
+    [
+        ({"version": 2}, "Upgrade"),
+        ({"version": None}, "not the state_dict"),
+        ({"epoch": "1"}, "damaged"),
+        ({"position": 38}, "out of range"),
+    ],
+)
+def test_a_bad_state_is_refused(folder, change, message):
+    with pytest.raises(rt.StateError, match=message):
+        resumed(folder, make(folder).state_dict() | change)
+
+
+def test_a_state_of_version_1_still_means_the_same(folder):
+    """Users keep these in checkpoints, so neither the state nor what follows it may change."""
+    state = {
+        "version": 1,
+        "data": "dc5c9f22ab7a1b24",
+        "size": 37,
+        "shuffle": True,
+        "seed": 7,
+        "epoch": 3,
+        "position": 32,
+        "sampler_ranks": None,
+        "sampler_batch_size": None,
+        "sampler_epoch": None,
+        "sampler_digest": None,
+    }
+    flips = rt.transforms.Compose([rt.transforms.CenterCrop(8), rt.transforms.RandomVerticalFlip()])
+    loader = rt.DataLoader(numbered(folder, flips), 8, device="cpu")
+    loader.load_state_dict(state)
+    upright = numbered(folder, rt.transforms.CenterCrop(8))
+    rest = [
+        (y.item(), torch.equal(x, upright[y][0])) for b in loader for x, y in zip(*b, strict=True)
+    ]
+    assert rest == [(24, False), (31, False), (8, False), (13, True), (2, False)]
+
+
+@pytest.mark.parametrize("calls_set_epoch", [True, False])
+@pytest.mark.parametrize("steps", [1, 4, 5, 7, 10])
+def test_a_sampler_is_replayed(folder, steps, calls_set_epoch):
+    def with_sampler():
+        return make(folder, 4, sampler=data.DistributedSampler(range(37), 2, 1))
+
+    def run(loader, first_epoch):
+        for epoch in range(first_epoch, 3):
+            if calls_set_epoch:
+                loader.sampler.set_epoch(epoch)
+            yield from loader
+
+    loader = with_sampler()
+    batches = run(loader, 0)
+    list(itertools.islice(batches, steps))
+    again = with_sampler()
+    again.load_state_dict(state := stored(loader.state_dict()))
+    rest = contents(batches)
+    assert contents(itertools.islice(run(again, state["epoch"]), len(rest))) == rest
+
+
+def test_a_sampler_that_cannot_be_replayed_is_refused(folder, monkeypatch):
+    random = data.RandomSampler(range(37))
+    with pytest.raises(rt.StateError, match="RandomSampler does not give the same indices"):
+        resumed(folder, state_after(make(folder, sampler=random), 2), sampler=random)
+    state = state_after(make(folder, sampler=range(37)), 2)
+    with pytest.raises(rt.StateError, match="same indices"):
+        resumed(folder, state, sampler=range(1, 37))
+    monkeypatch.setenv("RANK", "0")
+    monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(rt.StateError, match="as many ranks"):
+        resumed(folder, state, sampler=range(37))

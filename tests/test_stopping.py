@@ -1,0 +1,231 @@
+"""Nothing is left behind, and nothing hangs."""
+
+import fcntl
+import gc
+import multiprocessing
+import os
+import random
+import shutil
+import signal
+import threading
+import time
+
+import pytest
+import torch
+from loading import contents, eventually, labels_of, numbered, our_threads, output_of, python
+from pictures import picture, write_folder
+
+import rocal_torch as rt
+from rocal_torch import transforms as T
+from rocal_torch.loader import _pass
+
+
+def resident_bytes():
+    with open("/proc/self/statm") as statm:
+        return int(statm.read().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
+
+@pytest.fixture(autouse=True)
+def no_threads_before_or_after():
+    gc.collect()
+    assert eventually(lambda: our_threads() == 0)
+    yield
+    assert eventually(lambda: our_threads() == 0)
+
+
+def test_a_thousand_abandoned_iterators(folder, device):
+    loader = rt.DataLoader(
+        numbered(folder, T.RandomResizedCrop(128)), 8, num_workers=3, device=device
+    )
+
+    def usage_after(peeks):
+        for _ in range(peeks):
+            next(iter(loader))
+        assert eventually(lambda: our_threads() == 0)
+        on_gpu = torch.cuda.memory_allocated() if device == "cuda" else 0
+        return len(os.listdir("/proc/self/fd")), resident_bytes() + on_gpu
+
+    gc.disable()  # it must not take the collector
+    try:
+        (descriptors, memory), (descriptors_after, memory_after) = (
+            usage_after(100),
+            usage_after(1000),
+        )
+    finally:
+        gc.enable()
+    assert descriptors_after == descriptors
+    assert memory_after - memory < 16 << 20  # one batch left by each would be 390 MB
+
+
+def test_break_an_exception_and_close_end_the_threads(folder):
+    loader = rt.DataLoader(numbered(folder), 2)
+    for _ in loader:
+        assert our_threads() > 0
+        break
+    assert eventually(lambda: our_threads() == 0)
+
+    failing = iter(rt.DataLoader(numbered(folder), 2, transform=lambda image: 1 / 0))
+    with pytest.raises(ZeroDivisionError):
+        next(failing)
+    with pytest.raises(rt.Error, match="ended by ZeroDivisionError"):
+        next(failing)
+    assert eventually(lambda: our_threads() == 0)
+
+    next(batches := iter(loader))
+    loader.close()
+    assert eventually(lambda: our_threads() == 0)
+    with pytest.raises(rt.Error, match="ended by close"):
+        next(batches)
+    assert len(list(loader)) == len(loader)
+
+
+def test_random_delays_lose_no_sample(folder, monkeypatch):
+    dataset = numbered(folder)
+    read = dataset.read
+
+    def late_read(*arguments):
+        time.sleep(random.random() * 1e-3)
+        return read(*arguments)
+
+    monkeypatch.setattr(dataset, "read", late_read)
+    loader = rt.DataLoader(torch.utils.data.Subset(dataset, range(7)), 2, num_workers=3)
+    for _ in range(1000):
+        time.sleep(random.random() * 1e-3)
+        assert sorted(labels_of(loader)) == list(range(7))
+
+
+def test_two_passes_side_by_side(folder, device):
+    loader = rt.DataLoader(numbered(folder), 4, seed=0, device=device)
+    pairs = list(zip(loader, loader, strict=True))
+    loader.set_epoch(0)
+    assert contents(a for a, _ in pairs) == contents(b for _, b in pairs) == contents(loader)
+
+
+@pytest.fixture
+def stuck_file(folder, tmp_path):
+    """Opening a file blocks while another descriptor holds a write lease on it."""
+    images = shutil.copytree(folder, tmp_path / "images")
+    previous = signal.signal(signal.SIGIO, signal.SIG_IGN)
+    with open(images / "bee/0004.jpg", "r+b") as file:
+        try:
+            fcntl.fcntl(file, fcntl.F_SETLEASE, fcntl.F_WRLCK)
+        except OSError:
+            pytest.skip("needs a file system with leases")
+        yield images
+    signal.signal(signal.SIGIO, previous)
+
+
+def test_timeout_names_the_stage_and_the_file(stuck_file):
+    with pytest.raises(rt.LoaderTimeoutError, match=r'"read", at .*bee/0004\.jpg'):
+        list(rt.DataLoader(numbered(stuck_file), 4, timeout=2, num_workers=1))
+
+
+def test_timeout_names_the_users_code(folder):
+    release = threading.Event()
+    loader = rt.DataLoader(numbered(folder), 4, timeout=2, transform=lambda x: release.wait() and x)
+    try:
+        with pytest.raises(rt.LoaderTimeoutError, match="your code"):
+            list(loader)
+    finally:
+        release.set()
+
+
+PROGRAM = """
+import sys, rocal_torch as rt
+transform = rt.transforms.RandomResizedCrop(300)
+loader = rt.DataLoader(rt.datasets.ImageFolder(sys.argv[1], transform), 4)
+batches = iter(loader)
+next(batches)
+print("running", flush=True)
+"""
+
+
+@pytest.mark.parametrize("stuck", [False, True], ids=["busy", "stuck"])
+@pytest.mark.parametrize("ending", ["exit", "SIGINT", "SIGTERM"])
+def test_the_process_ends(folder, stuck_file, stuck, ending, device):
+    """A stuck read lasts 45 s, so the limit here tells waiting for it from not waiting."""
+    rest = (
+        "next(batches)" if ending == "exit" else "while True: list(batches); batches = iter(loader)"
+    )
+    process = python("-c", PROGRAM + rest, stuck_file if stuck else folder, gpu=device == "cuda")
+    assert process.stdout.readline() == "running\n"
+    if ending != "exit":
+        time.sleep(0.3)
+        process.send_signal(getattr(signal, ending))
+    _, errors = process.communicate(timeout=25)
+    assert process.returncode == (0 if ending == "exit" else -getattr(signal, ending)), errors
+    assert "Exception ignored" not in errors and "terminate called" not in errors
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_forking_while_a_pass_runs(folder, device):
+    loader = rt.DataLoader(numbered(folder), 4, seed=0, device=device)
+    expected = contents(rt.DataLoader(numbered(folder), 4, seed=0, device="cpu"))
+    batches = iter(loader)
+    first = next(batches)
+
+    def in_child():
+        with pytest.raises(rt.Error, match="parent process"):
+            next(batches)
+        assert len(list(loader.dataset)) == 37
+        if device == "cpu":
+            assert contents(loader) == expected
+            loader.close()
+            gc.collect()
+
+    child = multiprocessing.get_context("fork").Process(target=in_child)
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
+    assert contents([first, *batches]) == expected
+
+
+def test_buffers_shrink_after_a_huge_file(tmp_path, device):
+    write_folder(tmp_path, 4)
+    noisy = picture(2000, 2000)
+    noisy.save(tmp_path / "cat/huge.jpg", quality=100, subsampling=0)
+    dataset = rt.datasets.ImageFolder(tmp_path, T.Resize((8, 8)))
+    loader = rt.DataLoader(dataset, 1, sampler=[4], prefetch_factor=1, device=device)
+
+    def held():
+        ((_, workspace),) = loader._equipment._idle
+        return workspace.arena.size + (workspace.gpu.scratch.size if workspace.gpu else 0)
+
+    list(loader)
+    assert held() > 5 << 20
+    loader.sampler[:] = [0] * 30
+    list(loader)
+    assert held() < 1 << 20
+
+
+def test_the_budget_limits_the_batches_in_the_making(folder, monkeypatch):
+    def started_early():
+        loader = rt.DataLoader(
+            numbered(folder, T.Resize((256, 256))), 2, prefetch_factor=9, drop_last=True
+        )
+        list(loader)
+        return loader.stats()["prefetched"]
+
+    assert started_early() == 9
+    monkeypatch.setattr(_pass, "MEMORY_BUDGET", 1_500_000)  # a batch takes about 400,000
+    assert started_early() == 3
+
+
+MEMORY_PROGRAM = """
+import os, sys, torch, rocal_torch as rt
+transform = rt.transforms.RandomResizedCrop(224, scale=(0.5, 1))
+loader = rt.DataLoader(rt.datasets.ImageFolder(sys.argv[1], transform), 8, shuffle=True, seed=0)
+for epoch in range(1, 51):
+    peak = 0
+    for _ in loader:
+        peak = max(peak, int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+    print(peak + (torch.cuda.memory_reserved() if torch.cuda.is_available() else 0))
+"""
+
+
+def test_memory_does_not_grow_over_fifty_epochs(tmp_path, device):
+    write_folder(tmp_path, 300)
+    picture(400, 300).resize((8192, 6144)).save(tmp_path / "cat/huge.jpg")
+    process = python("-c", MEMORY_PROGRAM, tmp_path, gpu=device == "cuda")
+    peaks = list(map(int, output_of(process).split()))
+    assert peaks[49] < 1.02 * peaks[1], peaks
