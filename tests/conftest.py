@@ -6,8 +6,9 @@ import torch
 from pictures import write_folder
 from toolchain import EmulatedKernels
 
+from rocal_torch.decoding.gpu import GpuQueue
 from rocal_torch.decoding.self_check import trusted_kernels
-from rocal_torch.decoding.workspace import GpuQueue, Workspace
+from rocal_torch.decoding.workspace import Workspace
 from rocal_torch.native import _host
 from rocal_torch.values.errors import inform_once, warn_once
 

@@ -8,8 +8,8 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from pictures import assert_same, damaged_copies, encode, pillow_rgb, read, write_folder
+from PIL import Image
 from test_decoding import FILES, jpeg, with_thumbnail
 
 import rocal_torch as rt

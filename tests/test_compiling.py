@@ -10,11 +10,11 @@ from toolchain import ROOT, EmulatedKernels, missing
 
 import rocal_torch as rt
 from rocal_torch.decoding import self_check
-from rocal_torch.native.compiler import Compiler, kernel_source
+from rocal_torch.native.compiler import Compiler, kernel_names, kernel_source
 from rocal_torch.native.libraries import load_library
 
 TOOLS = ROOT / ".gpu-tools"
-KERNELS = [b"guess_states", b"inverse_dct", b"convert_colour", b"resample"]
+KERNELS = [name.encode() for name in kernel_names()]
 
 
 def tool(path):
@@ -91,16 +91,10 @@ def test_a_missing_library_is_named():
         load_library("absent", "3")
 
 
-class SkipsColour(EmulatedKernels):
-    def submit(self, submission):
-        launches = [launch for launch in submission.launches if launch[0] != "convert_colour"]
-        super().submit(submission._replace(launches=launches))
-
-
 def test_the_self_check_tells_right_kernels_from_wrong():
     self_check.check(EmulatedKernels(64), torch.device("cpu"))
     with pytest.raises(rt.GpuError, match="differ"):
-        self_check.check(SkipsColour(64), torch.device("cpu"))
+        self_check.check(EmulatedKernels(64, convert_colour="nothing"), torch.device("cpu"))
 
 
 @pytest.mark.gpu

@@ -5,7 +5,6 @@ import io
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from pictures import (
     assert_same,
     encode,
@@ -15,6 +14,7 @@ from pictures import (
     read,
     with_luma_sampling,
 )
+from PIL import Image
 
 import rocal_torch as rt
 from rocal_torch.decoding import gpu
@@ -108,7 +108,7 @@ def test_whole_regions_and_resized(workspace, name):
     assert set(+workspace.report.decoders) == {expected}
 
 
-@pytest.mark.parametrize("budget", [gpu.SCRATCH_BUDGET, 100_000], ids=["one group", "many groups"])
+@pytest.mark.parametrize("budget", [gpu.SCRATCH_BUDGET, 200_000], ids=["one group", "many groups"])
 def test_all_kinds_in_one_batch(workspace, budget, monkeypatch):
     monkeypatch.setattr(gpu, "SCRATCH_BUDGET", budget)
     files = [file for file, _ in FILES.values()]

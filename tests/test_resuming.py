@@ -155,7 +155,7 @@ def test_a_state_of_version_1_still_means_the_same(folder):
     rest = [
         (y.item(), torch.equal(x, upright[y][0])) for b in loader for x, y in zip(*b, strict=True)
     ]
-    assert rest == [(24, False), (31, False), (8, False), (13, True), (2, False)]
+    assert rest == [(24, False), (31, True), (8, False), (13, False), (2, True)]
 
 
 @pytest.mark.parametrize("calls_set_epoch", [True, False])

@@ -218,7 +218,8 @@ loader = rt.DataLoader(rt.datasets.ImageFolder(sys.argv[1], transform), 8, shuff
 for epoch in range(1, 51):
     peak = 0
     for _ in loader:
-        peak = max(peak, int(open("/proc/self/statm").read().split()[1]) * os.sysconf("SC_PAGE_SIZE"))
+        pages = int(open("/proc/self/statm").read().split()[1])
+        peak = max(peak, pages * os.sysconf("SC_PAGE_SIZE"))
     print(peak + (torch.cuda.memory_reserved() if torch.cuda.is_available() else 0))
 """
 

@@ -7,8 +7,8 @@ import time
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 from pictures import as_tensor, assert_same, encode, picture, pillow_resize, pillow_rgb, read
+from PIL import Image
 from scipy import stats
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as F
@@ -17,7 +17,7 @@ import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.decoding.chain import Batch
 from rocal_torch.decoding.images import Images
-from rocal_torch.values.draws import Draws
+from rocal_torch.native.draws import Draws
 from rocal_torch.values.tone import Tone
 from rocal_torch.values.windows import Filter, Padding, PaddingMode, Windows
 
@@ -177,7 +177,9 @@ def test_random_crop_reaches_every_place_and_no_other(mode, dtype, arguments, pa
     image = as_tensor(picture(12, 10)).to(dtype)
     crop = T.RandomCrop(**arguments, fill=7, padding_mode=mode)
     padded = F.pad(image, padding, 7 if mode == "constant" else None, mode)
-    places = padded.unfold(1, crop.size[0], 1).unfold(2, crop.size[1], 1).permute(1, 2, 0, 3, 4)
+    height, width = crop(image).shape[1:]
+    assert (height, width) == tuple(np.broadcast_to(arguments["size"], 2))
+    places = padded.unfold(1, height, 1).unfold(2, width, 1).permute(1, 2, 0, 3, 4)
     expected = {place.numpy().tobytes() for place in places.flatten(0, 1)}
     assert {made.numpy().tobytes() for made in crop(image.expand(500, -1, -1, -1))} == expected
 
@@ -275,8 +277,8 @@ IMAGE = torch.zeros(3, 8, 8, dtype=torch.uint8)
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "positive"),
         (lambda: T.RandomCrop(9)(IMAGE), "pad_if_needed"),
         (lambda: T.RandomCrop(8, 1, padding_mode="wrap"), "padding_mode"),
-        (lambda: T.RandomCrop(8, 1, fill=300)(IMAGE), "0 to 255"),
-        (lambda: T.RandomCrop(8, 1, fill=(1, 2))(IMAGE), "3 channels"),
+        (lambda: T.RandomCrop(10, 1, fill=300)(IMAGE), "0 to 255"),
+        (lambda: T.RandomCrop(10, 1, fill=(1, 2))(IMAGE), "3 channels"),
         (lambda: T.RandomHorizontalFlip(1.5), "0 to 1"),
         (lambda: T.ToDtype("float32"), "dtype"),
         (lambda: T.Normalize(MEAN, (1, 0, 1)), "zero"),

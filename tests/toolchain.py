@@ -12,7 +12,9 @@ from pathlib import Path
 
 import pytest
 
-from rocal_torch.native.compiler import kernel_source
+from rocal_torch.native import _host
+from rocal_torch.native.compiler import kernel_names, kernel_source
+from rocal_torch.native.driver import address_of
 
 ROOT = Path(__file__).parent.parent
 HOST = ROOT / "rocal_torch/csrc/host"
@@ -78,18 +80,17 @@ class EmulatedKernels:
 
     _lock = threading.Lock()
 
-    def __init__(self, wave_size):
+    def __init__(self, wave_size, **replacements):
         flags = ["-O2", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique"]
         link = ["-shared", "-Wl,-Bsymbolic"]
         self._library = ctypes.CDLL(str(build([emulated_source(wave_size)], flags, link)))
-        self._reverse = wave_size == 64
+        self._library.launcher.restype = ctypes.c_void_p
+        launch = self._library.launcher(wave_size == 64)
+        copy = address_of(self._library.copy)
+        kernels = {name: address_of(getattr(self._library, name)) for name in kernel_names()}
+        kernels |= {name: address_of(self._library[by]) for name, by in replacements.items()}
+        self._driver = _host.Driver(launch, copy, copy, kernels)
 
-    def submit(self, submission):
+    def submit(self, batch, *memory):
         with self._lock:
-            for copy in submission.uploads:
-                ctypes.memmove(*copy)
-            for name, blocks, threads in submission.launches:
-                kernel = getattr(self._library, name)
-                self._library.emulate(kernel, blocks, threads, submission.argument, self._reverse)
-            for copy in submission.downloads:
-                ctypes.memmove(*copy)
+            batch.submit(self._driver, 0, *memory)

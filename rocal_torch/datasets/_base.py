@@ -15,11 +15,12 @@ from ..decoding.chain import Batch, chain_of, run_chain
 from ..decoding.encoded import EncodedImages
 from ..decoding.images import Images
 from ..decoding.workspace import Workspace
+from ..native.draws import Draws
 from ..values.arrays import Ints
-from ..values.draws import Draws, key_of, torch_seed
 from ..values.errors import whole_number
 from ..values.machine import ShardArgument, announce, checked_shard, resolve_shard, world
 from ..values.order import Order, Shard
+from ..values.seeds import key_of, torch_seed
 
 Sample = tuple[torch.Tensor, int]
 

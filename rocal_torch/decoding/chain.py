@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..values.draws import Draws
+from ..native.draws import Draws
 from ..values.errors import ArgumentError
 from .decoded import TensorImages
 from .images import Images

@@ -12,7 +12,6 @@ from ..values.arrays import Ints
 from ..values.errors import warn_once
 from ..values.tone import Tone, working_type
 from ..values.windows import Filter, Padding, PaddingMode, Windows
-from . import gpu
 from .targets import NATIVE_CHANNELS, Layout, Targets
 from .workspace import Workspace
 
@@ -48,16 +47,14 @@ class PackedImages:
         if workspace.gpu is None:
             made = workspace.host_output(targets.bytes)
             pixels = self.pixels.cpu().numpy()
-            with workspace.aside():
-                _host.resample(workspace.pool, pixels, *sizes, targets.native(), made)
+            _host.resample(workspace.pool, pixels, *sizes, targets.native(), made)
             return workspace.deliver(targets.tensor_of(made))
         source = self.pixels.to(workspace.device)
-        output = source.new_empty(targets.bytes)
-        group = _host.plan_resample(len(source), *sizes, targets.native())
-        gpu.launch([group], workspace, output, source=source)
+        output = targets.new_tensor(workspace.device)
+        workspace.submit(_host.plan_resample(len(source), *sizes, targets.native()), output, source)
         if workspace.lasting or torch.version.hip:  # CUDA has copied pageable memory by now
             workspace.wait()
-        return output.view(targets.tone.dtype)
+        return output
 
 
 class TensorImages:
@@ -80,10 +77,9 @@ class TensorImages:
         rows = targets.windows.packed()
         untouched = np.array_equal(rows, Windows.whole(self.widths, self.heights).packed())
         if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
-            with self.workspace.aside():
-                flat = self._render_with_torch(targets, rows)
-                if self.workspace.lasting:
-                    self.workspace.wait()
+            flat = self._render_with_torch(targets, rows)
+            if self.workspace.lasting:
+                self.workspace.wait()
             return flat
         if self.channels <= NATIVE_CHANNELS:
             return self._packed(0).render(targets)

@@ -11,7 +11,7 @@ from ..native import _host
 from ..values.arrays import Bytes, Ints
 from ..values.errors import BadRecordError
 from ..values.paths import PathTable
-from . import gpu, pillow
+from . import pillow
 from .targets import Targets
 from .workspace import INLINE, Workspace
 
@@ -64,7 +64,7 @@ class EncodedImages:
         with workspace.report.during("decode"):
             staged = self._routes() == _host.KERNELS
             if staged.any():
-                output = self._render_on_gpu(targets, np.flatnonzero(~staged))
+                output = self._render_on_gpu(targets, (~staged).nonzero()[0])
             else:
                 output = workspace.deliver(targets.tensor_of(self._render_on_cpu(targets)))
         self.raise_problems()
@@ -76,13 +76,12 @@ class EncodedImages:
         while True:
             self._arena = workspace.arena.take(needed)
             rest = (self.indices, for_gpu, self._arena, workspace.report.watch(count, self.name_of))
-            with workspace.aside():
-                if isinstance(files := self._files, PathTable):
-                    self._records = _host.read_files(
-                        workspace.pool, files.root, files.names, files.starts, *rest
-                    )
-                else:
-                    self._records = _host.read_memory(workspace.pool, files, *rest)
+            if isinstance(files := self._files, PathTable):
+                self._records = _host.read_files(
+                    workspace.pool, files.root, files.names, files.starts, *rest
+                )
+            else:
+                self._records = _host.read_memory(workspace.pool, files, *rest)
             needed = self._records.wanted
             if needed <= len(self._arena):
                 break
@@ -94,18 +93,19 @@ class EncodedImages:
 
     def _render_on_gpu(self, targets: Targets, for_cpu: Ints) -> torch.Tensor:
         workspace = self.workspace
-        output = torch.empty(targets.bytes, dtype=torch.uint8, device=workspace.device)
-        groups = self._records.plan(self._rows, targets.native(), gpu.SCRATCH_BUDGET)
-        refusals = gpu.launch(groups, workspace, output, self._arena)
+        assert workspace.gpu is not None
+        output = targets.new_tensor(workspace.device)
+        planned = self._records.plan(self._rows, targets.native(), workspace.gpu.capacity)
+        tables = workspace.submit(planned, output)
         if len(for_cpu):
             self._fill_in(self.select(for_cpu), for_cpu, targets, output)
         with workspace.report.during("gpu"):
             workspace.wait()
-        refused = np.array(refusals(), np.int64)
+        refused = np.array(planned.refused(tables), np.int64)
         workspace.report.decoders["gpu"] += len(self.indices) - len(for_cpu) - len(refused)
         if len(refused):
             self._decode_again(refused, targets, output)
-        return output.view(targets.tone.dtype)
+        return output
 
     def _decode_again(self, samples: Ints, targets: Targets, output: torch.Tensor) -> None:
         """Staging has changed the bytes of these samples, so the CPU reads them anew."""
@@ -125,7 +125,7 @@ class EncodedImages:
             pixels = torch.from_numpy(part._render_on_cpu(own_targets))
             for i, sample in enumerate(samples.tolist()):
                 made = pixels[own_targets.bytes_of(i)]
-                output[targets.bytes_of(sample)].copy_(made, non_blocking=True)
+                output.view(torch.uint8)[targets.bytes_of(sample)].copy_(made, non_blocking=True)
             with self.workspace.report.during("gpu"):
                 self.workspace.wait()
         self.problems.update({int(samples[i]): why for i, why in part.problems.items()})
@@ -135,8 +135,7 @@ class EncodedImages:
         output = workspace.host_output(targets.bytes)
         busy = workspace.report.watch(count, self.name_of)
         native = targets.native()
-        with workspace.aside():
-            self._records.decode(workspace.pool, self._rows, native, output, busy)
+        self._records.decode(workspace.pool, self._rows, native, output, busy)
 
         def render_with_pillow(sample: int, data: bytes) -> None:
             one = np.array([sample])
@@ -168,6 +167,5 @@ class EncodedImages:
                 self.problems[samples[i]] = str(problem)
 
         busy = self.workspace.report.watch(len(samples), lambda i: self.name_of(samples[i]))
-        with self.workspace.aside():
-            self.workspace.pool.call_each(guarded, busy)
+        self.workspace.pool.call_each(guarded, busy)
         return len(samples)

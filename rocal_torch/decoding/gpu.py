@@ -1,47 +1,89 @@
-"""Carries out the native planner's groups: two copies in, the launches, and one copy out."""
+"""Gives planned work the GPU memory that it needs, and submits it."""
 
+import functools
+import threading
 from collections.abc import Callable
+from typing import Protocol
 
-import numpy as np
 import torch
 
 from ..native import _host
-from ..native.driver import Copy, Submission
 from ..values.arrays import Bytes
-from .workspace import Workspace
+from .memory import Buffer
 
-# A batch of large photographs is decoded in groups of about this much scratch memory.
-SCRATCH_BUDGET = 288 << 20
+# A batch that needs more scratch memory than this is decoded in several groups.
+SCRATCH_BUDGET = 256 << 20
+_SPILL_UNIT = 512 << 20
+_spill_lock = threading.Lock()
 
 
-def launch(
-    groups: list[_host.GpuGroup],
-    workspace: Workspace,
-    output: torch.Tensor,
-    arena: Bytes | None = None,
-    source: torch.Tensor | None = None,
-) -> Callable[[], list[int]]:
-    """Returns a function that, after `workspace.wait()`, lists the samples that were refused."""
-    gpu = workspace.gpu
-    assert gpu is not None
-    staging = workspace.tables.take(sum(len(group.tables) for group in groups))
-    verdicts = []
-    with gpu.lock:
-        scratch = gpu.scratch.take(max(group.scratch_bytes for group in groups)).data_ptr()
-        pixels = scratch if source is None else source.data_ptr()
-        for group in groups:
-            tables, staging = staging[: len(group.tables)], staging[len(group.tables) :]
-            tables.data[:] = group.tables
-            uploads = [Copy(scratch + group.tables_offset, tables.ctypes.data, len(tables))]
-            downloads = []
-            if arena is not None:
-                scans = arena[group.arena_start : group.arena_end]
-                uploads.append(Copy(scratch + group.staging_offset, scans.ctypes.data, len(scans)))
-                flags = tables[group.refused_offset - group.tables_offset :]
-                downloads.append(
-                    Copy(flags.ctypes.data, scratch + group.refused_offset, len(flags))
-                )
-                verdicts.append((group, flags.view(np.uint32)))
-            argument = group.argument(scratch, pixels, output.data_ptr())
-            gpu.kernels.submit(Submission(uploads, group.launches, argument, downloads))
-    return lambda: [group.samples[i] for group, flags in verdicts for i in flags.nonzero()[0]]
+class Launcher(Protocol):
+    def submit(
+        self, batch: _host.GpuBatch, tables: Bytes, scratch: int, source: int, output: int
+    ) -> None: ...
+
+
+class GpuQueue:
+    """Kernels and their scratch memory, for any number of threads that work on one stream.
+
+    torch's allocator keeps every block that it was ever asked for, so the scratch memory follows
+    the usual batch, not the latest. A larger one is divided into groups.
+    """
+
+    _PATIENCE = 3
+
+    def __init__(self, kernels: Launcher, device: torch.device) -> None:
+        self._kernels, self._device = kernels, device
+        self._lock = threading.Lock()
+        self._divided_in_a_row = 0
+        self.scratch = Buffer(functools.partial(torch.empty, dtype=torch.uint8, device=device))
+
+    @property
+    def capacity(self) -> int:
+        """The scratch memory to plan for."""
+        grows = not self.scratch.size or self._divided_in_a_row >= self._PATIENCE
+        return max(self.scratch.size, SCRATCH_BUDGET) if grows else self.scratch.size
+
+    def submit(
+        self,
+        batch: _host.GpuBatch,
+        tables: Bytes,
+        source: torch.Tensor | None,
+        output: torch.Tensor,
+        wait: Callable[[], None],
+    ) -> None:
+        addresses = (0 if source is None else source.data_ptr(), output.data_ptr())
+        with self._lock:
+            fits = batch.scratch_bytes <= self.capacity
+            if fits:
+                scratch = self.scratch.take(batch.scratch_bytes)
+                self._kernels.submit(batch, tables, scratch.data_ptr(), *addresses)
+            divided = batch.undivided_bytes > self.scratch.size
+            self._divided_in_a_row = self._divided_in_a_row + 1 if divided else 0
+        if not fits:
+            with _spill_lock:
+                scratch = _spill_memory(self._device, batch.scratch_bytes)
+                try:
+                    self._kernels.submit(batch, tables, scratch.data_ptr(), *addresses)
+                finally:
+                    wait()
+                    del scratch
+
+
+def _spill_memory(device: torch.device, size: int) -> torch.Tensor:
+    """For one image that is larger than the scratch memory.
+
+    It comes in one size, from a stream's pool that serves nothing else. So torch hands out the same
+    block each time, and can still give it up when memory runs short.
+    """
+    if device.type != "cuda":
+        return torch.empty(size, dtype=torch.uint8, device=device)
+    stream = _spill_stream(device)
+    stream.synchronize()  # torch's streams come from a small set, so it may have had another user
+    with torch.cuda.stream(stream):
+        return torch.empty(-(-size // _SPILL_UNIT) * _SPILL_UNIT, dtype=torch.uint8, device=device)
+
+
+@functools.cache
+def _spill_stream(device: torch.device) -> torch.cuda.Stream:
+    return torch.cuda.Stream(device, priority=-1)

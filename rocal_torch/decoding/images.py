@@ -119,7 +119,8 @@ class Images:
 
 
 def _check_size(width: PerSample, height: PerSample) -> None:
-    if np.max(np.multiply(width, height, dtype=np.float64)) > _host.MAX_PIXELS:
+    area = 1.0 * width * height
+    if (area if isinstance(area, float) else area.max()) > _host.MAX_PIXELS:
         raise ArgumentError(
             f"A transform would make an image as large as {np.max(width)} x {np.max(height)}, past "
             f"the limit of {_host.MAX_PIXELS} pixels. Give it a smaller size, or a max_size."

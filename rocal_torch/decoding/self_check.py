@@ -12,8 +12,9 @@ from ..values.errors import GpuError, warn_once
 from ..values.tone import Cast
 from ..values.windows import Filter
 from .encoded import EncodedImages
+from .gpu import GpuQueue, Launcher
 from .images import Images
-from .workspace import GpuQueue, Launcher, Workspace
+from .workspace import Workspace
 
 _lock = threading.Lock()
 _kernels: dict[torch.device, Kernels | None] = {}

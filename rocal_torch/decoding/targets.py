@@ -60,6 +60,9 @@ class Targets:
         size = self.tone.dtype.itemsize
         return slice(int(self.offsets[sample]) * size, int(self.offsets[sample + 1]) * size)
 
+    def new_tensor(self, device: torch.device) -> torch.Tensor:
+        return torch.empty(int(self.offsets[-1]), dtype=self.tone.dtype, device=device)
+
     def tensor_of(self, memory: Bytes) -> torch.Tensor:
         return torch.from_numpy(memory).view(self.tone.dtype)
 

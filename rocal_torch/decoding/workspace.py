@@ -5,31 +5,18 @@ import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 import torch
 
 from ..native import _host
-from ..native.driver import Submission
 from ..values.arrays import Bytes
+from .gpu import GpuQueue
 from .memory import Buffer, Recycler, heap_memory, host_memory, pinned_memory
 from .report import Report
 
 INLINE = _host.ThreadPool(0)
-
-
-class Launcher(Protocol):
-    def submit(self, submission: Submission) -> None: ...
-
-
-class GpuQueue:
-    """Kernels and their scratch memory, for any number of threads that work on one stream."""
-
-    def __init__(self, kernels: Launcher, device: torch.device) -> None:
-        self.kernels = kernels
-        self.lock = threading.Lock()
-        self.scratch = Buffer(functools.partial(torch.empty, dtype=torch.uint8, device=device))
 
 
 @dataclass
@@ -43,7 +30,6 @@ class Workspace:
     lasting: bool = False  # whether it serves enough batches for pinning to pay
     report: Report = field(default_factory=Report)
     file_bytes: float = 128 << 10  # the last batch's mean, to size the arena by
-    baton: "threading.Lock | None" = None
     user_lock: threading.Lock = field(default_factory=threading.Lock)
     cancelled: threading.Event = field(default_factory=threading.Event)
 
@@ -58,26 +44,9 @@ class Workspace:
         self._event = torch.cuda.Event(blocking=True) if self.device.type == "cuda" else None
 
     @contextmanager
-    def aside(self) -> Iterator[None]:
-        """Around anything that may block: lets another batch's thread run meanwhile.
-
-        NumPy and torch give up the GIL at nearly every call, and threads that fight over it are
-        several times slower. So a loader's threads run Python only while they hold its baton.
-        """
-        baton, self.baton = self.baton, None
-        if baton:
-            baton.release()
-        try:
-            yield
-        finally:
-            if baton:
-                baton.acquire()
-            self.baton = baton
-
-    @contextmanager
     def users_code(self) -> Iterator[None]:
         """One thread at a time: under torch's loader, that code never had to be thread-safe."""
-        with self.report.during("your code"), self.aside(), self.user_lock:
+        with self.report.during("your code"), self.user_lock:
             yield
             self.wait()
 
@@ -99,6 +68,15 @@ class Workspace:
             self.wait()
         return pixels
 
+    def submit(
+        self, batch: _host.GpuBatch, output: torch.Tensor, source: torch.Tensor | None = None
+    ) -> Bytes:
+        """Returns the memory in which, after `wait`, the kernels' refusals are found."""
+        assert self.gpu is not None
+        tables = self.tables.take(batch.table_bytes)
+        self.gpu.submit(batch, tables, source, output, self.wait)
+        return tables
+
     def upload_arrays(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turns the NumPy arrays among `values` into tensors; they are there after `wait`."""
         arrays = {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
@@ -117,5 +95,4 @@ class Workspace:
         """Sleeps until the GPU has done all that was queued; then staging memory is free."""
         if self._event is not None:
             self._event.record(torch.cuda.current_stream(self.device))
-            with self.aside():
-                self._event.synchronize()
+            self._event.synchronize()

@@ -14,10 +14,11 @@ from typing import Any
 
 import torch
 
+from ..decoding.gpu import GpuQueue
 from ..decoding.memory import Recycler
 from ..decoding.report import Report
 from ..decoding.self_check import trusted_kernels
-from ..decoding.workspace import GpuQueue, Workspace
+from ..decoding.workspace import Workspace
 from ..native import _host, driver
 
 _STREAMS = 2
@@ -30,7 +31,6 @@ class Equipment:
     def __init__(self, device: torch.device, decoder: str) -> None:
         self.device = device
         self.process = os.getpid()
-        self.baton = threading.Lock()
         self.depth = 1  # how many workspaces are worth keeping
         self.batch_bytes: float | None = None  # what a batch in the making has lately needed
         kernels = trusted_kernels(device) if decoder != "cpu" else None
@@ -49,13 +49,14 @@ class Equipment:
         ]
         self._recycler = Recycler(spares=3)
         self._user_lock = threading.Lock()
+        self._lock = threading.Lock()
         self._idle: list[tuple[int, Workspace]] = []
         self._numbers: set[int] = set()
 
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
-        """For a thread that holds the baton."""
-        number, workspace = self._idle.pop() if self._idle else self._new_workspace()
+        with self._lock:
+            number, workspace = self._idle.pop() if self._idle else self._new_workspace()
         try:
             if self._streams:
                 torch.cuda.set_stream(self._streams[number % _STREAMS][0])
@@ -64,10 +65,11 @@ class Equipment:
             workspace.wait()
             raise
         finally:
-            if len(self._numbers) > self.depth:
-                self._numbers.remove(number)
-            else:
-                self._idle.append((number, workspace))
+            with self._lock:
+                if len(self._numbers) > self.depth:
+                    self._numbers.remove(number)
+                else:
+                    self._idle.append((number, workspace))
 
     def _new_workspace(self) -> tuple[int, Workspace]:
         number = min(set(range(len(self._numbers) + 1)) - self._numbers)
@@ -77,7 +79,6 @@ class Equipment:
             self._streams[number % _STREAMS][1] if self._streams else None,
             recycler=self._recycler,
             lasting=True,
-            baton=self.baton,
             user_lock=self._user_lock,
         )
 
@@ -148,7 +149,7 @@ class Crew:
         try:
             if self._cancelled.is_set():
                 raise _host.Cancelled
-            with self._equipment.baton, self._equipment.workspace() as workspace:
+            with self._equipment.workspace() as workspace:
                 workspace.pool, workspace.cancelled = self._pool, self._cancelled
                 workspace.report = job.report
                 result = job.work(workspace)

@@ -11,10 +11,10 @@ from typing import Any, Literal
 import torch
 
 from ..decoding.chain import chain_of
-from ..values.draws import torch_seed
 from ..values.errors import ArgumentError, whole_number
 from ..values.machine import core_share
 from ..values.order import LastBatch, Step
+from ..values.seeds import torch_seed
 from ._arguments import check_arguments, resolve_device, torch_arguments
 from ._crew import Crew, Equipment, Job
 from ._pass import Feed, Pass, Plan

@@ -12,8 +12,8 @@ from ..decoding.chain import Batch, Chain, run_chain
 from ..decoding.encoded import EncodedImages
 from ..decoding.images import Images
 from ..decoding.workspace import Workspace
+from ..native.draws import Draws
 from ..values.arrays import Bools, Ints
-from ..values.draws import Draws
 from ..values.errors import BadRecordError
 from ..values.order import Step
 from ._records import Records

@@ -5,9 +5,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..values.draws import key_of
 from ..values.machine import announce, resolve_shard, world
 from ..values.order import LastBatch, Order, Step
+from ..values.seeds import key_of
 from ._agreement import check_agreement
 from ._progress import Cursor, Progress, State
 from ._records import Records

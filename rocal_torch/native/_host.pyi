@@ -8,7 +8,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ..values.arrays import Bytes, Ints
+from ..values.arrays import Bytes, Floats, Ints
 
 MAX_PIXELS: int
 
@@ -43,19 +43,22 @@ class Targets:
         offsets: Ints,
     ) -> None: ...
 
-class GpuGroup:
-    """Launches that share one piece of scratch memory; the offsets are into it."""
+class DriverError(Exception): ...
 
-    samples: list[int]
+class Driver:
+    def __init__(self, launch: int, upload: int, download: int, kernels: dict[str, int]) -> None:
+        """The addresses of three driver functions, and each kernel's handle."""
+
+class GpuBatch:
+    """Planned work. csrc/host/gpu_batch.h describes it."""
+
     scratch_bytes: int
-    arena_start: int
-    arena_end: int
-    staging_offset: int  # where that part of the arena goes
-    tables: memoryview
-    tables_offset: int
-    refused_offset: int  # a uint32 for each of `samples`
-    launches: list[tuple[str, int, int]]  # kernel, blocks, threads
-    def argument(self, scratch: int, source: int, output: int) -> bytes: ...
+    undivided_bytes: int
+    table_bytes: int
+    def submit(
+        self, driver: Driver, stream: int, tables: Bytes, scratch: int, source: int, output: int
+    ) -> None: ...
+    def refused(self, tables: Bytes) -> list[int]: ...
 
 class Records:
     """Encoded images in memory. They are of no use if `wanted` is more than the arena held."""
@@ -70,7 +73,7 @@ class Records:
         self, pool: ThreadPool, rows: Ints, targets: Targets, output: Bytes, busy: Bytes
     ) -> None:
         """Renders the rows that go to libjpeg, and changes the route of those it cannot."""
-    def plan(self, rows: Ints, targets: Targets, budget: int) -> list[GpuGroup]:
+    def plan(self, rows: Ints, targets: Targets, capacity: int) -> GpuBatch:
         """Plans the rows that go to the kernels."""
 
 def read_files(
@@ -91,4 +94,15 @@ def resample(
 ) -> None:
     """Renders from RGBX images that lie back to back."""
 
-def plan_resample(pixel_bytes: int, widths: Ints, heights: Ints, targets: Targets) -> GpuGroup: ...
+def plan_resample(pixel_bytes: int, widths: Ints, heights: Ints, targets: Targets) -> GpuBatch: ...
+def uniform(key: int, places: Ints) -> Floats: ...
+def random_crops(
+    key: int,
+    places: Ints,
+    widths: Ints,
+    heights: Ints,
+    least_scale: float,
+    most_scale: float,
+    least_ratio: float,
+    most_ratio: float,
+) -> Ints: ...

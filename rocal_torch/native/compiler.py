@@ -32,6 +32,10 @@ def kernel_source() -> str:
     return "".join(expand(path.resolve()) for path in sorted(_KERNELS.glob("*.hip")))
 
 
+def kernel_names() -> list[str]:
+    return re.findall(r"__global__ void __launch_bounds__\(\w+\) (\w+)", kernel_source())
+
+
 @dataclass(frozen=True)
 class Compiler:
     library: ctypes.CDLL

@@ -4,12 +4,14 @@ import ctypes
 import functools
 import threading
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
+from ..values.arrays import Bytes
 from ..values.errors import GpuError
-from .compiler import Compiler, kernel_source
+from . import _host
+from .compiler import Compiler, kernel_names, kernel_source
 from .libraries import load_library
 
 # Each of our names for CUDA and for HIP. The arguments are the same.
@@ -36,10 +38,11 @@ def _library() -> ctypes.CDLL:
 
 @functools.cache
 def _function(name: str) -> Any:
-    # These take microseconds: less than handing the GIL over and getting it back.
-    quick = name in ("launch", "upload", "download")
-    library = ctypes.PyDLL(_library()._name) if quick else _library()
-    return getattr(library, _FUNCTIONS[name][bool(torch.version.hip)])
+    return getattr(_library(), _FUNCTIONS[name][bool(torch.version.hip)])
+
+
+def address_of(function: Any) -> int:
+    return ctypes.cast(function, ctypes.c_void_p).value or 0
 
 
 def _call(name: str, *arguments: Any) -> None:
@@ -81,22 +84,6 @@ def unpin(address: int) -> None:
     _call("unpin", ctypes.c_void_p(address))
 
 
-class Copy(NamedTuple):
-    to: int
-    origin: int
-    size: int
-
-    def arguments(self) -> tuple[Any, ...]:
-        return ctypes.c_void_p(self.to), ctypes.c_void_p(self.origin), ctypes.c_size_t(self.size)
-
-
-class Submission(NamedTuple):
-    uploads: list[Copy]
-    launches: list[tuple[str, int, int]]  # kernel, blocks, threads
-    argument: bytes  # the same for each kernel
-    downloads: list[Copy]
-
-
 class Kernels:
     """Our kernels, loaded on one GPU."""
 
@@ -107,28 +94,26 @@ class Kernels:
         # Kept, because HIP may read a module's image only when a kernel is first used.
         self._code = Compiler.of_torch().cached(kernel_source(), target)
         self._device = device
-        self._module = ctypes.c_void_p()
-        self._functions: dict[str, ctypes.c_void_p] = {}
+        module, kernel, handles = ctypes.c_void_p(), ctypes.c_void_p(), {}
         with torch.cuda.device(device):
             attach_thread(device)
-            _call("load_module", ctypes.byref(self._module), self._code)
+            _call("load_module", ctypes.byref(module), self._code)
+            for name in kernel_names():
+                _call("get_function", ctypes.byref(kernel), module, name.encode())
+                handles[name] = kernel.value or 0
+        launch, upload, download = (
+            address_of(_function(f)) for f in ("launch", "upload", "download")
+        )
+        self._driver = _host.Driver(launch, upload, download, handles)
 
-    def submit(self, submission: Submission) -> None:
-        """Queues the work on torch's current stream."""
+    def submit(
+        self, batch: _host.GpuBatch, tables: Bytes, scratch: int, source: int, output: int
+    ) -> None:
+        """Queues the batch on torch's current stream."""
         with torch.cuda.device(self._device):
             attach_thread(self._device)
-            stream = ctypes.c_void_p(torch.cuda.current_stream(self._device).cuda_stream)
-            for copy in submission.uploads:
-                _call("upload", *copy.arguments(), stream)
-            arguments = (ctypes.c_char_p * 1)(submission.argument)
-            for name, blocks, threads in submission.launches:
-                kernel = self._functions.get(name) or self._find(name)
-                _call("launch", kernel, blocks, 1, 1, threads, 1, 1, 0, stream, arguments, None)
-            for copy in submission.downloads:
-                _call("download", *copy.arguments(), stream)
-
-    def _find(self, name: str) -> ctypes.c_void_p:
-        kernel = ctypes.c_void_p()
-        _call("get_function", ctypes.byref(kernel), self._module, name.encode())
-        self._functions[name] = kernel
-        return kernel
+            stream = torch.cuda.current_stream(self._device).cuda_stream
+            try:
+                batch.submit(self._driver, stream, tables, scratch, source, output)
+            except _host.DriverError as error:
+                raise GpuError(f"On {self._device}, {error}.") from None

@@ -19,11 +19,13 @@ from ..decoding.chain import (
     with_tensors,
 )
 from ..decoding.decoded import TensorImages
+from ..decoding.gpu import GpuQueue
 from ..decoding.images import Images
 from ..decoding.self_check import trusted_kernels
-from ..decoding.workspace import GpuQueue, Workspace
-from ..values.draws import Draws, torch_seed
+from ..decoding.workspace import Workspace
+from ..native.draws import Draws
 from ..values.errors import ArgumentError
+from ..values.seeds import torch_seed
 
 
 class Transform(Operation):

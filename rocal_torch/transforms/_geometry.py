@@ -1,6 +1,5 @@
 """Crops, resizes and flips. They only change each image's window."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
@@ -8,8 +7,8 @@ from typing import ClassVar
 import numpy as np
 
 from ..decoding.chain import Batch
+from ..native.draws import Draws
 from ..values.arrays import Bools, Ints
-from ..values.draws import Draws
 from ..values.errors import ArgumentError, fraction
 from ..values.windows import Filter, Padding
 from ._arguments import (
@@ -73,13 +72,14 @@ class CenterCrop(Transform):
     """Cuts out the middle. An image that is too small is padded with zeros."""
 
     size: Size
+    _shape: tuple[int, int] = field(init=False, repr=False)
     pure = True
 
     def __post_init__(self) -> None:
-        self._settle(size=height_and_width(self.size))
+        self._settle(_shape=height_and_width(self.size))
 
     def apply(self, batch: Batch, drawn: None) -> Batch:
-        height, width = height_and_width(self.size)
+        height, width = self._shape
         images = batch.images
         across, down = np.maximum(width - images.widths, 0), np.maximum(height - images.heights, 0)
         images = images.pad(across // 2, down // 2, (across + 1) // 2, (down + 1) // 2, Padding())
@@ -99,6 +99,7 @@ class RandomCrop(Transform):
     pad_if_needed: bool = False
     fill: float | Sequence[float] | None = 0
     padding_mode: str = "constant"
+    _shape: tuple[int, int] = field(init=False, repr=False)
     _margins: tuple[int, ...] = field(init=False, repr=False)
     _padding: Padding = field(init=False, repr=False)
     pure = True
@@ -106,13 +107,13 @@ class RandomCrop(Transform):
     def __post_init__(self) -> None:
         margins = lengths("padding", self.padding or 0, (1, 2, 4), least=0)
         self._settle(
-            size=height_and_width(self.size),
+            _shape=height_and_width(self.size),
             _margins=margins * (4 // len(margins)),
             _padding=padding_of(self.padding_mode, self.fill),
         )
 
     def draw(self, batch: Batch, draws: Draws) -> tuple[Ints, Ints, Ints, Ints]:
-        height, width = height_and_width(self.size)
+        height, width = self._shape
         left, top, right, bottom = self._margins
         spare_x = batch.images.widths + left + right - width
         spare_y = batch.images.heights + top + bottom - height
@@ -128,7 +129,7 @@ class RandomCrop(Transform):
 
     def apply(self, batch: Batch, drawn: tuple[Ints, Ints, Ints, Ints]) -> Batch:
         across, down, x, y = drawn
-        height, width = height_and_width(self.size)
+        height, width = self._shape
         left, top, right, bottom = self._margins
         margins = (left + across, top + down, right + across, bottom + down)
         images = batch.images.pad(*margins, self._padding)
@@ -144,13 +145,13 @@ class RandomResizedCrop(Transform):
     ratio: tuple[float, float] = (3 / 4, 4 / 3)
     interpolation: Interpolation = InterpolationMode.BILINEAR
     antialias: bool | None = True
+    _shape: tuple[int, int] = field(init=False, repr=False)
     _filter: Filter = field(init=False, repr=False)
-    _ATTEMPTS: ClassVar[int] = 10
     pure = True
 
     def __post_init__(self) -> None:
         self._settle(
-            size=height_and_width(self.size),
+            _shape=height_and_width(self.size),
             scale=interval("scale", self.scale),
             ratio=interval("ratio", self.ratio),
             _filter=filter_of(self.interpolation, self.antialias),
@@ -158,29 +159,11 @@ class RandomResizedCrop(Transform):
         if self.ratio[0] == 0:
             raise ArgumentError(f"ratio must be positive, not {self.ratio}.")
 
-    def draw(self, batch: Batch, draws: Draws) -> tuple[Ints, Ints, Ints, Ints]:
-        widths, heights = batch.images.widths, batch.images.heights
-        numbers = draws.table(2 * self._ATTEMPTS + 2)
-        shares, shapes = numbers[: self._ATTEMPTS], numbers[self._ATTEMPTS : -2]
-        (least, most), (narrowest, widest) = self.scale, self.ratio
-        areas = (least + (most - least) * shares) * (widths * heights)
-        aspects = narrowest * np.exp(math.log(widest / narrowest) * shapes)
-        tried_w, tried_h = np.rint(np.sqrt(areas * aspects)), np.rint(np.sqrt(areas / aspects))
-        fits = (tried_w <= widths) & (tried_h <= heights) & (tried_w * tried_h > 0)
-        first = fits.argmax(axis=0), np.arange(len(widths))
-        found = fits[first]
+    def draw(self, batch: Batch, draws: Draws) -> Ints:
+        return draws.crops(batch.images.widths, batch.images.heights, self.scale, self.ratio)
 
-        # Where no attempt fits: the middle, in the nearest allowed shape.
-        middle_w = np.clip(np.rint(heights * widest), 1, widths)
-        middle_h = np.clip(np.rint(widths / narrowest), 1, heights)
-        width = np.where(found, tried_w[first], middle_w).astype(np.int64)
-        height = np.where(found, tried_h[first], middle_h).astype(np.int64)
-        x = np.where(found, numbers[-2] * (widths - width + 1), (widths - width) // 2)
-        y = np.where(found, numbers[-1] * (heights - height + 1), (heights - height) // 2)
-        return x.astype(np.int64), y.astype(np.int64), width, height
-
-    def apply(self, batch: Batch, drawn: tuple[Ints, Ints, Ints, Ints]) -> Batch:
-        height, width = height_and_width(self.size)
+    def apply(self, batch: Batch, drawn: Ints) -> Batch:
+        height, width = self._shape
         return replace(batch, images=batch.images.crop(*drawn).resize(width, height, self._filter))
 
 

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .arrays import Bools, Ints
-from .draws import key_of
+from .seeds import key_of
 
 LastBatch = Literal["partial", "drop", "fill"]
 

@@ -43,7 +43,7 @@ class Axis(NamedTuple):
 
     @staticmethod
     def whole(length: Ints) -> "Axis":
-        zero, no = np.zeros(len(length), np.int64), np.zeros(len(length), np.bool_)
+        zero, no = length * 0, np.zeros(len(length), np.bool_)
         return Axis(zero, length, no, length, zero, length, no)
 
     def cut_source(self, offset: PerSample, length: PerSample) -> "Axis":

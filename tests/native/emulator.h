@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
+#include <cstring>
 
 #include "../../rocal_torch/csrc/shared/gpu_job.h"
 
@@ -112,6 +113,22 @@ extern "C" void emulate(emulator::Kernel kernel, int blocks, int threads, const 
     emulator::run_block(threads, reverse);
   }
 }
+
+// The driver's functions.
+template <bool kReverse>
+int launch_in_order(emulator::Kernel kernel, int blocks, int, int, int threads, int, int, int,
+                    void*, const rt::Job** arguments, void**) {
+  emulate(kernel, blocks, threads, arguments[0], kReverse);
+  return 0;
+}
+extern "C" void* launcher(bool reverse) {
+  return reinterpret_cast<void*>(reverse ? launch_in_order<true> : launch_in_order<false>);
+}
+extern "C" int copy(void* to, const void* from, size_t size, void*) {
+  std::memcpy(to, from, size);
+  return 0;
+}
+extern "C" void nothing(rt::Job) {}
 
 inline void __syncthreads() { emulator::pause(emulator::kAtBarrier); }
 

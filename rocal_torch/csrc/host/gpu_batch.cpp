@@ -1,58 +1,139 @@
 #include "gpu_batch.h"
 
 #include <algorithm>
+#include <cstring>
+#include <utility>
 
 namespace rt {
 namespace {
 
-GpuPlanner::Allocate allocator_of(GpuGroup& group) {
-  return [&group](size_t bytes) {
-    const size_t offset = group.scratch_bytes;
-    group.scratch_bytes += (bytes + 127) / 128 * 128;
-    return i64(offset);
-  };
+void check(int status, const char* what) {
+  if (status)
+    throw DriverError(std::string(what) + " failed with status " + std::to_string(status));
 }
 
 }  // namespace
 
-std::vector<GpuGroup> plan_jpegs(const std::vector<Record*>& records, const u8* arena,
-                                 const BatchTargets& targets, size_t budget) {
+i64 GpuBatch::Group::allocate(size_t bytes) {
+  const size_t offset = scratch_bytes;
+  scratch_bytes += (bytes + 127) / 128 * 128;
+  return i64(offset);
+}
+
+GpuBatch::Group GpuBatch::plan(const std::vector<Record*>& records, std::vector<int> samples,
+                               const BatchTargets& targets) {
+  Group group;
+  GpuPlanner planner(targets.style, [&](size_t bytes) { return group.allocate(bytes); });
+  group.scans = records[samples.front()]->data;
+  for (const int i : samples) {
+    const Record& record = *records[i];
+    planner.add_jpeg(record, record.data - group.scans, targets.windows[i], targets.offsets[i]);
+    group.scan_bytes = record.data + record.size - group.scans;
+  }
+  group.scans_offset = group.allocate(group.scan_bytes);
+  group.plan = planner.finish(group.scans_offset, targets.tone);
+  group.samples = std::move(samples);
+  return group;
+}
+
+GpuBatch::GpuBatch(const std::vector<Record*>& records, const BatchTargets& targets,
+                   size_t capacity) {
   // In the arena's order, a group's scans lie together and take one copy.
   std::vector<int> staged;
   for (size_t i = 0; i < records.size(); i++) {
     if (records[i]->route == kKernels) staged.push_back(int(i));
   }
+  if (staged.empty()) return;
   std::sort(staged.begin(), staged.end(),
             [&](int a, int b) { return records[a]->data < records[b]->data; });
-
-  std::vector<GpuGroup> groups;
-  for (auto next = staged.begin(); next != staged.end();) {
-    GpuGroup& group = groups.emplace_back();
-    GpuPlanner planner(targets.style, allocator_of(group));
-    group.arena_start = records[*next]->data - arena;
-    do {
-      const Record& record = *records[*next];
-      const size_t at = record.data - arena;
-      planner.add_jpeg(record, i64(at - group.arena_start), targets.windows[*next],
-                       targets.offsets[*next]);
-      group.arena_end = at + record.size;
-      group.samples.push_back(*next);
-    } while (++next != staged.end() &&
-             group.scratch_bytes + group.arena_end - group.arena_start < budget);
-    group.staging_offset = allocator_of(group)(group.arena_end - group.arena_start);
-    group.plan = planner.finish(group.staging_offset, targets.tone);
+  if (Group whole = plan(records, staged, targets); whole.scratch_bytes <= capacity) {
+    groups_.push_back(std::move(whole));
+    return;
   }
-  return groups;
+
+  // Together, images need no more than they do alone, plus the gaps between their scans.
+  std::vector<int> members;
+  size_t bytes = 0;
+  for (const int i : staged) {
+    const size_t alone = plan(records, {i}, targets).scratch_bytes;
+    const Record* last = members.empty() ? nullptr : records[members.back()];
+    bytes += alone + (last ? records[i]->data - (last->data + last->size) : 0);
+    if (last && bytes > capacity) {
+      groups_.push_back(plan(records, std::exchange(members, {}), targets));
+      bytes = alone;
+    }
+    members.push_back(i);
+  }
+  groups_.push_back(plan(records, members, targets));
 }
 
-GpuGroup plan_pixels(const std::vector<PackedImage>& images, const BatchTargets& targets) {
-  GpuGroup group;
-  GpuPlanner planner(targets.style, allocator_of(group));
+GpuBatch::GpuBatch(const std::vector<PackedImage>& images, const BatchTargets& targets) {
+  Group& group = groups_.emplace_back();
+  GpuPlanner planner(targets.style, [&](size_t bytes) { return group.allocate(bytes); });
   for (size_t i = 0; i < images.size(); i++) {
     planner.add_pixels(images[i].offset, images[i].width, targets.windows[i], targets.offsets[i]);
   }
   group.plan = planner.finish(0, targets.tone);
-  return group;
+}
+
+size_t GpuBatch::scratch_bytes() const {
+  size_t largest = 0;
+  for (const Group& group : groups_) largest = std::max(largest, group.scratch_bytes);
+  return largest;
+}
+
+size_t GpuBatch::undivided_bytes() const {
+  size_t total = 0;
+  for (const Group& group : groups_) total += group.scratch_bytes;
+  return total;
+}
+
+size_t GpuBatch::table_bytes() const {
+  size_t total = 0;
+  for (const Group& group : groups_) total += group.plan.tables.size();
+  return total;
+}
+
+void GpuBatch::submit(const Driver& driver, void* stream, u8* tables, u8* scratch, const u8* source,
+                      u8* output) const {
+  for (const Group& group : groups_) {
+    const GpuPlan& plan = group.plan;
+    std::memcpy(tables, plan.tables.data(), plan.tables.size());
+    check(driver.upload(scratch + plan.tables_offset, tables, plan.tables.size(), stream),
+          "a copy");
+    if (group.scans) {
+      check(driver.upload(scratch + group.scans_offset, group.scans, group.scan_bytes, stream),
+            "a copy");
+    }
+
+    Job job = plan.job;
+    job.scratch = scratch;
+    job.source = source ? source : scratch;
+    job.output = output;
+    void* arguments[] = {&job};
+    for (const Launch& launch : plan.launches) {
+      check(driver.launch(driver.kernels.at(launch.kernel), launch.blocks, 1, 1, launch.threads, 1,
+                          1, 0, stream, arguments, nullptr),
+            launch.kernel);
+    }
+    if (const size_t size = sizeof(u32) * group.samples.size()) {
+      check(driver.download(tables + group.refused_at(), scratch + job.refused, size, stream),
+            "a copy");
+    }
+    tables += plan.tables.size();
+  }
+}
+
+std::vector<int> GpuBatch::refused(const u8* tables) const {
+  std::vector<int> samples;
+  for (const Group& group : groups_) {
+    const auto* flags = reinterpret_cast<const u32*>(tables + group.refused_at());
+    for (size_t i = 0; i < group.samples.size(); i++) {
+      if (flags[i]) samples.push_back(group.samples[i]);
+    }
+    tables += group.plan.tables.size();
+  }
+  return samples;
 }
 
 }  // namespace rt

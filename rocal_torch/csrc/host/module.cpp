@@ -8,6 +8,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "draws.h"
 #include "gpu_batch.h"
 #include "libjpeg_decoder.h"
 #include "thread_pool.h"
@@ -137,13 +138,61 @@ void decode(Records& self, ThreadPool& pool, const Array<i64>& rows, const Targe
   });
 }
 
-std::vector<GpuGroup> plan(Records& self, const Array<i64>& rows, const Targets& targets,
-                           size_t budget) {
+GpuBatch plan(Records& self, const Array<i64>& rows, const Targets& targets, size_t capacity) {
   const std::vector<Record*> records = self.select(rows, targets);
   const BatchTargets batch = targets.checked();
-  const u8* arena = self.arena.data();
   const py::gil_scoped_release release;
-  return plan_jpegs(records, arena, batch, budget);
+  return GpuBatch(records, batch, capacity);
+}
+
+template <class Pointer>
+Pointer at_address(uintptr_t address) {
+  return reinterpret_cast<Pointer>(address);
+}
+
+Driver make_driver(uintptr_t launch, uintptr_t upload, uintptr_t download,
+                   const std::map<std::string, uintptr_t>& kernels) {
+  Driver driver = {at_address<Driver::Launch>(launch),
+                   at_address<Driver::Copy>(upload),
+                   at_address<Driver::Copy>(download),
+                   {}};
+  for (const auto& [name, kernel] : kernels) driver.kernels[name] = at_address<void*>(kernel);
+  return driver;
+}
+
+void submit(const GpuBatch& batch, const Driver& driver, uintptr_t stream, Array<u8> tables,
+            uintptr_t scratch, uintptr_t source, uintptr_t output) {
+  require(size_t(tables.size()) >= batch.table_bytes(), "enough room");
+  u8* staging = tables.mutable_data();
+  const py::gil_scoped_release release;
+  batch.submit(driver, at_address<void*>(stream), staging, at_address<u8*>(scratch),
+               at_address<u8*>(source), at_address<u8*>(output));
+}
+
+Array<double> uniform(u64 key, const Array<i64>& places) {
+  Array<double> numbers(places.size());
+  std::transform(places.data(), places.data() + places.size(), numbers.mutable_data(),
+                 [&](i64 place) { return Draws(key, place).uniform(); });
+  return numbers;
+}
+
+Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                        const Array<i64>& heights, double least_scale, double most_scale,
+                        double least_ratio, double most_ratio) {
+  const py::ssize_t count = places.size();
+  require(widths.size() == count && heights.size() == count, "a size each");
+  Array<i64> crops({py::ssize_t(4), count});
+  i64* out = crops.mutable_data();
+  for (py::ssize_t i = 0; i < count; i++, out++) {
+    const Region crop =
+        random_crop(Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]),
+                    {least_scale, most_scale}, {least_ratio, most_ratio});
+    out[0] = crop.x.first;
+    out[count] = crop.y.first;
+    out[2 * count] = crop.x.count;
+    out[3 * count] = crop.y.count;
+  }
+  return crops;
 }
 
 std::vector<PackedImage> packed_images(const Array<i64>& widths, const Array<i64>& heights,
@@ -188,6 +237,7 @@ PYBIND11_MODULE(_host, module) {
   module.attr("PILLOW") = int(kPillow);
   module.attr("FAILED") = int(kFailed);
   py::register_exception<Cancelled>(module, "Cancelled");
+  py::register_exception<DriverError>(module, "DriverError");
 
   py::class_<ThreadPool, std::unique_ptr<ThreadPool, DeleteInOwnProcess>>(module, "ThreadPool")
       .def(py::init<int>())
@@ -218,41 +268,25 @@ PYBIND11_MODULE(_host, module) {
       .def("decode", decode)
       .def("plan", plan);
 
-  py::class_<GpuGroup>(module, "GpuGroup")
-      .def_readonly("samples", &GpuGroup::samples)
-      .def_readonly("scratch_bytes", &GpuGroup::scratch_bytes)
-      .def_readonly("arena_start", &GpuGroup::arena_start)
-      .def_readonly("arena_end", &GpuGroup::arena_end)
-      .def_readonly("staging_offset", &GpuGroup::staging_offset)
-      .def_property_readonly("tables_offset", [](GpuGroup& g) { return g.plan.tables_offset; })
-      .def_property_readonly("refused_offset", [](GpuGroup& g) { return g.plan.job.refused; })
-      .def_property_readonly("tables",
-                             [](GpuGroup& g) {
-                               return py::memoryview::from_memory(g.plan.tables.data(),
-                                                                  g.plan.tables.size());
-                             })
-      .def_property_readonly("launches",
-                             [](GpuGroup& g) {
-                               py::list launches;
-                               for (const Launch& l : g.plan.launches) {
-                                 launches.append(py::make_tuple(l.kernel, l.blocks, l.threads));
-                               }
-                               return launches;
-                             })
-      .def("argument", [](GpuGroup& g, uintptr_t scratch, uintptr_t source, uintptr_t output) {
-        Job job = g.plan.job;
-        job.scratch = reinterpret_cast<u8*>(scratch);
-        job.source = reinterpret_cast<u8*>(source);
-        job.output = reinterpret_cast<u8*>(output);
-        return py::bytes(reinterpret_cast<const char*>(&job), sizeof job);
+  py::class_<Driver>(module, "Driver").def(py::init(&make_driver));
+
+  py::class_<GpuBatch>(module, "GpuBatch")
+      .def_property_readonly("scratch_bytes", &GpuBatch::scratch_bytes)
+      .def_property_readonly("undivided_bytes", &GpuBatch::undivided_bytes)
+      .def_property_readonly("table_bytes", &GpuBatch::table_bytes)
+      .def("submit", submit)
+      .def("refused", [](const GpuBatch& batch, const Array<u8>& tables) {
+        return batch.refused(tables.data());
       });
 
+  module.def("uniform", uniform);
+  module.def("random_crops", random_crops);
   module.def("read_files", read_files);
   module.def("read_memory", read_memory);
   module.def("resample", resample);
   module.def("plan_resample", [](size_t bytes, const Array<i64>& widths, const Array<i64>& heights,
                                  const Targets& targets) {
-    return plan_pixels(packed_images(widths, heights, targets, bytes), targets.checked());
+    return GpuBatch(packed_images(widths, heights, targets, bytes), targets.checked());
   });
 }
 

@@ -1,0 +1,54 @@
+// Random numbers that are a function of a key and a place. Users' saved states rely on them, so
+// they must never change.
+#pragma once
+
+#include <cmath>
+
+#include "../shared/window.h"
+
+namespace rt {
+
+// One sample's stream: SplitMix64, from a state that its own output function has scrambled.
+class Draws {
+ public:
+  Draws(u64 key, i64 place) : state_(scramble(key + kGolden * u64(place))) {}
+
+  // From [0, 1).
+  double uniform() { return double(scramble(state_ += kGolden) >> 11) * 0x1p-53; }
+  double uniform(double low, double high) { return low + (high - low) * uniform(); }
+  int up_to(int highest) { return int(uniform() * (highest + 1)); }
+
+ private:
+  static constexpr u64 kGolden = 0x9E3779B97F4A7C15;
+
+  static u64 scramble(u64 bits) {
+    bits = (bits ^ bits >> 30) * 0xBF58476D1CE4E5B9;
+    bits = (bits ^ bits >> 27) * 0x94D049BB133111EB;
+    return bits ^ bits >> 31;
+  }
+
+  u64 state_;
+};
+
+struct Interval {
+  double low, high;
+};
+
+// RandomResizedCrop's crop. Its attempts in NumPy would cost a third of a batch's Python time.
+inline Region random_crop(Draws draws, int width, int height, Interval scale, Interval ratio) {
+  constexpr int kAttempts = 10;
+  for (int attempt = 0; attempt < kAttempts; attempt++) {
+    const double area = double(width) * height * draws.uniform(scale.low, scale.high);
+    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
+    const double w = std::rint(std::sqrt(area * shape)), h = std::rint(std::sqrt(area / shape));
+    if (w > 0 && w <= width && h > 0 && h <= height) {
+      return {{draws.up_to(width - int(w)), int(w)}, {draws.up_to(height - int(h)), int(h)}};
+    }
+  }
+  // The middle, in the nearest shape that is allowed.
+  const int w = int(most(least(std::rint(height * ratio.high), double(width)), 1.0));
+  const int h = int(most(least(std::rint(width / ratio.low), double(height)), 1.0));
+  return {{(width - w) / 2, w}, {(height - h) / 2, h}};
+}
+
+}  // namespace rt

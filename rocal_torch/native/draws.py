@@ -1,0 +1,45 @@
+"""Random numbers that are a function of a key, so that no thread or device can change them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..values.arrays import Floats, Ints
+from ..values.seeds import key_of
+from . import _host
+
+
+@dataclass
+class Draws:
+    """A stream of random numbers for each sample of a batch.
+
+    Args:
+        key: what the samples share: the seed and the epoch.
+        places: each sample's place in the epoch's order.
+    """
+
+    key: int
+    places: Ints
+    _operation: tuple[int, ...] = ()
+    _calls: int = 0
+
+    def for_operation(self, number: int) -> "Draws":
+        return Draws(self.key, self.places, (*self._operation, number))
+
+    def uniform(self) -> Floats:
+        """One number from [0, 1) for each sample."""
+        return _host.uniform(self._next_key(), self.places)
+
+    def integers(self, highest: Ints) -> Ints:
+        """One integer for each sample, from 0 to its `highest`, both included."""
+        return (self.uniform() * (highest + 1)).astype(np.int64)
+
+    def crops(
+        self, widths: Ints, heights: Ints, scale: tuple[float, float], ratio: tuple[float, float]
+    ) -> Ints:
+        """[4, B]: x, y, width and height, as torchvision's RandomResizedCrop distributes them."""
+        return _host.random_crops(self._next_key(), self.places, widths, heights, *scale, *ratio)
+
+    def _next_key(self) -> int:
+        self._calls += 1
+        return key_of(self.key, *self._operation, self._calls)

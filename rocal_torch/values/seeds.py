@@ -1,0 +1,17 @@
+"""Where seeds and keys come from."""
+
+import hashlib
+
+import torch
+
+
+def key_of(*parts: int | str) -> int:
+    """64 bits that depend on all the parts."""
+    digest = hashlib.blake2b(":".join(map(str, parts)).encode(), digest_size=8).digest()
+    return int.from_bytes(digest, "little")
+
+
+def torch_seed(generator: torch.Generator | None = None) -> int:
+    """The next number of torch's generator, so that `torch.manual_seed` has its usual effect."""
+    device = generator.device if generator else "cpu"
+    return int(torch.randint(2**53, (), generator=generator, device=device))
