@@ -25,7 +25,7 @@ from ._sampling import Sampling
 from ._schedule import Schedule
 from ._stats import Stats, announce_slow_steps, describe_work
 
-_DEPTH_ON_GPU, _DEPTH_ON_CPU = 4, 3
+_DEPTH_ON_GPU, _DEPTH_ON_CPU = 6, 3
 _SKIPPABLE_SHARE, _ALWAYS_SKIPPABLE = 0.1, 16
 
 
