@@ -56,6 +56,7 @@ def test_links_are_followed_but_not_in_circles(tmp_path):
     (root / "a/self").symlink_to(root / "a")
     (root / "a/up").symlink_to(root)
     assert listed(ImageFolder(root), root) == [("a/1.jpg", 0), ("a/3.jpg", 0), ("b/2.jpg", 1)]
+    assert len(ImageFiles(root / "a/**/*.jpg")) == 2 and len(ImageFiles(root / "**/b/*")) == 1
     (root / "c").symlink_to(tmp_path / "not mounted")
     with pytest.raises(rt.Error, match="c is a link to nothing"):
         ImageFolder(root)
@@ -107,6 +108,8 @@ def test_joining(tmp_path):
         (lambda root: ImageFolder(root, shard=(2, 2)), "index < count"),
         (lambda root: ImageFolder(root, [T.Resize(4)]), "Compose"),
         (lambda root: ImageFiles(root / "*.png"), "no folder or pattern with images"),
+        (lambda root: ImageFiles([None]), "no path"),
+        (lambda root: ImageFiles(root, [[1], 2]), "one value for each"),
         (lambda root: ImageFiles([]), "empty"),
         (lambda root: ImageFiles(root, [1, 2]), "each of the 1 files"),
         (lambda root: ImageFiles(root, [0.5]), "an integer or a class name"),

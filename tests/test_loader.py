@@ -127,6 +127,16 @@ def test_the_next_epoch_starts_early_but_is_never_stale(folder, monkeypatch):
         assert all((images == value).all() for images, _ in loader)
 
 
+def test_edits_between_epochs_take_effect(folder):
+    subset = data.Subset(numbered(folder, shuffle=False), [1, 2, 3])
+    loader = rt.DataLoader(subset, 2)
+    assert labels_of(loader) == [1, 2, 3]
+    subset.dataset.targets += 100
+    assert labels_of(loader) == [101, 102, 103]
+    subset.indices = range(5)
+    assert len(loader) == 3 and labels_of(loader) == [100, 101, 102, 103, 104]
+
+
 def test_samplers_are_obeyed_and_never_sharded(folder, monkeypatch):
     dataset, order = numbered(folder, shard=(1, 2)), [5, 5, 5, 36, 0, -1, 7]
     loader = rt.DataLoader(dataset, 3, sampler=order)
@@ -240,6 +250,9 @@ def test_other_datasets_are_loaded_as_torch_would():
         ({"batch_sampler": [[0]], "batch_size": 2}, "batch_sampler"),
         ({"sampler": [37]}, "index 37"),
         ({"sampler": [0.5]}, "whole numbers"),
+        ({"batch_sampler": range(4)}, "whole numbers"),
+        ({"generator": 3}, "generator"),
+        ({"device": "mps"}, "cannot use"),
         ({"batch_sampler": [[]]}, "empty batch"),
         ({"decoder": "gpu", "device": "cpu"}, "needs a GPU"),
         ({"device": "cuda:99"}, "no GPU"),

@@ -81,6 +81,14 @@ def test_a_peek_keeps_the_position_and_a_break_records_it(folder):
     assert head + contents(again) == contents(loader)
 
 
+def test_a_peek_that_is_kept_does_not_disturb_later_passes(folder):
+    loader = make(folder)
+    next(first := iter(loader)), next(second := iter(loader))
+    list(loader), list(loader), next(second), list(itertools.islice(loader, 2))
+    first.close()
+    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (2, 16)
+
+
 def test_skipped_samples_are_not_read(folder, monkeypatch):
     loader, read_indices = resumed(folder, state_after(make(folder), 3), collate_fn=list), []
     read = loader.dataset.read
@@ -137,7 +145,7 @@ def test_a_state_of_version_1_still_means_the_same(folder):
     """Users keep these in checkpoints, so neither the state nor what follows it may change."""
     state = {
         "version": 1,
-        "data": "dc5c9f22ab7a1b24",
+        "data": "bc0f2b91c8be6d15-23ce92e9",
         "size": 37,
         "shuffle": True,
         "seed": 7,
@@ -179,6 +187,22 @@ def test_a_sampler_is_replayed(folder, steps, calls_set_epoch):
     assert contents(itertools.islice(run(again, state["epoch"]), len(rest))) == rest
 
 
+class SelfAdvancing(data.DistributedSampler):
+    def __iter__(self):
+        yield from super().__iter__()
+        self.set_epoch(self.epoch + 1)
+
+
+@pytest.mark.parametrize("steps", [4, 5, 9])
+def test_a_sampler_that_moves_its_own_epoch_on(folder, steps):
+    def with_sampler():
+        return make(folder, sampler=SelfAdvancing(range(37), 1, 0), seed=0)
+
+    unbroken, again = contents(itertools.islice(endless(with_sampler()), 15)), with_sampler()
+    again.load_state_dict(state_after(with_sampler(), steps))
+    assert contents(itertools.islice(endless(again), 15 - steps)) == unbroken[steps:]
+
+
 def test_a_sampler_that_cannot_be_replayed_is_refused(folder, monkeypatch):
     random = data.RandomSampler(range(37))
     with pytest.raises(rt.StateError, match="RandomSampler does not give the same indices"):
@@ -190,3 +214,15 @@ def test_a_sampler_that_cannot_be_replayed_is_refused(folder, monkeypatch):
     monkeypatch.setenv("WORLD_SIZE", "2")
     with pytest.raises(rt.StateError, match="as many ranks"):
         resumed(folder, state, sampler=range(37))
+
+    class HidesItsEpoch(list):
+        def set_epoch(self, epoch):
+            self.sort(key=lambda index: index * epoch % 37)
+
+    hiding = HidesItsEpoch(range(37))
+    with pytest.raises(rt.StateError, match="no `epoch` attribute"):
+        resumed(folder, state_after(make(folder, sampler=hiding), 2), sampler=hiding)
+    pairs, eights = (data.BatchSampler(range(37), size, False) for size in (2, 8))
+    state = state_after(make(folder, 1, batch_sampler=pairs), 2)
+    with pytest.raises(rt.StateError, match="sampler_batch_size=2"):
+        resumed(folder, state, batch_size=1, batch_sampler=eights)

@@ -157,6 +157,25 @@ def test_the_process_ends(folder, stuck_file, stuck, ending, device):
     assert "Exception ignored" not in errors and "terminate called" not in errors
 
 
+def test_exit_while_the_users_code_is_still_in_torch(folder):
+    program = """
+import sys, threading, torch, rocal_torch as rt
+calls, busy = [], threading.Event()
+def endless_from_the_second_batch(images):
+    calls.append(1)
+    while len(calls) > 1:
+        busy.set()
+        images + 1
+    return images
+dataset = rt.datasets.ImageFolder(sys.argv[1], rt.transforms.Resize((8, 8)))
+transform = rt.transforms.Batched(endless_from_the_second_batch)
+batches = iter(rt.DataLoader(dataset, 4, transform=transform, prefetch_factor=1))
+next(batches)
+print(busy.wait())
+"""
+    assert output_of(python("-c", program, folder)) == "True\n"
+
+
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
 def test_forking_while_a_pass_runs(folder, device):
     loader = rt.DataLoader(numbered(folder), 4, seed=0, device=device)

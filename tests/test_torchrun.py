@@ -51,6 +51,7 @@ def test_a_random_split_with_bad_files_stays_in_step(job, folder, tmp_path):
     assert seen(logs, 0) == seen(logs, 1) == sorted(split.indices[14:])
 
 
-def test_ranks_that_split_differently_are_stopped(job):
-    job(2, "--split", "by-rank", fails=True)
+@pytest.mark.parametrize("mistake", ["by-rank", "stale-listing"])
+def test_ranks_with_different_data_are_stopped(job, mistake):
+    job(2, "--split", mistake, fails=True)
     assert "give random_split a generator with a fixed seed" in job.messages

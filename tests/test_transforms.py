@@ -253,6 +253,16 @@ def test_a_callable_runs_on_one_thread_at_a_time_and_may_reuse_its_result(folder
     assert_same(torch.cat([x for x, _ in loader]), torch.stack([x for x, _ in dataset]))
 
 
+def test_a_subclass_with_its_own_call_is_called_once(folder):
+    class Halved(T.Compose):
+        def __call__(self, image):
+            return super().__call__(image) // 2
+
+    dataset = rt.datasets.ImageFolder(folder, Halved([T.CenterCrop(8)]))
+    plain = rt.datasets.ImageFolder(folder, T.CenterCrop(8))
+    assert_same(next(iter(rt.DataLoader(dataset)))[0][0], plain[0][0] // 2)
+
+
 def test_transforms_pickle():
     chain = T.Compose([T.RandomCrop(8, 2), T.Resize(5), T.ToDtype(torch.half), T.Normalize(1, 2)])
     assert pickle.loads(pickle.dumps(chain)) == chain

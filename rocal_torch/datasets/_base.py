@@ -3,6 +3,7 @@
 import itertools
 import mmap
 import operator
+import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -25,10 +26,9 @@ from ..values.seeds import key_of, torch_seed
 Sample = tuple[torch.Tensor, int]
 
 
-def _seen_by_workers(values: list[int]) -> torch.Tensor:
+def _shared_number(value: int) -> torch.Tensor:
     """Forked workers inherit this memory, and torch shares a tensor with those that it spawns."""
-    shared = torch.frombuffer(mmap.mmap(-1, 8 * len(values)), dtype=torch.int64)
-    return shared.copy_(torch.tensor(values, device="cpu"))
+    return torch.frombuffer(mmap.mmap(-1, 8), dtype=torch.int64).fill_(value)
 
 
 class Dataset(IterableDataset[Sample]):
@@ -57,27 +57,29 @@ class Dataset(IterableDataset[Sample]):
         self.seed = None if seed is None else whole_number("seed", seed)
         self.shard = checked_shard(shard)
         self._world_when_pickled = Shard(0, 1)
-        self._epoch = _seen_by_workers([0, 0])  # the epoch, and how often it has been set
+        self.epoch_setting = (0, 0)  # the epoch, and how often it has been set
+        self._epoch_for_workers = _shared_number(0)
+        self._worker_that_ran: int | None = None
 
     @abstractmethod
     def read(self, indices: Ints, workspace: Workspace) -> EncodedImages: ...
 
     @abstractmethod
     def fingerprint(self) -> str:
-        """Tells this data from other data, wherever it is stored."""
+        """Tells these records from others, wherever they are stored and labelled."""
+
+    @abstractmethod
+    def location(self) -> str:
+        """Where the data is stored."""
 
     def __len__(self) -> int:
         return len(self.targets)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the order and the random draws of the next pass."""
-        self._epoch[0] = whole_number("epoch", epoch, least=0)
-        self._epoch[1] += 1
-
-    def epoch_setting(self) -> tuple[int, int]:
-        """The epoch, and how often it has been set."""
-        epoch, times = self._epoch.tolist()
-        return epoch, times
+        epoch = whole_number("epoch", epoch, least=0)
+        self.epoch_setting = (epoch, self.epoch_setting[1] + 1)
+        self._epoch_for_workers.fill_(epoch)
 
     def __getitem__(self, index: int) -> Sample:
         """One image on the CPU and its label, with draws from torch's generator."""
@@ -90,7 +92,11 @@ class Dataset(IterableDataset[Sample]):
         shard, worker = resolve_shard(self.shard), get_worker_info()
         if self.shard == "auto" and shard.ranks == 1 and worker:
             shard = self._world_when_pickled
-        seed, (epoch, _) = self.seed, self.epoch_setting()
+        seed, (epoch, _) = self.seed, self.epoch_setting
+        if worker:
+            if self._worker_that_ran == os.getpid():  # a persistent one, with an old copy of us
+                epoch = int(self._epoch_for_workers)
+            self._worker_that_ran = os.getpid()
         if seed is None:
             # Each pass, torch draws one number and adds the worker's id to it.
             seed = 0 if shard.ranks > 1 else worker.seed - worker.id if worker else torch_seed()
@@ -108,8 +114,8 @@ class Dataset(IterableDataset[Sample]):
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         vars(self).update(state)
-        if not self._epoch.is_shared():
-            self._epoch = _seen_by_workers(self._epoch.tolist())
+        if not self._epoch_for_workers.is_shared():
+            self._epoch_for_workers = _shared_number(self.epoch_setting[0])
 
     def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
         source = self.read(index, workspace)

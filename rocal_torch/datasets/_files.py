@@ -33,9 +33,10 @@ class FileDataset(Dataset):
 
     @cached_property
     def _fingerprint(self) -> str:
-        digest = hashlib.sha256(self.paths.names.data)
-        digest.update(self.targets.tobytes())
-        return digest.hexdigest()[:16]
+        return hashlib.sha256(self.paths.names.data).hexdigest()[:16]
+
+    def location(self) -> str:
+        return os.fsdecode(self.paths.root)
 
     @property
     def class_to_idx(self) -> dict[str, int]:
@@ -140,7 +141,7 @@ class ImageFiles(FileDataset):
         seed: int | None = None,
         shard: ShardArgument = "auto",
     ) -> None:
-        if isinstance(paths, str | bytes | os.PathLike):
+        if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
             files = expand(absolute(paths))
         else:
             files = [file for path in paths for file in _files_of(absolute(path))]
@@ -148,8 +149,11 @@ class ImageFiles(FileDataset):
             raise ArgumentError("ImageFiles got an empty list of paths.")
         self.paths = PathTable.of_absolute(files)
 
-        given = np.full(len(files), -1) if labels is None else np.asarray(labels)
-        given = np.array(given.tolist()) if given.dtype == object else given
+        try:
+            given = np.array(labels.tolist() if hasattr(labels, "tolist") else labels)
+        except ValueError as error:
+            raise ArgumentError(f"labels must hold one value for each file: {error}") from error
+        given = np.full(len(files), -1) if labels is None else given
         if given.shape != (len(files),) or given.dtype.kind not in "iubU":
             raise ArgumentError(
                 f"labels must hold an integer or a class name for each of the {len(files)} files, "

@@ -3,6 +3,7 @@
 import glob
 import os
 from collections.abc import Iterator
+from pathlib import PurePath
 
 from ..values.errors import ArgumentError
 
@@ -15,6 +16,8 @@ _MAC_ARCHIVE_FOLDER = b"__MACOSX"
 
 def absolute(path: str | bytes | os.PathLike[str]) -> bytes:
     """So that a later change of directory does not move the dataset."""
+    if not isinstance(path, str | bytes | os.PathLike):
+        raise ArgumentError(f"{path!r} is no path.")
     encoded = os.path.expanduser(os.fsencode(path))
     if b"\0" in encoded:
         raise ArgumentError(f"{path!r} is no path: it holds a zero byte.")
@@ -62,6 +65,23 @@ def images_below(folder: bytes) -> list[bytes]:
     return [(inner + b"/" if inner else b"") + name for inner, images in found for name in images]
 
 
+def _matching(pattern: bytes) -> list[bytes]:
+    """`**` takes our own walk, because glob's goes round and round a loop of links."""
+    head, recursive, tail = (pattern + b"/").partition(b"/**/")
+    if not recursive:
+        matches = sorted(glob.glob(pattern))
+        return [m for m in matches if m.lower().endswith(EXTENSIONS) and not os.path.isdir(m)]
+    if b"**/" in tail:
+        raise ArgumentError(f"{os.fsdecode(pattern)} holds ** twice. Give a list of patterns.")
+    ending = os.fsdecode(tail) or "*"
+    return [
+        folder + name
+        for folder in sorted(glob.glob(head + b"/"))
+        for name in images_below(folder)
+        if PurePath(os.fsdecode(name)).match(ending)
+    ]
+
+
 def expand(path: bytes) -> list[bytes]:
     """The images that a folder or a pattern stands for, or else the one file."""
     if os.path.isdir(path):
@@ -69,8 +89,7 @@ def expand(path: bytes) -> list[bytes]:
     elif os.path.lexists(path):
         found = [path]
     else:
-        matches = sorted(glob.glob(path, recursive=True))
-        found = [m for m in matches if m.lower().endswith(EXTENSIONS) and not os.path.isdir(m)]
+        found = _matching(path)
     if not found:
         raise ArgumentError(
             f"{os.fsdecode(path)} is no file, and no folder or pattern with images. "

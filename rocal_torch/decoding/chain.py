@@ -6,7 +6,7 @@ It lives below both datasets and transforms, which do not know each other.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import numpy as np
 import torch
@@ -45,6 +45,14 @@ class Operation(ABC):
     pure: ClassVar[bool] = False
     """Whether it is immutable and runs no code of the user's, so that it may run an epoch early."""
 
+    def __init_subclass__(cls) -> None:
+        cls.pure = cls.pure and cls.__module__.startswith("rocal_torch.")
+
+    @property
+    def overrides_call(self) -> bool:
+        """If a user's subclass does, it is a callable like any other."""
+        return False
+
     @abstractmethod
     def run(self, batch: Batch, draws: Draws) -> Batch: ...
 
@@ -68,7 +76,8 @@ def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
         if isinstance(transform, type):
             name = transform.__name__
             raise ArgumentError(f"{name} is a class. Write {name}(...) to make a transform of it.")
-        known = transform if isinstance(transform, Operation) else EachSample((transform,))
+        ours = isinstance(transform, Operation) and not transform.overrides_call
+        known = cast(Operation, transform) if ours else EachSample((transform,))
         for operation in known.operations():
             if isinstance(operation, EachSample) and chain and isinstance(chain[-1], EachSample):
                 chain[-1] = EachSample(chain[-1].functions + operation.functions)

@@ -13,9 +13,11 @@ from ..values.errors import BadRecordError
 from ..values.paths import PathTable
 from . import pillow
 from .targets import Targets
-from .workspace import INLINE, Workspace
+from .workspace import Workspace
 
 Files = PathTable | list[bytes]
+
+_USUAL_FILE_BYTES = 128 << 10
 
 
 class EncodedImages:
@@ -72,7 +74,10 @@ class EncodedImages:
 
     def _read(self) -> None:
         workspace, count = self.workspace, len(self.indices)
-        for_gpu, needed = workspace.gpu is not None, int(workspace.file_bytes * count)
+        for_gpu, needed = (
+            workspace.gpu is not None,
+            workspace.file_bytes or count * _USUAL_FILE_BYTES,
+        )
         while True:
             self._arena = workspace.arena.take(needed)
             rest = (self.indices, for_gpu, self._arena, workspace.report.watch(count, self.name_of))
@@ -85,7 +90,7 @@ class EncodedImages:
             needed = self._records.wanted
             if needed <= len(self._arena):
                 break
-        workspace.file_bytes = needed / count
+        workspace.file_bytes = needed
         workspace.report.bytes += needed
 
     def _routes(self) -> Ints:
@@ -142,7 +147,8 @@ class EncodedImages:
             width, height = self.widths[one], self.heights[one]
             pixels = pillow.decode(data, (int(width[0]), int(height[0])))
             place = output[targets.bytes_of(sample)]
-            _host.resample(INLINE, pixels, width, height, targets.select(one).native(), place)
+            this_thread = _host.ThreadPool(0)
+            _host.resample(this_thread, pixels, width, height, targets.select(one).native(), place)
 
         by_pillow = self._each_for_pillow(render_with_pillow)
         workspace.report.decoders.update(libjpeg=count - by_pillow, pillow=by_pillow)

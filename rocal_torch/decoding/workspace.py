@@ -16,8 +16,6 @@ from .gpu import GpuQueue
 from .memory import Buffer, Recycler, heap_memory, host_memory, pinned_memory
 from .report import Report
 
-INLINE = _host.ThreadPool(0)
-
 
 @dataclass
 class Workspace:
@@ -25,11 +23,11 @@ class Workspace:
 
     device: torch.device
     gpu: GpuQueue | None = None
-    pool: _host.ThreadPool = INLINE
+    pool: _host.ThreadPool = field(default_factory=lambda: _host.ThreadPool(0))
     recycler: Recycler | None = None
     lasting: bool = False  # whether it serves enough batches for pinning to pay
     report: Report = field(default_factory=Report)
-    file_bytes: float = 128 << 10  # the last batch's mean, to size the arena by
+    file_bytes: int = 0  # of the last batch, to size the arena by
     user_lock: threading.Lock = field(default_factory=threading.Lock)
     cancelled: threading.Event = field(default_factory=threading.Event)
 

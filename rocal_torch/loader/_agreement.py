@@ -1,6 +1,6 @@
 """Catches ranks that would shard different orders, and so repeat some samples and lose others.
 
-It goes through the process group's store and waits for nobody, so one rank alone may iterate.
+It goes through the process group's store, and waits for no other rank.
 """
 
 from collections import defaultdict
@@ -16,10 +16,12 @@ _versions: defaultdict[str, list[str]] = defaultdict(list)
 
 
 def check_agreement(records: Records, order: Order) -> None:
-    if order.shard.ranks == 1 or not has_process_group():
+    if order.shard.ranks == 1 or records.dataset.shard != "auto" or not has_process_group():
         return
-    kind = f"{records.dataset.fingerprint()}/{order.size}/{order.batch_size}/{order.shuffle}"
-    own = f"seed {order.seed if order.shuffle else 'unused'} and data {records.fingerprint()}"
+    part = "all" if records.chosen is None else records.size
+    kind = f"{records.dataset.location()!a}/{part}/{order.batch_size}/{order.shuffle}"
+    seed = order.seed if order.shuffle else "unused"
+    own = f"seed {seed} and {records.size} samples with fingerprint {records.fingerprint}"
     # Loaders of one kind, such as the folds of a cross-validation, pair up in order of first use.
     if own not in _versions[kind]:
         _versions[kind].append(own)
@@ -28,7 +30,7 @@ def check_agreement(records: Records, order: Order) -> None:
     if first != own:
         raise ArgumentError(
             f"Rank {order.shard.rank} has {own}, but another rank has {first}, so their shards "
-            "would overlap. Use one seed on all ranks (they draw differently anyway), and give "
-            "random_split a generator with a fixed seed. If each rank is meant to have data of "
-            "its own, build the dataset with shard=None."
+            "would overlap. Give all ranks the same files and one seed (they draw differently "
+            "anyway), and give random_split a generator with a fixed seed. If each rank is meant "
+            "to have data of its own, build the dataset with shard=None."
         )

@@ -47,6 +47,8 @@ def check_arguments(arguments: dict[str, Any]) -> None:
         raise ArgumentError(f'fields must be a list such as ("images", "labels"), not {fields!r}.')
     for field in fields:
         one_of("each of fields", field, FIELDS)
+    if not isinstance(arguments["generator"], torch.Generator | None):
+        raise ArgumentError(f"generator must be a torch.Generator, not {arguments['generator']!r}.")
     chain_of([arguments["transform"]])
     if arguments["device"] is not None:
         _parse_device(arguments["device"])
@@ -86,6 +88,10 @@ def resolve_device(given: torch.device | str | int | None, decoder: str) -> torc
                 f"torch sees no GPU {device}. Leave out device= to use what there is."
             )
         return default_device() if device.index is None else device
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, ImportError) as error:
+        raise ArgumentError(f"torch cannot use device={given!r} on this machine.") from error
     if decoder == "gpu":
         raise ArgumentError(f'decoder="gpu" needs a GPU, but the device is {device}. Use "auto".')
     return device

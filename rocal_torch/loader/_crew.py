@@ -133,8 +133,6 @@ class Crew:
                     lane.join(max(deadline - time.monotonic(), 0))
 
     def _serve(self, leaves_last: bool) -> None:
-        if self._equipment.device.type == "cuda":
-            driver.prepare_thread(self._equipment.device)
         while (job := self._jobs.get()) is not None:
             self._run(job)
             del job
@@ -149,6 +147,8 @@ class Crew:
         try:
             if self._cancelled.is_set():
                 raise _host.Cancelled
+            if self._equipment.device.type == "cuda":
+                driver.prepare_thread(self._equipment.device)
             with self._equipment.workspace() as workspace:
                 workspace.pool, workspace.cancelled = self._pool, self._cancelled
                 workspace.report = job.report
@@ -164,8 +164,9 @@ _crews: "weakref.WeakSet[Crew]" = weakref.WeakSet()
 
 @atexit.register
 def _stop_crews() -> None:
-    """A thread that is still in native code when the interpreter ends would abort the process."""
     deadline = time.monotonic() + _SECONDS_TO_STOP
     for patience in (0, _SECONDS_TO_STOP):
         for crew in list(_crews):
             crew.stop(min(patience, deadline - time.monotonic()))
+    if any(thread.name == "rocal_torch" for thread in threading.enumerate()):
+        _host.park_threads_at_exit()

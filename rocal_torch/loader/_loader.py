@@ -17,8 +17,8 @@ from ..values.order import LastBatch, Step
 from ..values.seeds import torch_seed
 from ._arguments import check_arguments, resolve_device, torch_arguments
 from ._crew import Crew, Equipment, Job
-from ._pass import Feed, Pass, Plan
-from ._progress import Cursor, State, Tracker
+from ._pass import Feed, Pass, Plan, wait_for
+from ._progress import Cursor, State
 from ._recipe import Recipe
 from ._records import Records
 from ._sampling import Sampling
@@ -98,13 +98,20 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         )
         sampling = None
         if batch_sampler is not None:
-            sampling = Sampling(batch_sampler, None, "partial", records)
+            sampling = Sampling(batch_sampler, None, "partial")
         elif sampler is not None:
-            sampling = Sampling(sampler, batch_size or 1, self.last_batch, records)
+            sampling = Sampling(sampler, batch_size or 1, self.last_batch)
         if seed is None and generator is not None:
             seed = torch_seed(generator)
         self._schedule = Schedule(
-            records, sampling, batch_size or 1, self.last_batch, shuffle, seed, torch_seed()
+            dataset,
+            records,
+            sampling,
+            batch_size or 1,
+            self.last_batch,
+            shuffle,
+            seed,
+            torch_seed(),
         )
 
     def __len__(self) -> int:
@@ -159,7 +166,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         try:
             for step in itertools.islice(replace(order, last_batch="partial"), 1):
                 crew.submit(job := Job(functools.partial(recipe.make, step)), lanes=1)
-                job.future.result(self.timeout or None)
+                wait_for([job], self.timeout)
+                job.future.result()
                 lines += describe_work(recipe.chain, job.report, equipment.gpu_decodes)
         finally:
             crew.stop()
@@ -249,7 +257,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             feed,
             following,
             self._keep,
-            Tracker(schedule.progress, start.epoch),
+            schedule.track(start),
             self._equip(),
             self._stats,
             self._threads(),

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import math
 import os
 import time
 from collections import deque
@@ -152,7 +153,11 @@ class _Pipeline:
     def take(self) -> tuple[Step, Made]:
         plan, equipment = self._plan, self._plan.equipment
         step, job = plan.feed.started[0]
-        self._wait_for(job)
+        try:
+            wait_for([job for _, job in plan.feed.started], plan.timeout)
+        except LoaderTimeoutError:
+            self._patience = 0.1
+            raise
         plan.feed.started.popleft()
         try:
             made: Made = job.future.result()
@@ -188,30 +193,28 @@ class _Pipeline:
             crew.stop()
         self._crew = self._following = None
 
-    def _wait_for(self, job: Job) -> None:
-        timeout = self._plan.timeout
-        deadline = time.monotonic() + timeout
-        while not job.future.done():
-            if timeout and time.monotonic() >= deadline:
-                self._patience = 0.1
-                raise LoaderTimeoutError(self._describe_delay(job))
-            # The profiler records only this thread by default, so here it learns of each stage.
-            stage, pause = job.report.stage, 0.0002 if profiling() else 0.05
-            with profiler_range(f"waiting for {stage}"):
-                while job.report.stage == stage and not _done_within(job, pause):
-                    if timeout and time.monotonic() >= deadline:
-                        break
 
-    def _describe_delay(self, job: Job) -> str:
-        # The threads may all be stuck on other batches, with this one in the queue behind them.
-        reports = [job.report, *(other.report for _, other in self._plan.feed.started)]
-        report = next((r for r in reports if r.files_in_progress()), job.report)
-        files = report.files_in_progress()
-        where = f", at {', '.join(files[:3])}" if files else ""
-        return (
-            f"No batch came within timeout={self._plan.timeout} s. The loader is in the stage "
-            f'"{report.stage}"{where}. Check the storage or that code, or raise the timeout.'
-        )
+def wait_for(jobs: list[Job], timeout: float) -> None:
+    """Waits for the first of the jobs."""
+    job, deadline = jobs[0], time.monotonic() + (timeout or math.inf)
+    while not job.future.done():
+        # The profiler records only this thread by default, so here it learns of each stage.
+        stage, pause = job.report.stage, 0.0002 if profiling() else 0.05
+        with profiler_range(f"waiting for {stage}"):
+            while not _done_within(job, pause) and job.report.stage == stage:
+                if time.monotonic() > deadline:
+                    raise LoaderTimeoutError(_describe_delay(jobs, timeout))
+
+
+def _describe_delay(jobs: list[Job], timeout: float) -> str:
+    # The threads may all be stuck on other batches, with the first in the queue behind them.
+    report = next((job.report for job in jobs if job.report.files_in_progress()), jobs[0].report)
+    files = report.files_in_progress()
+    where = f", at {', '.join(files[:3])}" if files else ""
+    return (
+        f"No batch came within timeout={timeout} s. The loader is in the stage "
+        f'"{report.stage}"{where}. Check the storage or that code, or raise the timeout.'
+    )
 
 
 def _done_within(job: Job, seconds: float) -> bool:

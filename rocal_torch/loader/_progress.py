@@ -1,6 +1,6 @@
 """Which epoch comes next, how far the last pass got, and the saved form of that."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, fields
 from typing import Any, NamedTuple
 
@@ -23,7 +23,7 @@ class Progress:
         self.start = Cursor(0)  # of the next pass
         self.chosen = False  # whether the user asked for that very epoch
         self._reached: Cursor | None = None
-        self._settings = 0
+        self._moves = 0  # how often `start` has been set
 
     @property
     def now(self) -> Cursor:
@@ -35,35 +35,36 @@ class Progress:
 
     def restore(self, cursor: Cursor) -> None:
         self.start, self.chosen, self._reached = cursor, False, None
-        self._settings += 1
+        self._moves += 1
 
 
 class Tracker:
-    """Tells the progress about one pass. `set_epoch` in the meantime wins over it."""
+    """Tells the progress about one pass. `set_epoch`, or a pass that got further, wins over it."""
 
-    def __init__(self, progress: Progress, epoch: int) -> None:
-        self._progress, self._epoch = progress, epoch
-        self._settings, self._before = progress._settings, progress._reached
+    def __init__(self, progress: Progress, epoch: int, on_commit: Callable[[], None]) -> None:
+        self._progress, self._epoch, self._on_commit = progress, epoch, on_commit
+        self._moves, self._before = progress._moves, progress._reached
+        self._own: Cursor | None = None
         self._committed = False
 
-    @property
-    def _in_charge(self) -> bool:
-        return self._settings == self._progress._settings
-
     def commit(self) -> None:
-        if self._in_charge and not self._committed:
-            self._progress.start, self._progress.chosen = Cursor(self._epoch + 1), False
-        self._committed = True
+        if self._committed:
+            return
+        self._committed, progress = True, self._progress
+        if self._moves == progress._moves:
+            progress.start, progress.chosen = Cursor(self._epoch + 1), False
+            progress._moves += 1
+        self._on_commit()
 
     def handed(self, step: Step) -> None:
-        self._progress._reached = Cursor(self._epoch, step.reached, step.digest)
+        self._progress._reached = self._own = Cursor(self._epoch, step.reached, step.digest)
 
     def exhausted(self) -> None:
         self.commit()
         self._progress._reached = None
 
     def abandoned(self) -> None:
-        if self._in_charge and not self._committed:
+        if not self._committed and self._own and self._progress._reached is self._own:
             self._progress._reached = self._before
 
 
@@ -77,10 +78,10 @@ class State:
     seed: int
     epoch: int
     position: int
-    sampler_ranks: int | None
-    sampler_batch_size: int | None
-    sampler_epoch: int | None
-    sampler_digest: int | None
+    sampler_ranks: int | None = None
+    sampler_batch_size: int | None = None
+    sampler_epoch: int | None = None
+    sampler_digest: int | None = None
 
     def saved(self) -> dict[str, Any]:
         return {"version": STATE_VERSION, **asdict(self)}

@@ -81,7 +81,7 @@ class Recipe:
 
     def _stand_ins(self, step: Step) -> Iterator[int]:
         """Spread over the dataset, since bad files often lie together."""
-        size = len(self.records)
+        size = self.records.size
         count = min(size, _STAND_IN_ATTEMPTS)
         return ((int(step.indices[0]) + 1 + i * size // count) % size for i in range(count))
 
@@ -90,7 +90,7 @@ class Recipe:
     ) -> tuple[Any, list[torch.Tensor]]:
         workspace = source.workspace
         plain: dict[str, Callable[[], Any]] = {
-            "labels": lambda: self.records.dataset.targets[source.indices],
+            "labels": lambda: self.records.labels[source.indices],
             "sizes": lambda: np.stack([source.heights, source.widths], axis=1),
             "names": lambda: [source.name_of(sample) for sample in range(len(places))],
             "indices": source.indices.copy,

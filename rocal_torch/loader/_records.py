@@ -2,6 +2,7 @@
 
 import zlib
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,10 @@ from ..values.errors import ArgumentError
 
 @dataclass(frozen=True, eq=False)
 class Records:
-    """One of our datasets, or a subset of one."""
+    """One of our datasets, or a subset of one, as it is now: users edit both between epochs."""
 
     dataset: Dataset
+    labels: Ints
     chosen: Ints | None = None
 
     @staticmethod
@@ -28,32 +30,44 @@ class Records:
                         f"{type(dataset).__name__} overrides {method}, which this loader "
                         "would not call. Move that work into a transform."
                     )
-            return Records(dataset)
+            return Records(dataset, _whole_numbers(dataset.targets, "dataset.targets"))
         if type(dataset) is torch.utils.data.Subset and (outer := Records.behind(dataset.dataset)):
-            indices = outer.checked(dataset.indices, "The Subset")
-            return Records(outer.dataset, outer.to_dataset(indices))
+            indices = outer.checked(dataset.indices, "The Subset's indices")
+            return Records(outer.dataset, outer.labels, outer.to_dataset(indices))
         return None
 
-    def __len__(self) -> int:
-        return len(self.dataset if self.chosen is None else self.chosen)
+    @property
+    def size(self) -> int:
+        return len(self.labels if self.chosen is None else self.chosen)
 
-    def __bool__(self) -> bool:
-        return True
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Records)
+            and self.dataset is other.dataset
+            and np.array_equal(self.labels, other.labels)
+            and np.array_equal(np.asarray(self.chosen), np.asarray(other.chosen))
+        )
 
     def to_dataset(self, indices: Ints) -> Ints:
         return indices if self.chosen is None else self.chosen[indices]
 
-    def checked(self, indices: Any, origin: str) -> Ints:
-        given = np.asarray(indices.cpu() if isinstance(indices, torch.Tensor) else indices)
-        if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
-            raise ArgumentError(f"{origin} must give whole numbers as indices, not {given[:3]!r}.")
-        given = given.astype(np.int64)
-        if (outside := (given < -len(self)) | (given >= len(self))).any():
+    def checked(self, indices: Any, name: str) -> Ints:
+        given = _whole_numbers(indices, name)
+        if (outside := (given < -self.size) | (given >= self.size)).any():
             raise ArgumentError(
-                f"{origin} gives index {given[outside][0]}, but there are {len(self)} samples."
+                f"{name} include index {given[outside][0]}, but there are {self.size} samples."
             )
-        return np.where(given < 0, given + len(self), given)
+        return np.where(given < 0, given + self.size, given)
 
+    @cached_property
     def fingerprint(self) -> str:
-        chosen = "" if self.chosen is None else f"-{zlib.crc32(self.chosen.data):08x}"
-        return self.dataset.fingerprint() + chosen
+        parts = [self.labels] if self.chosen is None else [self.labels, self.chosen]
+        checksums = [f"{zlib.crc32(part.data):08x}" for part in parts]
+        return "-".join([self.dataset.fingerprint(), *checksums])
+
+
+def _whole_numbers(values: Any, name: str) -> Ints:
+    given = np.asarray(values.cpu() if isinstance(values, torch.Tensor) else values)
+    if given.ndim != 1 or (given.size and given.dtype.kind not in "iu"):
+        raise ArgumentError(f"{name} must be a list of whole numbers, not {values!r:.60}.")
+    return given.astype(np.int64)

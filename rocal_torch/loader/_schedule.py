@@ -2,21 +2,22 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..values.machine import announce, resolve_shard, world
 from ..values.order import LastBatch, Order, Step
 from ..values.seeds import key_of
 from ._agreement import check_agreement
-from ._progress import Cursor, Progress, State
+from ._progress import Cursor, Progress, State, Tracker
 from ._records import Records
-from ._sampling import RestoredEpoch, Sampling
+from ._sampling import Sampling
 
 
 @dataclass
 class Schedule:
-    records: Records
+    given: Any  # the loader's dataset
+    records: Records  # what that held when the latest pass began
     sampling: Sampling | None
     batch_size: int
     last_batch: LastBatch
@@ -25,10 +26,11 @@ class Schedule:
     unsharded_seed: int
     progress: Progress = field(default_factory=Progress)
     _dataset_settings: int = 0
-    _sampler_epoch: int = 0
 
     def length(self) -> int:
-        return len(self.order(Cursor(0)) if self.sampling is None else self.sampling)
+        if self.sampling:
+            return self.sampling.length()
+        return len(replace(self.order(Cursor(0)), size=len(self.given)))
 
     def order(self, start: Cursor) -> Order:
         """Worked out each time, since a process group may be started after the loader is built."""
@@ -37,13 +39,13 @@ class Schedule:
         seeds = (self.seed, dataset.seed, 0 if shard.ranks > 1 else self.unsharded_seed)
         seed = int(next(seed for seed in seeds if seed is not None))
         shuffle = bool(dataset.shuffle if self.shuffle is None else self.shuffle)
-        size = len(self.records)
+        size = self.records.size
         return Order(size, self.batch_size, shard, self.last_batch, shuffle, seed, *start[:2])
 
     def steps(self, start: Cursor) -> Iterator[Step]:
         if self.sampling is None:
             return iter(self.order(start))
-        return self.sampling.steps(start.position)
+        return self.sampling.steps(self.records, start.position)
 
     def draws_key(self, epoch: int) -> int:
         # Places are global in our own order, and each rank's own in a sampler's.
@@ -52,6 +54,7 @@ class Schedule:
 
     def begin(self) -> tuple[Cursor, Iterator[Step]]:
         """Where the next pass starts, and its steps."""
+        self._notice_edits()
         self._notice_epochs()
         start = self.progress.start
         steps = self.steps(start)
@@ -63,58 +66,61 @@ class Schedule:
             else:
                 steps = itertools.chain([step], steps)
         if self.sampling is None:
-            announce(order := self.order(start))
-            if self.records.dataset.shard == "auto":
-                check_agreement(self.records, order)
+            announce(self.order(start))
         return start, steps
 
+    def track(self, start: Cursor) -> Tracker:
+        def on_commit() -> None:
+            # Not earlier, since one rank alone may peek at any loader.
+            if self.sampling is None:
+                check_agreement(self.records, self.order(start))
+
+        return Tracker(self.progress, start.epoch, on_commit)
+
     def set_epoch(self, epoch: int) -> None:
-        if (sampler := self._epoch_sampler()) is not None:
-            sampler.set_epoch(epoch)
         self._notice_epochs()
         self.progress.set_epoch(epoch)
+        if self.sampling:
+            self.sampling.set_epoch(epoch)
 
     def state(self) -> State:
         self._notice_epochs()
-        cursor, sampling = self.progress.now, self.sampling
-        order, sampler = self.order(cursor), self._epoch_sampler()
-        ranks = None if sampling is None else world().ranks
-        return State(
-            data=self.records.fingerprint(),
-            size=order.size,
-            shuffle=order.shuffle,
-            seed=order.seed,
-            epoch=cursor.epoch,
-            position=cursor.position,
+        cursor = self.progress.now
+        order = self.order(cursor)
+        state = State(self.records.fingerprint, order.size, order.shuffle, order.seed, *cursor[:2])
+        if not (sampling := self.sampling):
+            return state
+        epoch, ranks = sampling.pass_epoch if cursor.position else sampling.epoch, world().ranks
+        return replace(
+            state,
             sampler_ranks=ranks,
-            sampler_batch_size=None if sampling is None else sampling.batch_size,
-            sampler_epoch=None if sampler is None else int(sampler.epoch),
+            sampler_batch_size=sampling.batch_size or getattr(sampling.sampler, "batch_size", None),
+            sampler_epoch=None if epoch is None else int(epoch),
             # Each rank has its own, and a state must be the same on all.
             sampler_digest=cursor.digest if ranks == 1 else None,
         )
 
     def restore(self, state: State) -> None:
+        self._notice_edits()
         state.check_fits(self.state())
-        if (sampler := self._epoch_sampler()) is not None and state.sampler_epoch is not None:
-            sampler.set_epoch(RestoredEpoch(state.sampler_epoch))
-            self._sampler_epoch = sampler.epoch
-        if self.sampling is not None and state.position:
-            self.sampling.check_replay(state.position, state.sampler_digest)
+        if self.sampling:
+            self.sampling.restore(
+                self.records, state.sampler_epoch, state.position, state.sampler_digest
+            )
         self.seed = state.seed
         self.progress.restore(Cursor(state.epoch, state.position, state.sampler_digest or 0))
 
-    def _epoch_sampler(self) -> Any:
-        return None if self.sampling is None else self.sampling.epoch_owner()
+    def _notice_edits(self) -> None:
+        if (records := Records.behind(self.given)) and records != self.records:
+            self.records = records
 
     def _notice_epochs(self) -> None:
         """`set_epoch` on the dataset or on the sampler counts as if the loader had been told."""
-        epoch, settings = self.records.dataset.epoch_setting()
+        epoch, settings = self.records.dataset.epoch_setting
         if settings != self._dataset_settings:
             self._dataset_settings = settings
             self.progress.set_epoch(epoch)
-        if (sampler := self._epoch_sampler()) is not None:
-            seen, self._sampler_epoch = self._sampler_epoch, sampler.epoch
-            if sampler.epoch != seen:
-                self.progress.set_epoch(sampler.epoch)
-            elif type(sampler.epoch) is not type(seen):
-                self.progress.set_epoch(self.progress.start.epoch)
+        if self.sampling:
+            chosen = self.sampling.epoch_set_by_user(restored=self.progress.start.epoch)
+            if chosen is not None:
+                self.progress.set_epoch(chosen)

@@ -95,6 +95,9 @@ def resample(
     """Renders from RGBX images that lie back to back."""
 
 def plan_resample(pixel_bytes: int, widths: Ints, heights: Ints, targets: Targets) -> GpuBatch: ...
+def park_threads_at_exit() -> None:
+    """Keeps threads that would not stop from crashing the process as it ends."""
+
 def uniform(key: int, places: Ints) -> Floats: ...
 def random_crops(
     key: int,

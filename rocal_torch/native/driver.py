@@ -47,6 +47,8 @@ def address_of(function: Any) -> int:
 
 def _call(name: str, *arguments: Any) -> None:
     if status := _function(name)(*arguments):
+        if torch.version.hip:
+            _library().hipGetLastError()  # or torch would take it for an error of its own
         raise GpuError(f"{_function(name).__name__} failed with status {status}")
 
 
@@ -71,8 +73,11 @@ def _primary_context(index: int) -> ctypes.c_void_p:
 
 def prepare_thread(device: torch.device) -> None:
     """Lets one of our threads use the GPU, also while another thread records a CUDA graph."""
-    attach_thread(device)
-    with suppress(GpuError):
+    if getattr(_thread, "prepared", False):
+        return
+    _thread.prepared = True
+    with suppress(GpuError):  # without the driver, torch can still copy what the CPU decodes
+        attach_thread(device)
         _call("set_capture_mode", ctypes.byref(ctypes.c_int(_CAPTURE_RELAXED)))
 
 

@@ -43,7 +43,8 @@ class Transform(Operation):
     def __call__(self, images: torch.Tensor | Image.Image) -> torch.Tensor:
         """Transforms [B, C, H, W] or [C, H, W] on any device, with draws from torch's generator."""
         if not (isinstance(images, torch.Tensor) and images.ndim == 4 and images.numel()):
-            return self(as_image_tensor(images, "An input that is no [B, C, H, W] batch")[None])[0]
+            image = as_image_tensor(images, "An input that is no [B, C, H, W] batch")
+            return Transform.__call__(self, image[None])[0]
         device = images.device
         kernels = trusted_kernels(device) if images.dtype == torch.uint8 else None
         workspace = Workspace(device, GpuQueue(kernels, device) if kernels else None)
@@ -51,6 +52,10 @@ class Transform(Operation):
         draws = Draws(torch_seed(), np.arange(len(images), dtype=np.int64))
         channels_last = not images.is_contiguous() and images.stride(1) == 1
         return run_chain(self.operations(), batch, draws).tensor(channels_last)
+
+    @property
+    def overrides_call(self) -> bool:
+        return type(self).__call__ is not Transform.__call__
 
     def _settle(self, **values: Any) -> None:
         """Stores checked arguments on a frozen dataclass."""

@@ -105,7 +105,9 @@ class RandomCrop(Transform):
     pure = True
 
     def __post_init__(self) -> None:
-        margins = lengths("padding", self.padding or 0, (1, 2, 4), least=0)
+        margins = lengths(
+            "padding", 0 if self.padding is None else self.padding, (1, 2, 4), least=0
+        )
         self._settle(
             _shape=height_and_width(self.size),
             _margins=margins * (4 // len(margins)),

@@ -17,16 +17,22 @@ parser.add_argument("images")
 parser.add_argument("output", type=Path)
 parser.add_argument("--die-after", type=int)
 parser.add_argument("--resume", type=Path)
-parser.add_argument("--split", choices=["seeded", "by-rank"])
+parser.add_argument("--split", choices=["seeded", "by-rank", "stale-listing"])
 args = parser.parse_args()
 
 dataset = rt.datasets.ImageFiles(args.images, range(37), rt.transforms.RandomResizedCrop(8))
 dist.init_process_group("gloo")
 rank = dist.get_rank()
 del os.environ["RANK"]  # the process group has to be enough
-if args.split:
+if args.split == "stale-listing":
+    paths = [dataset.paths[i] for i in range(37 - rank)]
+    dataset = rt.datasets.ImageFiles(paths, transform=dataset.transform)
+elif args.split:
     generator = torch.Generator().manual_seed(0 if args.split == "seeded" else rank)
+    other, _ = torch.utils.data.random_split(dataset, [31, 6], torch.Generator().manual_seed(9))
     dataset, _ = torch.utils.data.random_split(dataset, [31, 6], generator)
+    if rank == 0:
+        next(iter(rt.DataLoader(other, 3, shuffle=True, on_error="skip")))
 loader = rt.DataLoader(
     dataset, 3, shuffle=True, on_error="skip", fields=("images", "labels", "padding")
 )

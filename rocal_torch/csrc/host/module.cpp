@@ -6,7 +6,8 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <cstring>
+#include <cstdio>
+#include <cstdlib>
 
 #include "draws.h"
 #include "gpu_batch.h"
@@ -222,6 +223,20 @@ void resample(ThreadPool& pool, const Array<u8>& pixels, const Array<i64>& width
   });
 }
 
+// While Python shuts down, it ends any other thread that asks for the GIL. If that thread is within
+// C++ code, ours or torch's, unwinding it calls std::terminate.
+void park_threads_at_exit() {
+  static const std::thread::id exiting = std::this_thread::get_id();
+  static const std::terminate_handler previous = std::set_terminate([] {
+    while (std::this_thread::get_id() != exiting) pause();
+    previous();
+  });
+#ifdef __GLIBC__
+  // Such a thread may also still be computing, with what the static destructors would destroy.
+  on_exit([](int status, void*) { std::fflush(nullptr), _exit(status); }, nullptr);
+#endif
+}
+
 void call_each(ThreadPool& pool, const py::function& function, Array<u8> busy) {
   for_each_sample(pool, busy, [&](int i) {
     const py::gil_scoped_acquire acquire;
@@ -279,6 +294,7 @@ PYBIND11_MODULE(_host, module) {
         return batch.refused(tables.data());
       });
 
+  module.def("park_threads_at_exit", park_threads_at_exit);
   module.def("uniform", uniform);
   module.def("random_crops", random_crops);
   module.def("read_files", read_files);
