@@ -65,8 +65,8 @@ def test_set_epoch_after_loading(folder):
         (end, 2, unbroken[10:]),
         (finished.state_dict(), 2, unbroken[10:]),
     ]:
-        loader = resumed(folder, state)
-        batches = iter(loader)
+        batches = iter(loader := make(folder))
+        loader.load_state_dict(state)
         loader.set_epoch(epoch)
         assert contents(batches) == expected
 

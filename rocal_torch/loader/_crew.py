@@ -22,7 +22,7 @@ from ..decoding.workspace import Workspace
 from ..native import _host, driver
 
 _STREAMS = 2
-_SECONDS_TO_STOP = 1.0
+SECONDS_TO_STOP = 1.0
 
 
 class Equipment:
@@ -119,7 +119,7 @@ class Crew:
         if not self._lanes:
             self._pool.join()
 
-    def stop(self, patience: float = _SECONDS_TO_STOP) -> None:
+    def stop(self, patience: float = SECONDS_TO_STOP) -> None:
         if self._equipment.process != os.getpid():
             return
         self._cancelled.set()
@@ -164,8 +164,8 @@ _crews: "weakref.WeakSet[Crew]" = weakref.WeakSet()
 
 @atexit.register
 def _stop_crews() -> None:
-    deadline = time.monotonic() + _SECONDS_TO_STOP
-    for patience in (0, _SECONDS_TO_STOP):
+    deadline = time.monotonic() + SECONDS_TO_STOP
+    for patience in (0, SECONDS_TO_STOP):
         for crew in list(_crews):
             crew.stop(min(patience, deadline - time.monotonic()))
     if any(thread.name == "rocal_torch" for thread in threading.enumerate()):

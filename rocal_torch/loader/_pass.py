@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import inspect
 import math
 import os
 import time
@@ -15,7 +16,7 @@ import torch
 from ..decoding.report import profiler_range, profiling
 from ..values.errors import BadRecordError, Error, LoaderTimeoutError
 from ..values.order import Step
-from ._crew import Crew, Equipment, Job
+from ._crew import SECONDS_TO_STOP, Crew, Equipment, Job
 from ._progress import Tracker
 from ._recipe import Made, Recipe
 from ._stats import Stats
@@ -42,7 +43,7 @@ class Feed:
         crew.submit(job, lanes)
         return True
 
-    def discard(self, patience: float = 1.0) -> None:
+    def discard(self, patience: float = SECONDS_TO_STOP) -> None:
         if self.crew:
             self.crew.stop(patience)
         self.started.clear()
@@ -91,8 +92,9 @@ class Pass(Iterator[Any]):
             raise
 
     def close(self) -> None:
-        self._cut_short_by = "close() or load_state_dict()"
-        self._batches.close()
+        if inspect.getgeneratorstate(self._batches) == inspect.GEN_SUSPENDED:
+            self._cut_short_by = "close() or load_state_dict()"
+            self._batches.close()
 
 
 def _batches(make_plan: Callable[[], Plan]) -> Generator[Any, None, None]:
@@ -134,7 +136,7 @@ class _Pipeline:
         self._plan = plan
         self._crew: Crew | None = Crew(plan.equipment, plan.threads)
         self._following: Feed | None = None
-        self._patience = 1.0
+        self._patience = SECONDS_TO_STOP
 
     def top_up(self) -> None:
         plan, crew = self._plan, self._crew

@@ -1,6 +1,7 @@
 #include "resample_rows.h"
 
 #include <algorithm>
+#include <cstring>
 
 #include "simd.h"
 
@@ -43,6 +44,13 @@ RT_AVX2 inline __m256i load_halves(const void* low, const void* high) {
   return _mm256_inserti128_si256(
       _mm256_castsi128_si256(_mm_loadu_si128(static_cast<const __m128i*>(low))),
       _mm_loadu_si128(static_cast<const __m128i*>(high)), 1);
+}
+
+// Not _mm_loadu_si32, which GCC lacks before 11 and gets wrong up to 11.2.
+RT_AVX2 inline __m256i broadcast_pair(const i16* pair) {
+  int both;
+  std::memcpy(&both, pair, sizeof both);
+  return _mm256_set1_epi32(both);
 }
 
 // Eight sums, each kept as two parts, since a weight does not fit 16 bits.
@@ -93,10 +101,10 @@ RT_AVX2 void resample_across_avx2(const u8* const (&rows)[4], const TapTable& ta
                   rights = _mm256_extracti128_si256(bytes, 1);
     const __m128i upper = _mm_unpacklo_epi32(lefts, rights);
     const __m128i lower = _mm_unpackhi_epi32(lefts, rights);
-    _mm_storeu_si64(out[0] + x, upper);
-    _mm_storeu_si64(out[1] + x, _mm_srli_si128(upper, 8));
-    _mm_storeu_si64(out[2] + x, lower);
-    _mm_storeu_si64(out[3] + x, _mm_srli_si128(lower, 8));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(out[0] + x), upper);
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(out[1] + x), _mm_srli_si128(upper, 8));
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(out[2] + x), lower);
+    _mm_storel_epi64(reinterpret_cast<__m128i*>(out[3] + x), _mm_srli_si128(lower, 8));
   }
 }
 
@@ -111,8 +119,8 @@ RT_AVX2 void resample_down_avx2(const u32* first, size_t pitch, int count,
       const __m256i lower =
           _mm256_loadu_si256(reinterpret_cast<const __m256i*>(tap + 1 < count ? row + pitch : row));
       const TapTable::Group& group = weights[tap / 4];
-      const __m256i high = _mm256_broadcastd_epi32(_mm_loadu_si32(group.high + tap % 4));
-      const __m256i low = _mm256_broadcastd_epi32(_mm_loadu_si32(group.low + tap % 4));
+      const __m256i high = broadcast_pair(group.high + tap % 4);
+      const __m256i low = broadcast_pair(group.low + tap % 4);
       const __m256i left = _mm256_unpacklo_epi8(upper, lower);
       const __m256i right = _mm256_unpackhi_epi8(upper, lower);
       sums[0].add(_mm256_unpacklo_epi8(left, zero), high, low);
