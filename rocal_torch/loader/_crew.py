@@ -98,7 +98,10 @@ class Crew:
 
     def __init__(self, equipment: Equipment, threads: int) -> None:
         self._equipment = equipment
-        self._pool = _host.ThreadPool(threads)
+        # Reading leaves some cores free: a lane that waits for one while it has the GIL stops all
+        # the others. None of 4, one of 8 and four of 16 measured best.
+        reserve = max(threads - 4, 0) // 3 if equipment.gpu_decodes else 0
+        self._pool = _host.ThreadPool(threads, reserve)
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._cancelled = threading.Event()
         self._lanes: list[threading.Thread] = []

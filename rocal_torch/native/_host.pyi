@@ -20,8 +20,11 @@ FAILED: int
 class Cancelled(Exception): ...
 
 class ThreadPool:
-    def __init__(self, threads: int) -> None:
-        """With no threads, or once joined, work runs on the caller's thread."""
+    def __init__(self, threads: int, reserve: int = 0) -> None:
+        """`reserve` of the threads decode, but do not read.
+
+        With no threads, or once joined, work runs on the caller's thread.
+        """
     def call_each(self, function: Callable[[int], None], busy: Bytes) -> None: ...
     def cancel(self) -> None:
         """From now on, every call skips the samples that it has not begun and raises Cancelled."""

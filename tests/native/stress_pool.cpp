@@ -8,17 +8,20 @@
 int main() {
   std::atomic<int> complete{0}, failed{0}, wrong{0};
   for (int round = 0; round < 60; round++) {
-    rt::ThreadPool pool(round % 5);
+    rt::ThreadPool pool(round % 5, round % 4);
     std::vector<std::thread> callers;
     for (int caller = 0; caller < 4; caller++) {
       callers.emplace_back([&] {
         for (int count = 0; count < 40; count++) {
           std::vector<int> visits(count);
           try {
-            pool.for_each(count, [&](int i) {
-              visits[i]++;
-              if (count % 7 == 0 && i == 3) throw std::out_of_range("planted");
-            });
+            pool.for_each(
+                count,
+                [&](int i) {
+                  visits[i]++;
+                  if (count % 7 == 0 && i == 3) throw std::out_of_range("planted");
+                },
+                count % 2);
             complete++;
             wrong += visits != std::vector<int>(count, 1) || (count && count % 7 == 0);
           } catch (const std::out_of_range&) {

@@ -35,15 +35,19 @@ struct DeleteInOwnProcess {
 };
 
 // Marks the samples that threads are working on, so that a time-out can name them.
-void for_each_sample(ThreadPool& pool, Array<u8>& busy, const std::function<void(int)>& body) {
+void for_each_sample(ThreadPool& pool, Array<u8>& busy, const std::function<void(int)>& body,
+                     bool heavy = true) {
   volatile u8* flags = busy.mutable_data();
   const int count = int(busy.size());
   const py::gil_scoped_release release;
-  pool.for_each(count, [&](int i) {
-    flags[i] = 1;
-    body(i);
-    flags[i] = 0;
-  });
+  pool.for_each(
+      count,
+      [&](int i) {
+        flags[i] = 1;
+        body(i);
+        flags[i] = 0;
+      },
+      heavy);
 }
 
 struct Targets {
@@ -80,7 +84,7 @@ struct Records {
   Records(ThreadPool& pool, Array<u8> memory, Array<u8>& busy, Read read)
       : records(busy.size()), arena(std::move(memory)) {
     Arena shares(arena.mutable_data(), arena.size());
-    for_each_sample(pool, busy, [&](int i) { read(i, shares, records[i]); });
+    for_each_sample(pool, busy, [&](int i) { read(i, shares, records[i]); }, /*heavy=*/false);
     wanted = shares.wanted();
   }
 
@@ -255,7 +259,7 @@ PYBIND11_MODULE(_host, module) {
   py::register_exception<DriverError>(module, "DriverError");
 
   py::class_<ThreadPool, std::unique_ptr<ThreadPool, DeleteInOwnProcess>>(module, "ThreadPool")
-      .def(py::init<int>())
+      .def(py::init<int, int>(), py::arg("threads"), py::arg("reserve") = 0)
       .def("call_each", call_each)
       .def("cancel", &ThreadPool::cancel)
       .def("join", &ThreadPool::join, py::call_guard<py::gil_scoped_release>());

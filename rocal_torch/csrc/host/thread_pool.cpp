@@ -2,13 +2,17 @@
 
 #include <pthread.h>
 
+#include <algorithm>
+
 namespace rt {
 
 struct ThreadPool::Loop {
-  Loop(int count, const std::function<void(int)>& body) : count(count), body(body), left(count) {}
+  Loop(int count, const std::function<void(int)>& body, bool heavy)
+      : count(count), body(body), heavy(heavy), left(count) {}
 
   const int count;
   const std::function<void(int)>& body;
+  const bool heavy;
   std::atomic<int> next{0};
   // Under the pool's mutex:
   int left;
@@ -16,9 +20,11 @@ struct ThreadPool::Loop {
   std::condition_variable done;
 };
 
-ThreadPool::ThreadPool(int threads) : has_threads_(threads > 0) {
+ThreadPool::ThreadPool(int threads, int reserve) : has_threads_(threads > 0) {
   try {
-    for (int i = 0; i < threads; i++) threads_.emplace_back([this] { work(); });
+    for (int i = 0; i < threads; i++) {
+      threads_.emplace_back(&ThreadPool::work, this, i > 0 && i >= threads - reserve);
+    }
   } catch (...) {
     join();
     throw;
@@ -35,18 +41,20 @@ void ThreadPool::join() {
     threads.swap(threads_);
   }
   has_work_.notify_all();
+  has_heavy_work_.notify_all();
   for (std::thread& thread : threads) thread.join();
 }
 
-void ThreadPool::for_each(int count, const std::function<void(int)>& body) {
+void ThreadPool::for_each(int count, const std::function<void(int)>& body, bool heavy) {
   if (count == 0) return;
-  const auto loop = std::make_shared<Loop>(count, body);
+  const auto loop = std::make_shared<Loop>(count, body, heavy);
   std::unique_lock lock(mutex_);
   const bool shared = has_threads_;
   if (shared) loops_.push_back(loop);
   lock.unlock();
   if (shared) {
     has_work_.notify_all();
+    if (heavy) has_heavy_work_.notify_all();
   } else {
     run_share(*loop);
   }
@@ -55,19 +63,25 @@ void ThreadPool::for_each(int count, const std::function<void(int)>& body) {
   if (loop->error) std::rethrow_exception(std::move(loop->error));
 }
 
-void ThreadPool::work() {
+void ThreadPool::work(bool in_reserve) {
 #ifdef __linux__
   pthread_setname_np(pthread_self(), "rocal_torch");
 #endif
   std::unique_lock lock(mutex_);
+  const auto oldest = [&] {
+    return std::find_if(loops_.begin(), loops_.end(),
+                        [&](const auto& loop) { return loop->heavy || !in_reserve; });
+  };
   for (;;) {
-    has_work_.wait(lock, [&] { return !has_threads_ || !loops_.empty(); });
-    if (loops_.empty()) return;
-    const std::shared_ptr<Loop> loop = loops_.front();
+    (in_reserve ? has_heavy_work_ : has_work_).wait(lock, [&] {
+      return !has_threads_ || oldest() != loops_.end();
+    });
+    if (oldest() == loops_.end()) return;
+    const std::shared_ptr<Loop> loop = *oldest();
     lock.unlock();
     run_share(*loop);
     lock.lock();
-    if (!loops_.empty() && loops_.front() == loop) loops_.pop_front();
+    loops_.erase(std::remove(loops_.begin(), loops_.end(), loop), loops_.end());
   }
 }
 

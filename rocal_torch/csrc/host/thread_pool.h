@@ -21,11 +21,12 @@ struct Cancelled : std::runtime_error {
 // With no threads of its own, it runs each loop on the caller's.
 class ThreadPool {
  public:
-  explicit ThreadPool(int threads);
+  // `reserve` of the threads sit out the loops that are not heavy.
+  explicit ThreadPool(int threads, int reserve = 0);
   ~ThreadPool();
 
   // Calls body(0) to body(count - 1), waits for them all, and rethrows what one of them threw.
-  void for_each(int count, const std::function<void(int)>& body);
+  void for_each(int count, const std::function<void(int)>& body, bool heavy = true);
 
   // Makes every loop, present or future, skip what it has not begun and throw Cancelled.
   void cancel() { cancelled_ = true; }
@@ -35,11 +36,11 @@ class ThreadPool {
 
  private:
   struct Loop;
-  void work();
+  void work(bool in_reserve);
   void run_share(Loop& loop);
 
   std::mutex mutex_;
-  std::condition_variable has_work_;
+  std::condition_variable has_work_, has_heavy_work_;
   std::deque<std::shared_ptr<Loop>> loops_;
   std::vector<std::thread> threads_;
   bool has_threads_;
