@@ -74,10 +74,8 @@ class EncodedImages:
 
     def _read(self) -> None:
         workspace, count = self.workspace, len(self.indices)
-        for_gpu, needed = (
-            workspace.gpu is not None,
-            workspace.file_bytes or count * _USUAL_FILE_BYTES,
-        )
+        for_gpu = workspace.gpu is not None
+        needed = workspace.file_bytes or count * _USUAL_FILE_BYTES
         while True:
             self._arena = workspace.arena.take(needed)
             rest = (self.indices, for_gpu, self._arena, workspace.report.watch(count, self.name_of))
@@ -91,7 +89,7 @@ class EncodedImages:
             if needed <= len(self._arena):
                 break
         workspace.file_bytes = needed
-        workspace.report.bytes += needed
+        workspace.report.bytes += needed + self._records.outside_arena
 
     def _routes(self) -> Ints:
         return self._records.routes()[self._rows]
@@ -139,8 +137,7 @@ class EncodedImages:
         workspace, count = self.workspace, len(self.indices)
         output = workspace.host_output(targets.bytes)
         busy = workspace.report.watch(count, self.name_of)
-        native = targets.native()
-        self._records.decode(workspace.pool, self._rows, native, output, busy)
+        self._records.decode(workspace.pool, self._rows, targets.native(), output, busy)
 
         def render_with_pillow(sample: int, data: bytes) -> None:
             one = np.array([sample])

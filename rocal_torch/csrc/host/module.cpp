@@ -78,7 +78,7 @@ struct Targets {
 struct Records {
   std::vector<Record> records;
   Array<u8> arena;
-  size_t wanted = 0;
+  size_t wanted = 0, outside_arena = 0;
 
   template <class Read>
   Records(ThreadPool& pool, Array<u8> memory, Array<u8>& busy, Read read)
@@ -86,6 +86,7 @@ struct Records {
     Arena shares(arena.mutable_data(), arena.size());
     for_each_sample(pool, busy, [&](int i) { read(i, shares, records[i]); }, /*heavy=*/false);
     wanted = shares.wanted();
+    for (const Record& record : records) outside_arena += record.own_data.size();
   }
 
   template <class Field>
@@ -273,6 +274,7 @@ PYBIND11_MODULE(_host, module) {
 
   py::class_<Records>(module, "Records")
       .def_readonly("wanted", &Records::wanted)
+      .def_readonly("outside_arena", &Records::outside_arena)
       .def("routes", [](Records& self) { return self.column([](auto& r) { return r.route; }); })
       .def("widths",
            [](Records& self) { return self.column([](auto& r) { return r.header.width; }); })
