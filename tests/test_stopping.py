@@ -7,6 +7,7 @@ import os
 import random
 import shutil
 import signal
+import sys
 import threading
 import time
 
@@ -17,6 +18,7 @@ from pictures import picture, write_folder
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
+from rocal_torch.decoding.memory import Recycler
 from rocal_torch.loader import _pass
 
 
@@ -131,10 +133,10 @@ def test_timeout_names_the_users_code(folder):
 
 
 PROGRAM = """
-import sys, rocal_torch as rt
+import itertools, sys, rocal_torch as rt
 transform = rt.transforms.RandomResizedCrop(300)
-loader = rt.DataLoader(rt.datasets.ImageFolder(sys.argv[1], transform), 4)
-batches = iter(loader)
+dataset = rt.datasets.ImageFolder(sys.argv[1], transform)
+batches = iter(rt.DataLoader(dataset, 4, sampler=itertools.cycle(range(37))))
 next(batches)
 print("running", flush=True)
 """
@@ -144,9 +146,7 @@ print("running", flush=True)
 @pytest.mark.parametrize("ending", ["exit", "SIGINT", "SIGTERM"])
 def test_the_process_ends(folder, stuck_file, stuck, ending, device):
     """A stuck read lasts 45 s, so the limit here tells waiting for it from not waiting."""
-    rest = (
-        "next(batches)" if ending == "exit" else "while True: list(batches); batches = iter(loader)"
-    )
+    rest = "next(batches)" if ending == "exit" else "for batch in batches: pass"
     process = python("-c", PROGRAM + rest, stuck_file if stuck else folder, gpu=device == "cuda")
     assert process.stdout.readline() == "running\n"
     if ending != "exit":
@@ -155,6 +155,19 @@ def test_the_process_ends(folder, stuck_file, stuck, ending, device):
     _, errors = process.communicate(timeout=25)
     assert process.returncode == (0 if ending == "exit" else -getattr(signal, ending)), errors
     assert "Exception ignored" not in errors and "terminate called" not in errors
+
+
+def test_dropping_a_batch_recycles_it_without_python_that_could_swallow_ctrl_c():
+    recycler, calls = Recycler(spares=2), []
+    tensor = torch.from_numpy(recycler.take(2 << 20))[5:]
+    address = tensor.data_ptr() - 5
+    other = recycler.take(2 << 20)
+    assert other.ctypes.data != address
+    sys.setprofile(lambda frame, event, _: event == "call" and calls.append(frame))
+    del tensor
+    sys.setprofile(None)
+    assert calls == [] and len(recycler._spares) == 1
+    assert recycler.take(2 << 20).ctypes.data == address
 
 
 def test_exit_while_the_users_code_is_still_in_torch(folder):

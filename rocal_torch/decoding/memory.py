@@ -79,29 +79,37 @@ class Buffer(Generic[Block]):
         return self._block
 
 
+class _Receipt(weakref.ref["_Lease"]):
+    block: Bytes
+
+
+class _Lease:
+    """The owner, to NumPy, of the first `size` bytes of a block. Its end hands back the receipt.
+
+    No Python code may run for that: it would be on the user's thread, and swallow their Ctrl-C.
+    """
+
+    def __init__(self, block: Bytes, size: int, spares: deque[_Receipt]) -> None:
+        self.__array_interface__ = block[:size].__array_interface__
+        self._receipt = _Receipt(self, spares.append)
+        self._receipt.block = block
+
+
 class Recycler:
     """Memory for batches on the CPU. A block comes back when its last tensor has been dropped."""
 
     _SMALL = 1 << 20
 
     def __init__(self, spares: int) -> None:
-        self._spares: deque[Bytes] = deque(maxlen=spares)
+        self._spares: deque[_Receipt] = deque(maxlen=spares)
 
     def take(self, size: int) -> Bytes:
         if size < self._SMALL:
             return heap_memory(size)
         try:
-            block = self._spares.pop()
+            block = self._spares.pop().block
         except IndexError:
             block = host_memory(size)
         if not size <= len(block) <= 2 * size:
             block = host_memory(size)
-        # Views of a plain slice would refer to the block itself, and outlive the slice.
-        lease = np.frombuffer(block.data, np.uint8, size)
-        weakref.finalize(lease, _give_back, weakref.ref(self), block).atexit = False
-        return lease
-
-
-def _give_back(owner: "weakref.ref[Recycler]", block: Bytes) -> None:
-    if recycler := owner():
-        recycler._spares.append(block)
+        return np.asarray(_Lease(block, size, self._spares))

@@ -5,7 +5,6 @@ import os
 import queue
 import threading
 import time
-import weakref
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future
 from contextlib import contextmanager
@@ -105,7 +104,6 @@ class Crew:
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._cancelled = threading.Event()
         self._lanes: list[threading.Thread] = []
-        _crews.add(self)
 
     def submit(self, job: Job, lanes: int) -> None:
         self._jobs.put(job)
@@ -114,6 +112,7 @@ class Crew:
                 target=self._serve, args=(not self._lanes,), name="rocal_torch", daemon=True
             )
             self._lanes.append(lane)
+            _crews.add(self)
             lane.start()
 
     def retire(self) -> None:
@@ -145,6 +144,7 @@ class Crew:
                 if lane.is_alive():
                     lane.join()
             self._pool.join()
+            _crews.discard(self)
 
     def _run(self, job: Job) -> None:
         try:
@@ -162,7 +162,7 @@ class Crew:
             job.future.set_exception(_host.Cancelled() if self._cancelled.is_set() else error)
 
 
-_crews: "weakref.WeakSet[Crew]" = weakref.WeakSet()
+_crews: set[Crew] = set()  # those that have threads
 
 
 @atexit.register

@@ -48,6 +48,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         memory_format: `torch.contiguous_format` or `torch.channels_last`.
     """
 
+    _passes: list[weakref.ref[Pass]]
+
     def __init__(
         self,
         dataset: torch.utils.data.Dataset[Any],
@@ -122,7 +124,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if not self._schedule:
             return super().__iter__()
         self._notice_fork()
-        self._passes.add(new := Pass(self._plan, self.__len__))
+        new = Pass(self._plan, self.__len__)
+        self._passes = [*(known for known in self._passes if known() is not None), weakref.ref(new)]
         return new
 
     def set_epoch(self, epoch: int) -> None:
@@ -188,7 +191,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return self._schedule
 
     def _forget_resources(self) -> None:
-        self._passes: weakref.WeakSet[Pass] = weakref.WeakSet()
+        self._passes = []
         self._ahead: Feed | None = None
         self._equipment: Equipment | None = None
 
@@ -197,8 +200,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._forget_resources()
 
     def _stop_passes(self) -> None:
-        for running in list(self._passes):
-            running.close()
+        for known in self._passes:
+            if (running := known()) is not None:
+                running.close()
         self._keep(None)
 
     def _keep(self, ahead: Feed | None) -> None:
