@@ -101,23 +101,13 @@ class Sampling:
         self.pass_epoch = epoch
 
     def _epoch_owner(self) -> Any:
-        """The sampler that has `set_epoch`, perhaps within a batch sampler."""
+        """The sampler with `set_epoch`, perhaps within a batch sampler. One with `epoch` wins."""
         candidates = (self.sampler, getattr(self.sampler, "sampler", None))
         owners = [sampler for sampler in candidates if hasattr(sampler, "set_epoch")]
-        return next(
-            (owner for owner in owners if hasattr(owner, "epoch")), next(iter(owners), None)
-        )
+        return max(owners, key=lambda owner: hasattr(owner, "epoch"), default=None)
 
     def _batches(self) -> Iterator[Any]:
-        def group() -> Iterator[Any]:
-            items = iter(self.sampler)
-            if self.batch_size is None:
-                yield from items
-            while self.batch_size and (batch := list(itertools.islice(items, self.batch_size))):
-                if len(batch) == self.batch_size or self.last_batch != "drop":
-                    yield batch
-
-        batches = group()
+        batches = self._grouped()
         while True:
             before, batch = self.epoch, next(batches, None)
             if self.epoch != before:  # a sampler that moves its own epoch on is not the user
@@ -125,3 +115,12 @@ class Sampling:
             if batch is None:
                 return
             yield batch
+
+    def _grouped(self) -> Iterator[Any]:
+        items = iter(self.sampler)
+        if self.batch_size is None:
+            yield from items
+            return
+        while batch := list(itertools.islice(items, self.batch_size)):
+            if len(batch) == self.batch_size or self.last_batch != "drop":
+                yield batch
