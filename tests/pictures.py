@@ -1,19 +1,23 @@
 """Images that the tests make, and what Pillow makes of them."""
 
 import io
+from fractions import Fraction
 
 import numpy as np
 import torch
 from PIL import Image
+from toolchain import missing
 
 from rocal_torch.decoding.encoded import EncodedImages
 from rocal_torch.decoding.images import Images
+from rocal_torch.values.colour import Colour
 from rocal_torch.values.windows import Filter
 
 PILLOW_FILTERS = {
     Filter.NEAREST: Image.Resampling.NEAREST,
     Filter.BILINEAR: Image.Resampling.BILINEAR,
     Filter.BICUBIC: Image.Resampling.BICUBIC,
+    Filter.LANCZOS: Image.Resampling.LANCZOS,
 }
 
 
@@ -52,6 +56,19 @@ def pillow_rgb(file):
         return image.convert("RGB")
 
 
+def turbo_decode(file, eighths=8, colour="RGB"):
+    """[C, H, W], by TurboJPEG."""
+    try:
+        import turbojpeg
+
+        decoder = turbojpeg.TurboJPEG()
+    except (ImportError, RuntimeError, OSError):
+        missing("PyTurboJPEG and libturbojpeg")
+    layout = getattr(turbojpeg, "TJPF_" + colour.replace("GREY", "GRAY"))
+    scale = Fraction(eighths, 8).as_integer_ratio()
+    return as_tensor(decoder.decode(file, layout, scale, turbojpeg.TJFLAG_ACCURATEDCT))
+
+
 def pillow_resize(image, width, height, filter):
     """The width first, which Pillow 13 does not always choose by itself."""
     filter = PILLOW_FILTERS[filter]
@@ -62,10 +79,10 @@ def as_tensor(image):
     return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
 
 
-def read(files, workspace):
-    source = EncodedImages(list(files), np.arange(len(files)), workspace)
+def read(files, workspace, colour=Colour.RGB, eighths=8):
+    source = EncodedImages(list(files), np.arange(len(files)), workspace, colour)
     source.raise_problems()
-    return Images.of(source)
+    return Images.of(source.scaled(np.zeros(len(files), np.int64) + eighths))
 
 
 def assert_same(actual, expected, context=""):

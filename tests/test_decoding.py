@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import torch
 from pictures import (
+    PILLOW_FILTERS,
     assert_same,
     encode,
     picture,
@@ -83,7 +84,7 @@ def check_regions(file, workspace, context, offsets, rng):
 
 def check_resized(file, workspace, context, rng):
     reference = pillow_rgb(file)
-    for filter in Filter:
+    for filter in PILLOW_FILTERS:
         width, height = rng.integers(1, 300, 2).tolist()
         resized = read([file], workspace).resize(width, height, filter).tensor()[0]
         assert_same(resized, pillow_resize(reference, width, height, filter), f"{context} {filter}")
@@ -128,7 +129,7 @@ def test_small_sizes_in_every_sampling(workspace):
 def test_extreme_scales(workspace):
     file = jpeg(1500, 900, quality=30)
     for width, height in [(1, 1), (3, 899), (1499, 2), (750, 450), (1000, 600)]:
-        for filter in Filter:
+        for filter in PILLOW_FILTERS:
             resized = read([file], workspace).resize(width, height, filter).tensor()[0]
             assert_same(resized, pillow_resize(pillow_rgb(file), width, height, filter))
 

@@ -280,8 +280,8 @@ IMAGE = torch.zeros(3, 8, 8, dtype=torch.uint8)
         (lambda: T.Resize(None), "max_size"),
         (lambda: T.Resize((8, 8), max_size=9), "max_size"),
         (lambda: T.Resize(8, max_size=8), "9 or more"),
-        (lambda: T.Resize(8, InterpolationMode.LANCZOS), "interpolation"),
-        (lambda: T.Resize(8, antialias=False), "antialias"),
+        (lambda: T.Resize(8, InterpolationMode.HAMMING), "interpolation"),
+        (lambda: T.Resize(8, "lanczos", antialias=False), "antialias"),
         (lambda: T.Resize(100_000)(IMAGE), "past the limit"),
         (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), "low <= high"),
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "positive"),
@@ -305,3 +305,43 @@ IMAGE = torch.zeros(3, 8, 8, dtype=torch.uint8)
 def test_mistakes_are_named(mistake, message):
     with pytest.raises(rt.ArgumentError, match=message):
         mistake()
+
+
+@pytest.mark.parametrize(
+    "ours, theirs",
+    [
+        (T.Flip(vertical=True), v2.RandomVerticalFlip(1)),
+        (T.AnchoredCrop((9, 14)), v2.CenterCrop((9, 14))),
+        (T.Crop(8, T.Choice([3, 9], [1, 0]), 5), lambda x: F.crop(x, 5, 3, 8, 8)),
+        (T.RelativeCrop(0.5, 0.25, 1, T.Uniform(0, 0)), lambda x: F.crop(x, 0, 20, 5, 20)),
+        (T.AreaCrop(0.125, 1, 0, 1), lambda x: F.crop(x, 10, 0, 10, 10)),
+        (T.RandomAreaCrop((1, 1), (2, 2)), lambda x: x),
+        (T.Rescale((10, 0)), v2.Resize(10)),
+        (T.ShrinkToFit(30), v2.Resize((15, 30))),
+        (T.Compose([T.ToDtype(torch.half), T.Normalize([0.4], [1]), T.Quantize()]), lambda x: x),
+    ],
+    ids=lambda transform: type(transform).__name__,
+)
+def test_rocals_transforms_on_tensors(device, ours, theirs):
+    image = picture(40, 20)
+    copy = pickle.loads(pickle.dumps(ours))
+    assert_same(copy(as_tensor(image).to(device)), theirs(image))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda: T.Uniform(2, 1),
+        lambda: T.UniformInteger(0, 1.5),
+        lambda: T.Choice([1, 2], [1]),
+        lambda: T.Flip("yes"),
+        lambda: T.AnchoredCrop(8, T.Uniform(0, 2)),
+        lambda: T.Rescale((0, 0)),
+        lambda: T.Rescale((8, 0), "min_max"),
+        lambda: T.Quantize()(torch.zeros(1, 2, 2, dtype=torch.uint8)),
+        lambda: T.DecodeToFit(8)(torch.zeros(1, 2, 2, dtype=torch.uint8)),
+    ],
+)
+def test_rocals_transforms_refuse_bad_arguments(make):
+    with pytest.raises(rt.ArgumentError):
+        make()

@@ -9,16 +9,19 @@ import torch.nn.functional as F
 
 from ..native import _host
 from ..values.arrays import Ints
-from ..values.errors import warn_once
+from ..values.errors import ArgumentError, warn_once
 from ..values.tone import Tone, working_type
 from ..values.windows import Filter, Padding, PaddingMode, Windows
 from .targets import NATIVE_CHANNELS, Layout, Targets
 from .workspace import Workspace
 
+# torch's mode, and whether it antialiases.
 _TORCH_FILTERS = {
-    Filter.NEAREST: "nearest-exact",
-    Filter.BILINEAR: "bilinear",
-    Filter.BICUBIC: "bicubic",
+    Filter.NEAREST: ("nearest-exact", False),
+    Filter.BILINEAR: ("bilinear", True),
+    Filter.BICUBIC: ("bicubic", True),
+    Filter.ALIASED_BILINEAR: ("bilinear", False),
+    Filter.ALIASED_SHARP_BICUBIC: ("bicubic", False),
 }
 
 
@@ -76,6 +79,7 @@ class TensorImages:
     def render(self, targets: Targets) -> torch.Tensor:
         rows = targets.windows.packed()
         untouched = np.array_equal(rows, Windows.whole(self.widths, self.heights).packed())
+        untouched &= targets.windows.filter is not Filter.GAUSSIAN
         if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
             flat = self._render_with_torch(targets, rows)
             if self.workspace.lasting:
@@ -142,7 +146,9 @@ def _apply_window(images: torch.Tensor, window: list[int], targets: Targets) -> 
         images = images.narrow(dim, start, length)
         images = images.flip(dim) if mirrored else images
     size = (axes[2][3], axes[3][3])
-    if targets.windows.filter is not None and size != images.shape[2:]:
+    if targets.windows.filter is not None and (
+        size != images.shape[2:] or targets.windows.filter is Filter.GAUSSIAN
+    ):
         images = _interpolate(images, size, targets.windows.filter)
 
     mode = (targets.windows.padding or Padding()).mode
@@ -166,9 +172,13 @@ def _with(shape: torch.Size, dim: int, length: int) -> list[int]:
 
 def _interpolate(images: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
     dtype = images.dtype
+    if filter not in _TORCH_FILTERS:
+        raise ArgumentError(
+            f"This interpolation takes uint8 images, not {dtype}. Resize before converting."
+        )
     values = images.to(working_type(dtype) if dtype.is_floating_point else torch.float64)
-    smooth = filter is not Filter.NEAREST
-    values = F.interpolate(values, size, mode=_TORCH_FILTERS[filter], antialias=smooth)
+    mode, antialias = _TORCH_FILTERS[filter]
+    values = F.interpolate(values, size, mode=mode, antialias=antialias)
     if dtype.is_floating_point:
         return values
     low, high = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)

@@ -9,6 +9,7 @@ import torch
 
 from ..native import _host
 from ..values.arrays import Bytes, Ints
+from ..values.colour import Colour
 from ..values.errors import BadRecordError
 from ..values.paths import PathTable
 from . import pillow
@@ -26,25 +27,42 @@ class EncodedImages:
     A sample that turns out bad, now or when it is rendered, is listed in `problems`.
     """
 
-    channels = 3
     dtype = torch.uint8
 
-    def __init__(self, files: Files, indices: Ints, workspace: Workspace) -> None:
+    def __init__(
+        self, files: Files, indices: Ints, workspace: Workspace, colour: Colour = Colour.RGB
+    ) -> None:
+        self.colour, self.channels = colour, colour.channels
         self.workspace = workspace
         self.indices = indices
         self.problems: dict[int, str] = {}
         self._files = files
         self._rows = np.arange(len(indices), dtype=np.int64)
+        self._eighths = np.full(len(indices), 8, np.int64)
         with workspace.report.during("read"):
             self._read()
             self.widths, self.heights = self._records.widths(), self._records.heights()
             self._each_for_pillow(self._measure_with_pillow)
+        self._stored_sizes = self.widths, self.heights  # by row
+
+    @property
+    def is_scaled(self) -> bool:
+        return bool((self._eighths != 8).any())
+
+    def scaled(self, eighths: Ints) -> "EncodedImages":
+        """The same files, with the same `problems`, to be decoded at 1/8 to 16/8 of their size."""
+        scaled = copy.copy(self)
+        scaled._eighths = eighths
+        scaled.widths, scaled.heights = (
+            -(-lengths[self._rows] * eighths // 8) for lengths in self._stored_sizes
+        )
+        return scaled
 
     def select(self, samples: Ints) -> "EncodedImages":
         chosen = copy.copy(self)
         chosen.indices, chosen._rows = self.indices[samples], self._rows[samples]
         chosen.widths, chosen.heights = self.widths[samples], self.heights[samples]
-        chosen.problems = {}
+        chosen._eighths, chosen.problems = self._eighths[samples], {}
         return chosen
 
     def name_of(self, sample: int) -> str:
@@ -98,7 +116,8 @@ class EncodedImages:
         workspace = self.workspace
         assert workspace.gpu is not None
         output = targets.new_tensor(workspace.device)
-        planned = self._records.plan(self._rows, targets.native(), workspace.gpu.capacity)
+        decoding = (self._rows, self._eighths, self.colour)
+        planned = self._records.plan(*decoding, targets.native(), workspace.gpu.capacity)
         tables = workspace.submit(planned, output)
         if len(for_cpu):
             self._fill_in(self.select(for_cpu), for_cpu, targets, output)
@@ -113,7 +132,8 @@ class EncodedImages:
     def _decode_again(self, samples: Ints, targets: Targets, output: torch.Tensor) -> None:
         """Staging has changed the bytes of these samples, so the CPU reads them anew."""
         on_cpu = replace(self.workspace, gpu=None, lasting=False)
-        again = EncodedImages(self._files, self.indices[samples], on_cpu)
+        again = EncodedImages(self._files, self.indices[samples], on_cpu, self.colour)
+        again = again.scaled(self._eighths[samples])
         resized = (again.widths != self.widths[samples]) | (again.heights != self.heights[samples])
         for sample in np.flatnonzero(resized).tolist():
             again.problems.setdefault(sample, "changed while it was being read")
@@ -137,12 +157,15 @@ class EncodedImages:
         workspace, count = self.workspace, len(self.indices)
         output = workspace.host_output(targets.bytes)
         busy = workspace.report.watch(count, self.name_of)
-        self._records.decode(workspace.pool, self._rows, targets.native(), output, busy)
+        decoding = (self._rows, self._eighths, self.colour)
+        self._records.decode(workspace.pool, *decoding, targets.native(), output, busy)
 
         def render_with_pillow(sample: int, data: bytes) -> None:
             one = np.array([sample])
             width, height = self.widths[one], self.heights[one]
-            pixels = pillow.decode(data, (int(width[0]), int(height[0])))
+            stored_width, stored_height = (int(n[self._rows[sample]]) for n in self._stored_sizes)
+            size, scaled = (stored_width, stored_height), (int(width[0]), int(height[0]))
+            pixels = pillow.decode(data, size, self.colour, scaled)
             place = output[targets.bytes_of(sample)]
             this_thread = _host.ThreadPool(0)
             _host.resample(this_thread, pixels, width, height, targets.select(one).native(), place)

@@ -9,7 +9,7 @@ import torch
 from ..native import _host
 from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError
-from ..values.tone import Cast, Standardise, Tone, working_type
+from ..values.tone import Tone, ToneStep, working_type
 from ..values.windows import Filter, Padding, PaddingMode, PerSample, Windows
 from .decoded import PackedImages, TensorImages, split_images
 from .targets import NATIVE_CHANNELS, Layout, Targets
@@ -42,6 +42,7 @@ class Images:
     source: Source
     windows: Windows
     tone: Tone
+    unshrunk: "Images | None" = None  # see `shrunk_to_fit`
 
     @staticmethod
     def of(source: Source) -> "Images":
@@ -58,6 +59,12 @@ class Images:
     def heights(self) -> Ints:
         return self.windows.y.view_length
 
+    @property
+    def untouched(self) -> bool:
+        whole = Windows.whole(self.source.widths, self.source.heights)
+        plain = self.windows.only_cuts and not self.tone.steps
+        return plain and np.array_equal(self.windows.packed(), whole.packed())
+
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Images":
         return Images(self.source, self.windows.crop(x, y, width, height), self.tone)
 
@@ -65,11 +72,26 @@ class Images:
         return Images(self.source, self.windows.mirror(mirrored, vertically), self.tone)
 
     def resize(self, width: PerSample, height: PerSample, filter: Filter) -> "Images":
-        if not ((self.widths != width) | (self.heights != height)).any():
+        if self.unshrunk is not None:
+            return self.unshrunk.resize(width, height, filter)
+        blurs = filter is Filter.GAUSSIAN  # even at the same size
+        if not (blurs or ((self.widths != width) | (self.heights != height)).any()):
             return self
         _check_size(width, height)
         images = self if self.windows.only_cuts and not self.tone.steps else self._carried_out()
         return Images(images.source, images.windows.resize(width, height, filter), images.tone)
+
+    def shrunk_to_fit(self, width: int, height: int) -> "Images":
+        """Keeps each shape. A resize that comes next starts from the unshrunk pixels instead."""
+        if self.widths.max() <= width and self.heights.max() <= height:
+            return self
+        scale = np.minimum(np.minimum(width / self.widths, height / self.heights), 1)
+        widths, heights = (
+            np.maximum(np.rint(lengths * scale), 1).astype(np.int64)
+            for lengths in (self.widths, self.heights)
+        )
+        unshrunk = self if self.unshrunk is None else self.unshrunk
+        return replace(self.resize(widths, heights, Filter.BILINEAR), unshrunk=unshrunk)
 
     def pad(
         self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample, padding: Padding
@@ -80,9 +102,11 @@ class Images:
         _check_size(width, height)
         fill_would_be_toned = self.tone.steps and padding.mode is PaddingMode.CONSTANT
         images = self if self.windows.can_pad and not fill_would_be_toned else self._carried_out()
-        return replace(images, windows=images.windows.pad(left, top, width, height, padding))
+        return Images(
+            images.source, images.windows.pad(left, top, width, height, padding), images.tone
+        )
 
-    def toned(self, step: Cast | Standardise) -> "Images":
+    def toned(self, step: ToneStep) -> "Images":
         return Images(self.source, self.windows, self.tone.then(step))
 
     def tensor(self, channels_last: bool = False) -> torch.Tensor:
@@ -94,10 +118,37 @@ class Images:
             return flat.view(len(self), height, width, -1).permute(0, 3, 1, 2)
         return flat.view(len(self), -1, height, width)
 
+    def canvas(self, width: int, height: int, channels_last: bool) -> torch.Tensor:
+        """[B, C, height, width], with each image at the top left, and zeros beside it."""
+        right, bottom = width - self.widths, height - self.heights
+        if not (right.any() or bottom.any()):
+            return self.tensor(channels_last)
+        padded = self._untoned().pad(0, 0, right, bottom, Padding())
+        canvas = replace(padded, tone=self.tone).tensor(channels_last)
+        if self.tone.steps:  # they have toned the padding too
+            sizes = torch.from_numpy(np.stack([self.widths, self.heights])).to(canvas.device)
+            beside = torch.arange(width, device=canvas.device) >= sizes[0].view(-1, 1, 1, 1)
+            below = torch.arange(height, device=canvas.device).view(-1, 1) >= sizes[1].view(
+                -1, 1, 1, 1
+            )
+            canvas.masked_fill_(beside | below, 0)
+            self.source.workspace.wait()
+        return canvas
+
+    def in_memory(self) -> "Images":
+        """The same images, for several users who should not each decode them."""
+        if self.unshrunk is None:
+            return replace(self._untoned()._carried_out(), tone=self.tone)
+        whole = self.unshrunk.in_memory()
+        return replace(whole.resize(self.widths, self.heights, Filter.BILINEAR), unshrunk=whole)
+
     def samples(self, channels_last: bool = False) -> list[torch.Tensor]:
         """A [C, H, W] tensor for each image."""
         targets = self._targets(self.tone, Layout.of(channels_last))
         return split_images(self._render(targets), targets)
+
+    def _untoned(self) -> "Images":
+        return Images(self.source, self.windows, Tone(self.source.dtype))
 
     def _carried_out(self) -> "Images":
         channels, workspace = self.source.channels, self.source.workspace

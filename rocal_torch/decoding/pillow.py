@@ -9,6 +9,7 @@ from PIL import Image, UnidentifiedImageError
 
 from ..native import _host
 from ..values.arrays import Bytes
+from ..values.colour import Colour
 
 # Not all that Pillow knows: for some formats, such as EPS, it would run another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "JPEG2000")
@@ -19,19 +20,28 @@ class Undecodable(Exception):
     """The message completes a sentence that starts with the file's name."""
 
 
-def size_of(data: bytes) -> tuple[int, int]:
-    with _opened(data) as image:
+def size_of(file: bytes | str) -> tuple[int, int]:
+    """Of a file's contents, or of the file at a path."""
+    with _opened(file) as image:
         return image.size
 
 
-def decode(data: bytes, size: tuple[int, int]) -> Bytes:
-    """The first frame as RGBX bytes, with alpha dropped."""
+def decode(data: bytes, size: tuple[int, int], colour: Colour, scaled: tuple[int, int]) -> Bytes:
+    """The first frame at the size `scaled`, with four bytes a pixel, and alpha dropped."""
     with _opened(data) as image:
+        if colour is Colour.GREY and image.format in ("JPEG", "MPO"):
+            image.draft("L", None)  # its luma, as the other decoders give
         image.load()
         if image.size != size:
             raise Undecodable(f"holds an image of size {image.size}, not the {size} it declares")
         image.info.pop("transparency", None)  # it would only earn a warning
-        return np.frombuffer(_as_rgb(image).tobytes("raw", "RGBX"), np.uint8)
+        pixels = _as_rgb(image)
+        if colour is Colour.GREY:
+            pixels = pixels.convert("L").convert("RGB")
+        for step in ((scaled[0], size[1]), scaled) if scaled != size else ():  # the width first
+            pixels = pixels.resize(step, Image.Resampling.BILINEAR)
+        order = "BGRX" if colour is Colour.BGR else "RGBX"
+        return np.frombuffer(pixels.tobytes("raw", order), np.uint8)
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -45,11 +55,12 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 
 
 @contextmanager
-def _opened(data: bytes) -> Iterator[Image.Image]:
+def _opened(file: bytes | str) -> Iterator[Image.Image]:
     Image.init()
+    formats = [name for name in _FORMATS if name in Image.OPEN]
     try:
         with Image.open(
-            io.BytesIO(data), formats=[f for f in _FORMATS if f in Image.OPEN]
+            io.BytesIO(file) if isinstance(file, bytes) else file, formats=formats
         ) as image:
             if image.width * image.height > _host.MAX_PIXELS:
                 raise Image.DecompressionBombError(f"{image.width} x {image.height}")

@@ -7,7 +7,9 @@ import numpy as np
 import torch
 from PIL import Image
 
+from ..native import _host
 from ..native.driver import Kernels
+from ..values.colour import Colour
 from ..values.errors import GpuError, warn_once
 from ..values.tone import Cast
 from ..values.windows import Filter
@@ -39,9 +41,9 @@ def trusted_kernels(device: torch.device) -> Kernels | None:
 def check(kernels: Launcher, device: torch.device) -> None:
     files = _sample_files()
     on_gpu = Workspace(device, GpuQueue(kernels, device))
-    for filter in Filter:
-        made = _render(files, on_gpu, filter).cpu()
-        if not torch.equal(made, _render(files, Workspace(torch.device("cpu")), filter)):
+    for trial in range(len(Filter)):
+        made = _render(files, on_gpu, trial).cpu()
+        if not torch.equal(made, _render(files, Workspace(torch.device("cpu")), trial)):
             raise GpuError("the kernels' pixels differ from the CPU's in the self-check")
     if on_gpu.report.decoders["gpu"] != len(files) * len(Filter):
         raise GpuError("the kernels refuse sound files in the self-check")
@@ -63,10 +65,18 @@ def _sample_files() -> list[bytes]:
     return files
 
 
-def _render(files: list[bytes], workspace: Workspace, filter: Filter) -> torch.Tensor:
+def _render(files: list[bytes], workspace: Workspace, trial: int) -> torch.Tensor:
+    """The first three trials are unscaled RGB. The others cover every scale and colour."""
     indices = np.arange(len(files), dtype=np.int64)
-    images = Images.of(EncodedImages(files, indices, workspace))
-    images = images.crop(17, 9, images.widths - 17, images.heights - 9).resize(70, 45, filter)
+    source = EncodedImages(
+        files, indices, workspace, Colour(trial % 3) if trial > 2 else Colour.RGB
+    )
+    if trial > 2:
+        source = source.scaled((trial + 4 * indices) % _host.LARGEST_EIGHTHS + 1)
+    images = Images.of(source)
+    left, top = np.minimum(images.widths // 2, 17), np.minimum(images.heights // 2, 9)
+    images = images.crop(left, top, images.widths - left, images.heights - top)
+    images = images.resize(70, 45, list(Filter)[trial])
     images = images.mirror(indices % 2 == 0, vertically=False)
-    dtype = (torch.uint8, torch.float16, torch.float32)[filter]
-    return images.toned(Cast(dtype, scale=True)).tensor(channels_last=filter is Filter.BICUBIC)
+    dtype = (torch.uint8, torch.float16, torch.float32)[trial % 3]
+    return images.toned(Cast(dtype, scale=True)).tensor(channels_last=trial % 4 == 2)

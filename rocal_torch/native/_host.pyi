@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from ..values.arrays import Bytes, Floats, Ints
 
 MAX_PIXELS: int
+LARGEST_EIGHTHS: int
 
 # Routes. Those between KERNELS and PILLOW lead to libjpeg.
 KERNELS: int
@@ -74,10 +75,19 @@ class Records:
     def problem(self, row: int) -> str: ...
     def data(self, row: int) -> bytes: ...
     def decode(
-        self, pool: ThreadPool, rows: Ints, targets: Targets, output: Bytes, busy: Bytes
+        self,
+        pool: ThreadPool,
+        rows: Ints,
+        eighths: Ints,
+        colour: int,
+        targets: Targets,
+        output: Bytes,
+        busy: Bytes,
     ) -> None:
         """Renders the rows that go to libjpeg, and changes the route of those it cannot."""
-    def plan(self, rows: Ints, targets: Targets, capacity: int) -> GpuBatch:
+    def plan(
+        self, rows: Ints, eighths: Ints, colour: int, targets: Targets, capacity: int
+    ) -> GpuBatch:
         """Plans the rows that go to the kernels."""
 
 def read_files(
@@ -90,6 +100,11 @@ def read_files(
     arena: Bytes,
     busy: Bytes,
 ) -> Records: ...
+def read_headers(
+    pool: ThreadPool, root: bytes, names: Bytes, starts: Ints, first: int, busy: Bytes
+) -> Records:
+    """The routes and sizes of `len(busy)` files from `first` on. The records hold no data."""
+
 def read_memory(
     pool: ThreadPool, files: list[bytes], indices: Ints, for_gpu: bool, arena: Bytes, busy: Bytes
 ) -> Records: ...
@@ -112,4 +127,15 @@ def random_crops(
     most_scale: float,
     least_ratio: float,
     most_ratio: float,
+) -> Ints: ...
+def area_crops(
+    key: int,
+    places: Ints,
+    widths: Ints,
+    heights: Ints,
+    least_scale: float,
+    most_scale: float,
+    least_ratio: float,
+    most_ratio: float,
+    attempts: int,
 ) -> Ints: ...

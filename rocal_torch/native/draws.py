@@ -1,6 +1,6 @@
 """Random numbers that are a function of a key, so that no thread or device can change them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,15 +16,25 @@ class Draws:
     Args:
         key: what the samples share: the seed and the epoch.
         places: each sample's place in the epoch's order.
+        latest: where a distribution that wants to be asked notes the last sample's value.
     """
 
     key: int
     places: Ints
+    latest: dict[object, float] = field(default_factory=dict)
     _operation: tuple[int, ...] = ()
     _calls: int = 0
 
     def for_operation(self, number: int) -> "Draws":
-        return Draws(self.key, self.places, (*self._operation, number))
+        return Draws(self.key, self.places, self.latest, (*self._operation, number))
+
+    def common(self, number: int) -> "Draws":
+        """A stream that is the same for every operation that asks for it."""
+        return Draws(self.key, self.places, self.latest, (-1, number))
+
+    def skip(self) -> None:
+        """Stands for a draw, so that later ones do not depend on whether this one was needed."""
+        self._calls += 1
 
     def uniform(self) -> Floats:
         """One number from [0, 1) for each sample."""
@@ -39,6 +49,18 @@ class Draws:
     ) -> Ints:
         """[4, B]: x, y, width and height, as torchvision's RandomResizedCrop distributes them."""
         return _host.random_crops(self._next_key(), self.places, widths, heights, *scale, *ratio)
+
+    def area_crops(
+        self,
+        widths: Ints,
+        heights: Ints,
+        scale: tuple[float, float],
+        ratio: tuple[float, float],
+        attempts: int,
+    ) -> Ints:
+        """Like `crops`, as rocAL's fused decoder distributes them."""
+        key = self._next_key()
+        return _host.area_crops(key, self.places, widths, heights, *scale, *ratio, attempts)
 
     def _next_key(self) -> int:
         self._calls += 1

@@ -1,5 +1,6 @@
 """torchvision's ways to spell sizes, filters and padding."""
 
+import ctypes
 import math
 import numbers
 from collections.abc import Sequence
@@ -18,27 +19,35 @@ class InterpolationMode(Enum):
     NEAREST_EXACT = "nearest-exact"
     BILINEAR = "bilinear"
     BICUBIC = "bicubic"
+    CATMULL_ROM = "catmull-rom"
+    LANCZOS = "lanczos"
+    GAUSSIAN = "gaussian"
 
 
 Size = int | Sequence[int]
 Interpolation = Enum | str | int
 
+# With antialiasing, and without. torchvision's bicubic changes its shape between the two.
 _FILTERS = {
-    "nearest": Filter.NEAREST,
-    "nearest-exact": Filter.NEAREST,
-    "bilinear": Filter.BILINEAR,
-    "bicubic": Filter.BICUBIC,
+    "nearest": (Filter.NEAREST, Filter.NEAREST),
+    "nearest-exact": (Filter.NEAREST, Filter.NEAREST),
+    "bilinear": (Filter.BILINEAR, Filter.ALIASED_BILINEAR),
+    "bicubic": (Filter.BICUBIC, Filter.ALIASED_SHARP_BICUBIC),
+    "catmull-rom": (Filter.BICUBIC, Filter.ALIASED_BICUBIC),
+    "lanczos": (Filter.LANCZOS, None),
+    "gaussian": (Filter.GAUSSIAN, None),
 }
-_PILLOW_NAMES = {0: "nearest", 2: "bilinear", 3: "bicubic"}
+_PILLOW_NAMES = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
 def lengths(name: str, value: Any, counts: tuple[int, ...], least: int = 1) -> tuple[int, ...]:
-    values = tuple(value) if isinstance(value, Sequence) else (value,)
+    plain = value.tolist() if hasattr(value, "tolist") else value
+    values = tuple(plain) if isinstance(plain, Sequence) else (plain,)
     if len(values) not in counts:
         allowed = " or ".join(map(str, counts))
         raise ArgumentError(f"{name} must hold {allowed} whole numbers, not {value!r}.")
     checked = tuple(whole_number(name, one, least) for one in values)
-    if max(checked) > _host.MAX_PIXELS:
+    if max(checked, default=0) > _host.MAX_PIXELS:
         raise ArgumentError(f"{name}={value!r} is past the limit of {_host.MAX_PIXELS} pixels.")
     return checked
 
@@ -50,7 +59,7 @@ def height_and_width(size: Any) -> tuple[int, int]:
 
 def finite_numbers(name: str, value: Any) -> tuple[float, ...]:
     plain = value.tolist() if hasattr(value, "tolist") else value
-    values = plain if isinstance(plain, Sequence) else (plain,)
+    values = plain if isinstance(plain, Sequence | ctypes.Array) else (plain,)
     if not values or not all(isinstance(v, numbers.Real) and math.isfinite(v) for v in values):
         raise ArgumentError(f"{name} must be a number or a list of numbers, not {value!r}.")
     return tuple(map(float, values))
@@ -66,11 +75,9 @@ def interval(name: str, value: Any) -> tuple[float, float]:
 def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
     name = getattr(interpolation, "value", interpolation)
     name = _PILLOW_NAMES.get(name, name) if isinstance(name, int) else name
-    filter = _FILTERS[one_of("interpolation", name, _FILTERS)]
-    if not antialias and filter is not Filter.NEAREST:
-        raise ArgumentError(
-            f"antialias={antialias} is not supported: like Pillow, resizing always antialiases."
-        )
+    filter = _FILTERS[one_of("interpolation", name, _FILTERS)][not antialias]
+    if filter is None:
+        raise ArgumentError(f"antialias={antialias} is not supported: {name} always antialiases.")
     return filter
 
 

@@ -7,7 +7,7 @@ import torch
 
 from ..decoding.chain import Batch
 from ..values.errors import ArgumentError, one_of
-from ..values.tone import Cast, Standardise
+from ..values.tone import Cast, Saturate, Standardise
 from ._arguments import finite_numbers
 from ._base import Transform
 
@@ -58,3 +58,15 @@ class Normalize(Transform):
         if not {len(self.mean), len(self.std)} <= {1, channels}:
             raise ArgumentError(f"{self} does not suit images with {channels} channels.")
         return replace(batch, images=images.toned(Standardise(tuple(self.mean), tuple(self.std))))
+
+
+@dataclass(frozen=True)
+class Quantize(Transform):
+    """Rounds float images to the nearest uint8, without scaling them: 300 becomes 255."""
+
+    pure = True
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        if not (dtype := batch.images.tone.dtype).is_floating_point:
+            raise ArgumentError(f"Quantize needs float images, not {dtype}.")
+        return replace(batch, images=batch.images.toned(Saturate()))

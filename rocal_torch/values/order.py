@@ -30,6 +30,7 @@ class Step(NamedTuple):
     padding: Bools
     reached: int  # where the epoch resumes after this step
     digest: int = 0  # of all the indices that a sampler has given so far
+    epoch: int = 0  # where one run of steps spans several
 
 
 @dataclass(frozen=True)
@@ -82,8 +83,9 @@ class Order:
         return max(self.size, (self._end_of(step - 1) if step else self.start) + ranks)
 
     def _permutation(self) -> Ints | None:
-        if not self.shuffle:
-            return None
-        # NumPy never changes RandomState's numbers, so saved states outlive an upgrade.
-        key = divmod(key_of("order", self.seed, self.epoch), 2**32)
-        return np.random.RandomState(key).permutation(self.size)
+        return permutation_of(self.size, "order", self.seed, self.epoch) if self.shuffle else None
+
+
+def permutation_of(size: int, *key: int | str) -> Ints:
+    # NumPy never changes RandomState's numbers, so saved states outlive an upgrade.
+    return np.random.RandomState(divmod(key_of(*key), 2**32)).permutation(size)

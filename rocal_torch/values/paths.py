@@ -1,7 +1,8 @@
 """Millions of paths in two flat arrays, which forked workers share and native threads read."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -33,6 +34,9 @@ class PathTable:
             root = os.path.dirname(root) if root.strip(b"/") else b"/"
         root = os.path.join(root, b"")
         return PathTable.build(root, (path[len(root) :] for path in paths))
+
+    def relative(self) -> Iterator[bytes]:
+        return (name[0] for name in re.finditer(b"[^\0]+", self.names.data))
 
     def __len__(self) -> int:
         return len(self.starts) - 1

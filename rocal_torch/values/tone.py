@@ -50,14 +50,29 @@ class Standardise:
 
 
 @dataclass(frozen=True)
+class Saturate:
+    """To the nearest uint8."""
+
+    dtype = torch.uint8
+
+    def __call__(self, values: torch.Tensor) -> torch.Tensor:
+        return values.round().clamp(0, 255).to(self.dtype)
+
+
+ToneStep = Cast | Standardise | Saturate
+
+
+@dataclass(frozen=True)
 class Tone:
     """Steps that treat each value by itself, and the type of the result."""
 
     dtype: torch.dtype
-    steps: tuple[Cast | Standardise, ...] = ()
+    steps: tuple[ToneStep, ...] = ()
 
-    def then(self, step: Cast | Standardise) -> "Tone":
-        return Tone(step.dtype if isinstance(step, Cast) else self.dtype, (*self.steps, step))
+    def then(self, step: ToneStep) -> "Tone":
+        return Tone(
+            self.dtype if isinstance(step, Standardise) else step.dtype, (*self.steps, step)
+        )
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         """Tones [..., C, H, W]."""

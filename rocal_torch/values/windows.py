@@ -13,9 +13,16 @@ PerSample = Ints | int
 
 
 class Filter(IntEnum):
+    """csrc/shared/filters.h defines them."""
+
     NEAREST = 0
     BILINEAR = 1
     BICUBIC = 2
+    LANCZOS = 3
+    GAUSSIAN = 4
+    ALIASED_BILINEAR = 9
+    ALIASED_BICUBIC = 10
+    ALIASED_SHARP_BICUBIC = 13
 
 
 class PaddingMode(IntEnum):

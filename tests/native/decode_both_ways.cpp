@@ -1,6 +1,6 @@
 // Decodes each file named on standard input with the host code and with the emulated kernels,
-// through a random window, and prints what each made of it. Every buffer is a heap block of its
-// own, filled with rubbish, so that the sanitizers see any access past one.
+// at a random scale and through a random window, and prints what each made of it. Every buffer is a
+// heap block of its own, filled with rubbish, so that the sanitizers see any access past one.
 
 #include <dlfcn.h>
 
@@ -73,11 +73,14 @@ std::string outcome_of(const Bytes& file) {
   if (on_cpu.route >= kPillow) return on_gpu.route == on_cpu.route ? "neither" : "different";
   if (i64(header.width) * header.height > 5'000'000) return "neither";
 
-  const Window window = {random_axis(header.width), random_axis(header.height)};
+  on_cpu.decoding =
+      on_gpu.decoding = {between(kRgb, kGrey), between(0, 1) ? 8 : between(1, kLargestEighths)};
+  const Window window = {random_axis(on_cpu.width()), random_axis(on_cpu.height())};
   const int channels = between(1, 3), element_size = 1 << between(0, 3);
   const int pixel_stride = between(0, 1) ? 1 : channels;
-  const Style style = {between(0, 2), between(0, 3), 0x102030,
-                       channels,      element_size,  pixel_stride};
+  const int filter =
+      between(0, 2) ? between(kNearest, kGaussian) : kAliased + between(kBilinear, kBicubic);
+  const Style style = {filter, between(0, 3), 0x102030, channels, element_size, pixel_stride};
   Bytes tone(channels * 256 * element_size);
   for (u8& value : tone) value = u8(generator());
   const size_t size = size_t(window.x.view_length) * window.y.view_length * channels * element_size;

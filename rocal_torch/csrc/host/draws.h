@@ -51,4 +51,26 @@ inline Region random_crop(Draws draws, int width, int height, Interval scale, In
   return {{(width - w) / 2, w}, {(height - h) / 2, h}};
 }
 
+// The crop of rocAL's fused decoder. It tests the rounded shape, and is never centred.
+inline Region area_crop(Draws draws, int width, int height, Interval scale, Interval ratio,
+                        int attempts) {
+  const auto placed = [&](double w, double h) -> Region {
+    const int columns = int(most(w, 1.0)), rows = int(most(h, 1.0));
+    return {{draws.up_to(width - columns), columns}, {draws.up_to(height - rows), rows}};
+  };
+  const double area = double(width) * height;
+  const double widest = most(least(std::floor(height * ratio.high), double(width)), 1.0);
+  const double tallest = most(least(std::floor(width / ratio.low), double(height)), 1.0);
+  if (widest * tallest < scale.low * area) return placed(widest, tallest);
+  for (int attempt = 0; attempt < attempts; attempt++) {
+    const double part = area * draws.uniform(scale.low, scale.high);
+    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
+    const double w = most(std::round(std::sqrt(part * shape)), 1.0);
+    const double h = most(std::round(std::sqrt(part / shape)), 1.0);
+    if (w <= width && h <= height && w / h >= ratio.low && w / h <= ratio.high) return placed(w, h);
+  }
+  const double shrink = std::sqrt(least(scale.high * area / (widest * tallest), 1.0));
+  return placed(widest * shrink, tallest * shrink);
+}
+
 }  // namespace rt

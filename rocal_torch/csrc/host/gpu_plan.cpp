@@ -18,11 +18,16 @@ int claim(std::vector<u32>& owners, int count, size_t owner) {
 }
 
 // The MCUs that hold `pixels`, and the neighbours that upsampling looks at.
-Span covering_mcus(Span pixels, int size, int luma_blocks, int chroma_blocks) {
+Span covering_mcus(Span pixels, int size, int luma_blocks, int chroma_blocks, int eighths) {
   const int margin = chroma_blocks && luma_blocks != chroma_blocks ? 2 : 0;
-  const int first = std::max(pixels.first - margin, 0) / (8 * luma_blocks);
-  const int end = divide_up(std::min(pixels.first + pixels.count + margin, size), 8 * luma_blocks);
-  return {first, end - first};
+  const int side = eighths * luma_blocks, first = std::max(pixels.first - margin, 0) / side;
+  return {first, divide_up(std::min(pixels.first + pixels.count + margin, size), side) - first};
+}
+
+// As libjpeg does it: where the image shrinks, a larger transform replaces upsampling on both axes.
+int block_side_of(const JpegHeader& header, int component, int eighths) {
+  const bool halved = header.h[component] < header.h[0] && header.v[component] < header.v[0];
+  return halved && eighths < 8 ? 2 * eighths : eighths;
 }
 
 }  // namespace
@@ -36,8 +41,9 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
   task.tables = staged;
   task.interval_ends = staged + i64(record.scan.interval_ends);
   task.components = header.components;
-  task.width = header.width;
-  task.height = header.height;
+  task.decoding = record.decoding;
+  task.width = record.width();
+  task.height = record.height();
   task.mcus_across = header.mcus_across();
   task.blocks_per_mcu = header.blocks_per_mcu();
   // With the same codes for every block, a walk could never find its place in the MCU.
@@ -49,18 +55,22 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
   const int left = needed.x.first / 4 * 4;
   task.quads = divide_up(needed.x.first + needed.x.count - left, 4);
   task.area = {{left, 4 * task.quads}, needed.y};
-  task.mcus = {covering_mcus(task.area.x, header.width, header.h[0], header.h[1]),
-               covering_mcus(task.area.y, header.height, header.v[0], header.v[1])};
+  const int eighths = task.decoding.eighths;
+  task.mcus = {covering_mcus(task.area.x, task.width, header.h[0], header.h[1], eighths),
+               covering_mcus(task.area.y, task.height, header.v[0], header.v[1], eighths)};
   task.needed_blocks =
       (task.mcus.y.first + task.mcus.y.count) * task.mcus_across * task.blocks_per_mcu;
 
   for (int c = 0, in_mcu = 0; c < header.components; c++) {
     const int per_mcu = header.h[c] * header.v[c];
-    const int blocks = task.mcus.x.count * task.mcus.y.count * per_mcu;
+    const int side = block_side_of(header, c, eighths), mcu_width = header.h[c] * side;
+    const int first = task.mcus.x.first * mcu_width / 4 * 4;
+    const int pitch = divide_up((task.mcus.x.first + task.mcus.x.count) * mcu_width, 4) * 4 - first;
+    const i64 plane = allocate_(size_t(pitch) * task.mcus.y.count * header.v[c] * side);
     task.component[c] = {header.h[c], header.v[c], in_mcu, task.area_blocks,
-                         allocate_(size_t(blocks) * 64)};
+                         side,        first,       pitch,  plane};
     in_mcu += per_mcu;
-    task.area_blocks += blocks;
+    task.area_blocks += task.mcus.x.count * task.mcus.y.count * per_mcu;
   }
   const int quads = task.quads * needed.y.count;
   task.lookups = allocate_(sizeof(u16) * 2 * kLookupsPerKind * kLookupSize);
@@ -146,7 +156,9 @@ GpuPlan GpuPlanner::finish(i64 staging, const u8* tone) {
   }
   launch("locate_blocks", chunk_owner_.size(), kChunkSegments);
   launch("sum_dc", 3 * jpegs_.size(), kThreads);
-  launch("inverse_dct", idct_owner_.size(), kIdctThreads);
+  const bool scales = std::any_of(jpegs_.begin(), jpegs_.end(),
+                                  [](const JpegTask& task) { return task.decoding.eighths != 8; });
+  launch(scales ? "inverse_dct_scaled" : "inverse_dct", idct_owner_.size(), kIdctThreads);
   launch("convert_colour", colour_owner_.size(), kThreads);
   launch("find_taps", 2 * resamples_.size(), kThreads);
   launch("resample", resample_owner_.size(), kThreads);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <csetjmp>
 #include <cstdio>
+#include <cstring>
 
 // clang-format off
 #include <jpeglib.h>
@@ -79,25 +80,36 @@ class Decoder {
     jpeg_mem_src(&jpeg_, record_.data,
                  unterminated_ ? size_without_blank_tail(record_) : record_.size);
     jpeg_read_header(&jpeg_, TRUE);
-    const int width = record_.header.width, height = record_.header.height;
-    if (int(jpeg_.image_width) != width || int(jpeg_.image_height) != height) leave_in_doubt();
+    const auto [colour, eighths] = record_.decoding;
+    jpeg_.out_color_space = colour == kGrey  ? JCS_GRAYSCALE
+                            : colour == kBgr ? JCS_EXT_BGRX
+                                             : JCS_EXT_RGBX;
+    jpeg_.scale_num = eighths;
+    jpeg_.scale_denom = 8;
+    jpeg_calc_output_dimensions(&jpeg_);
+    const int width = record_.width(), height = record_.height();
+    if (int(jpeg_.output_width) != width || int(jpeg_.output_height) != height) leave_in_doubt();
     in_scans_ = true;
-    jpeg_.out_color_space = JCS_EXT_RGBX;
     jpeg_start_decompress(&jpeg_);
     if (!has_every_scan() || (unterminated_ && jpeg_.arith_code)) leave_in_doubt();
 
     // libjpeg upsamples as if the image ended where the region does, so that needs a margin.
     const Region& region = resampler.region();
     const int margin = jpeg_.max_h_samp_factor > 1 ? 2 * jpeg_.max_h_samp_factor + 1 : 0;
-    JDIMENSION left = std::max(region.x.first - margin, 0);
-    JDIMENSION columns = std::min(region.x.first + region.x.count + margin, width) - left;
-    jpeg_crop_scanline(&jpeg_, &left, &columns);
+    JDIMENSION left = 0, columns = width;
+    // Before 3.0, libjpeg-turbo gets regions of some samplings wrong while it scales.
+    const bool takes_region = eighths == 8;
+    if (takes_region) {
+      left = std::max(region.x.first - margin, 0);
+      columns = std::min(region.x.first + region.x.count + margin, width) - left;
+      jpeg_crop_scanline(&jpeg_, &left, &columns);
+    }
 
     thread_local Scratch<u8> memory;
     const size_t pitch = size_t(divide_up(int(columns), 8)) * 32;
     u8* band = memory.take(kBandRows * pitch + Resampler::kRowSlack);
     const JDIMENSION top = region.y.first, bottom = top + region.y.count;
-    if (!unterminated_ && top) jpeg_skip_scanlines(&jpeg_, top);
+    if (takes_region && !unterminated_ && top) jpeg_skip_scanlines(&jpeg_, top);
     while (jpeg_.output_scanline < top) read_band(band, pitch, top);
     while (jpeg_.output_scanline < bottom) {
       const int rows = read_band(band, pitch, bottom);
@@ -116,7 +128,13 @@ class Decoder {
       if (got == 0) leave_in_doubt();
       done += got;
     }
+    for (int i = 0; record_.decoding.colour == kGrey && i < count; i++) spread_grey(rows[i]);
     return count;
+  }
+
+  // From one byte a pixel to four, in place.
+  void spread_grey(u8* row) const {
+    for (size_t x = jpeg_.output_width; x-- > 0;) std::memset(row + 4 * x, row[x], 4);
   }
 
   const Record& record_;

@@ -96,28 +96,41 @@ struct Records {
     return values;
   }
 
-  std::vector<Record*> select(const Array<i64>& rows, const Targets& targets) {
-    require(rows.size() == targets.size(), "one target for each record");
+  std::vector<Record*> select(const Array<i64>& rows, const Array<i64>& eighths, int colour,
+                              const Targets& targets) {
+    require(rows.size() == targets.size() && eighths.size() == rows.size(),
+            "a target and a scale each");
     std::vector<Record*> selected;
     for (int i = 0; i < targets.size(); i++) {
       Record& record = records.at(rows.data()[i]);
-      if (record.route < kPillow)
-        targets.check_window(i, record.header.width, record.header.height);
+      require(eighths.data()[i] >= 1 && eighths.data()[i] <= kLargestEighths, "a known scale");
+      record.decoding = {colour, int(eighths.data()[i])};
+      if (record.route < kPillow) targets.check_window(i, record.width(), record.height());
       selected.push_back(&record);
     }
     return selected;
   }
 };
 
+std::string path_of(const std::string& root, const Array<u8>& names, const Array<i64>& starts,
+                    i64 index) {
+  require(index >= 0 && index < starts.size() - 1, "an index within the dataset");
+  return root + reinterpret_cast<const char*>(names.data() + starts.data()[index]);
+}
+
 Records read_files(ThreadPool& pool, const std::string& root, const Array<u8>& names,
                    const Array<i64>& starts, const Array<i64>& indices, bool for_gpu,
                    Array<u8> arena, Array<u8> busy) {
   require(indices.size() == busy.size(), "one flag for each file");
-  const auto* text = reinterpret_cast<const char*>(names.data());
-  const i64 *start = starts.data(), *index = indices.data(), files = starts.size() - 1;
   return Records(pool, std::move(arena), busy, [&](int i, Arena& shares, Record& record) {
-    require(index[i] >= 0 && index[i] < files, "an index within the dataset");
-    read_file((root + (text + start[index[i]])).c_str(), for_gpu, shares, record);
+    read_file(path_of(root, names, starts, indices.data()[i]).c_str(), for_gpu, shares, record);
+  });
+}
+
+Records read_headers(ThreadPool& pool, const std::string& root, const Array<u8>& names,
+                     const Array<i64>& starts, i64 first, Array<u8> busy) {
+  return Records(pool, Array<u8>(0), busy, [&](int i, Arena&, Record& record) {
+    read_header(path_of(root, names, starts, first + i).c_str(), record);
   });
 }
 
@@ -131,9 +144,9 @@ Records read_memory(ThreadPool& pool, const std::vector<std::string>& files,
   });
 }
 
-void decode(Records& self, ThreadPool& pool, const Array<i64>& rows, const Targets& targets,
-            Array<u8> output, Array<u8> busy) {
-  const std::vector<Record*> records = self.select(rows, targets);
+void decode(Records& self, ThreadPool& pool, const Array<i64>& rows, const Array<i64>& eighths,
+            int colour, const Targets& targets, Array<u8> output, Array<u8> busy) {
+  const std::vector<Record*> records = self.select(rows, eighths, colour, targets);
   require(size_t(output.size()) >= targets.bytes() && busy.size() == rows.size(), "enough room");
   const BatchTargets batch = targets.checked();
   u8* out = output.mutable_data();
@@ -144,8 +157,9 @@ void decode(Records& self, ThreadPool& pool, const Array<i64>& rows, const Targe
   });
 }
 
-GpuBatch plan(Records& self, const Array<i64>& rows, const Targets& targets, size_t capacity) {
-  const std::vector<Record*> records = self.select(rows, targets);
+GpuBatch plan(Records& self, const Array<i64>& rows, const Array<i64>& eighths, int colour,
+              const Targets& targets, size_t capacity) {
+  const std::vector<Record*> records = self.select(rows, eighths, colour, targets);
   const BatchTargets batch = targets.checked();
   const py::gil_scoped_release release;
   return GpuBatch(records, batch, capacity);
@@ -182,17 +196,19 @@ Array<double> uniform(u64 key, const Array<i64>& places) {
   return numbers;
 }
 
+// `rule` is whatever else `crop_of` takes.
+template <auto crop_of, class... Rule>
 Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
                         const Array<i64>& heights, double least_scale, double most_scale,
-                        double least_ratio, double most_ratio) {
+                        double least_ratio, double most_ratio, Rule... rule) {
   const py::ssize_t count = places.size();
   require(widths.size() == count && heights.size() == count, "a size each");
   Array<i64> crops({py::ssize_t(4), count});
   i64* out = crops.mutable_data();
   for (py::ssize_t i = 0; i < count; i++, out++) {
     const Region crop =
-        random_crop(Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]),
-                    {least_scale, most_scale}, {least_ratio, most_ratio});
+        crop_of(Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]),
+                {least_scale, most_scale}, {least_ratio, most_ratio}, rule...);
     out[0] = crop.x.first;
     out[count] = crop.y.first;
     out[2 * count] = crop.x.count;
@@ -253,6 +269,7 @@ void call_each(ThreadPool& pool, const py::function& function, Array<u8> busy) {
 
 PYBIND11_MODULE(_host, module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
+  module.attr("LARGEST_EIGHTHS") = kLargestEighths;
   module.attr("KERNELS") = int(kKernels);
   module.attr("PILLOW") = int(kPillow);
   module.attr("FAILED") = int(kFailed);
@@ -302,8 +319,10 @@ PYBIND11_MODULE(_host, module) {
 
   module.def("park_threads_at_exit", park_threads_at_exit);
   module.def("uniform", uniform);
-  module.def("random_crops", random_crops);
+  module.def("random_crops", random_crops<random_crop>);
+  module.def("area_crops", random_crops<area_crop, int>);
   module.def("read_files", read_files);
+  module.def("read_headers", read_headers);
   module.def("read_memory", read_memory);
   module.def("resample", resample);
   module.def("plan_resample", [](size_t bytes, const Array<i64>& widths, const Array<i64>& heights,

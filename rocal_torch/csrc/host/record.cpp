@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <system_error>
 
@@ -48,6 +49,21 @@ std::string system_problem() {
   return "cannot be read (" + std::generic_category().message(errno) + ")";
 }
 
+// The file's size, or -1 if the record has failed.
+ssize_t checked_size(const File& file, Record& record) {
+  struct stat status;
+  if (!file.describe(status)) {
+    record.fail(system_problem());
+  } else if (!S_ISREG(status.st_mode)) {
+    record.fail("is not a regular file");
+  } else if (status.st_size > kMaxFileBytes) {
+    record.fail("is past the limit of 1 GiB for a file");
+  } else {
+    return status.st_size;
+  }
+  return -1;
+}
+
 Route route_of(ScanEnd end, Route if_complete) {
   if (end == ScanEnd::kComplete) return if_complete;
   return end == ScanEnd::kUnterminated ? kLibjpegWhole : kPillow;
@@ -86,19 +102,34 @@ void read_bytes(const u8* data, size_t size, bool for_gpu, Arena& arena, Record&
 
 void read_file(const char* path, bool for_gpu, Arena& arena, Record& record) {
   const File file(path);
-  struct stat status;
-  if (!file.describe(status)) return record.fail(system_problem());
-  if (!S_ISREG(status.st_mode)) return record.fail("is not a regular file");
-  if (status.st_size > kMaxFileBytes) return record.fail("is past the limit of 1 GiB for a file");
+  const ssize_t whole = checked_size(file, record);
+  if (whole < 0) return;
 
   // Staging reads the bytes straight back, from memory that stays in this core's cache.
   thread_local Scratch<u8> warm;
-  u8* data = for_gpu ? warm.take(status.st_size) : arena.take(status.st_size);
-  if (!data && status.st_size) return;
-  const ssize_t size = file.read_into(data, status.st_size);
+  u8* data = for_gpu ? warm.take(whole) : arena.take(whole);
+  if (!data && whole) return;
+  const ssize_t size = file.read_into(data, whole);
   if (size < 0) return record.fail(system_problem());
   if (for_gpu) return read_bytes(data, size, true, arena, record);
   choose_route(data, size, nullptr, record);
+}
+
+void read_header(const char* path, Record& record) {
+  const File file(path);
+  const ssize_t whole = checked_size(file, record);
+  if (whole < 0) return;
+  thread_local Scratch<u8> memory;
+  JpegTables tables;
+  // Thumbnails and colour profiles come before the size.
+  for (ssize_t wanted = 4096;; wanted = std::min(8 * wanted, whole)) {
+    u8* data = memory.take(wanted);
+    const ssize_t size = file.read_into(data, wanted);
+    if (size < 0) return record.fail(system_problem());
+    record.header = {};
+    record.route = parse_jpeg_header(data, size, record.header, tables) ? kLibjpeg : kPillow;
+    if (record.route == kLibjpeg || size < wanted || size >= whole || data[0] != 0xFF) return;
+  }
 }
 
 }  // namespace rt

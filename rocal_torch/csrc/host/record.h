@@ -26,9 +26,13 @@ struct Record {
   const u8* data = nullptr;  // the file, or for kKernels the staged scan
   size_t size = 0;
   JpegHeader header;  // unless kPillow
+  Decoding decoding;
   StagedScan scan;
   std::vector<u8> own_data;
   std::string problem;
+
+  int width() const { return decoding.scaled(header.width); }
+  int height() const { return decoding.scaled(header.height); }
 
   void fail(std::string why) {
     route = kFailed;
@@ -59,5 +63,8 @@ class Arena {
 // too small, the records are to be read again.
 void read_file(const char* path, bool for_gpu, Arena& arena, Record& record);
 void read_bytes(const u8* data, size_t size, bool for_gpu, Arena& arena, Record& record);
+
+// Reads only as far as the header. A JPEG's route is then kLibjpeg, but it has no data.
+void read_header(const char* path, Record& record);
 
 }  // namespace rt

@@ -1,5 +1,5 @@
-// Upsamples chroma with libjpeg's triangle filter and converts YCbCr to RGBX, with its rounding.
-// One thread makes four pixels of a row at a time.
+// Upsamples chroma with libjpeg's triangle filter and converts YCbCr to RGBX or BGRX, with its
+// rounding. One thread makes four pixels of a row at a time.
 
 #include "../shared/gpu_job.h"
 
@@ -12,9 +12,9 @@ struct Plane {
 
   __device__ Plane(const Job& job, const JpegTask& task, const Component& component)
       : samples(job.at<u8>(component.plane)),
-        pitch(task.mcus.x.count * component.h * 8),
-        left(task.mcus.x.first * component.h * 8),
-        top(task.mcus.y.first * component.v * 8) {}
+        pitch(component.pitch),
+        left(component.left),
+        top(task.mcus.y.first * component.v * component.block_side) {}
 
   __device__ const u8* at(int x, int y) const { return samples + ((y - top) * pitch + (x - left)); }
 
@@ -28,9 +28,27 @@ struct Plane {
 struct Upsampler {
   bool half_width, half_height;
   int last_column, last_row;  // of the chroma planes: the filter stops at the image's edge
+  bool filters;
+
+  __device__ explicit Upsampler(const JpegTask& task) {
+    // At a small scale, chroma may be decoded straight to the size of luma.
+    const Component &luma = task.component[0], &chroma = task.component[1];
+    half_width = luma.h * luma.block_side != chroma.h * chroma.block_side;
+    half_height = luma.v * luma.block_side != chroma.v * chroma.block_side;
+    last_column = (task.width - 1) / 2;
+    last_row = (task.height - 1) / 2;
+    filters = task.decoding.eighths > 1 && !(half_width && last_column < 2);  // libjpeg's rule
+  }
 
   __device__ void load_four(const Plane& plane, int x, int y, int (&out)[4]) const {
     const int row = half_height ? y / 2 : y;
+    if (!filters) {
+#pragma unroll
+      for (int i = 0; i < 4; i++) {
+        out[i] = *plane.at(half_width ? least((x + i) / 2, last_column) : x + i, row);
+      }
+      return;
+    }
     const int other_row = half_height ? clamp(row + (y & 1 ? 1 : -1), 0, last_row) : row;
     if (!half_width) {
       plane.load_four(x, row, out);
@@ -55,13 +73,13 @@ struct Upsampler {
   }
 };
 
-__device__ inline u32 to_rgbx(int luma, int cb, int cr) {
+__device__ inline u32 to_pixel(int luma, int cb, int cr, int red_shift) {
   const int base = (luma << 16) + 32768;
   cb -= 128;
   cr -= 128;
-  return clamp((base + 91881 * cr) >> 16, 0, 255) |
+  return clamp((base + 91881 * cr) >> 16, 0, 255) << red_shift |
          clamp((base - 22554 * cb - 46802 * cr) >> 16, 0, 255) << 8 |
-         clamp((base + 116130 * cb) >> 16, 0, 255) << 16;
+         clamp((base + 116130 * cb) >> 16, 0, 255) << (16 - red_shift);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
@@ -71,9 +89,9 @@ extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
   const Component* component = task.component;
   const Plane luma(job, task, component[0]);
   const Plane blue(job, task, component[1]), red(job, task, component[2]);
-  const bool has_chroma = task.components == 3;
-  const Upsampler chroma = {component[0].h != component[1].h, component[0].v != component[1].v,
-                            (task.width - 1) / 2, (task.height - 1) / 2};
+  const bool has_chroma = task.components == 3 && task.decoding.colour != kGrey;
+  const int red_shift = task.decoding.colour == kBgr ? 16 : 0;
+  const Upsampler chroma(task);
   uint4* out = job.at<uint4>(task.pixels);
   const Region area = task.area;
   const u32 quads = task.quads, first = (blockIdx.x - task.first_colour_tile) * kColourTile;
@@ -88,10 +106,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
       chroma.load_four(red, x, y, cr);
     }
     uint4 pixels;
-    pixels.x = to_rgbx(l[0], cb[0], cr[0]);
-    pixels.y = to_rgbx(l[1], cb[1], cr[1]);
-    pixels.z = to_rgbx(l[2], cb[2], cr[2]);
-    pixels.w = to_rgbx(l[3], cb[3], cr[3]);
+    pixels.x = to_pixel(l[0], cb[0], cr[0], red_shift);
+    pixels.y = to_pixel(l[1], cb[1], cr[1], red_shift);
+    pixels.z = to_pixel(l[2], cb[2], cr[2], red_shift);
+    pixels.w = to_pixel(l[3], cb[3], cr[3], red_shift);
     out[quad] = pixels;
   }
 }

@@ -1,10 +1,11 @@
 // Turns the needed 8x8 blocks into planes of samples, equal to those of libjpeg's default
-// ("islow") transform.
+// ("islow") transform, at any scale.
 //
 // One thread decodes one block's AC codes into shared memory and transforms them in registers, so
 // coefficients never reach device memory. Neighbouring threads have neighbouring blocks of a plane.
 
 #include "huffman_codes.h"
+#include "scaled_weights.h"
 
 namespace rt {
 
@@ -57,6 +58,39 @@ __device__ inline bool transform_block(u32 (&v)[64], u8* out, int pitch) {
   return reach < 2 * kSampleLimit;
 }
 
+// Sample `index` of the `side` that a line of eight coefficients makes.
+__device__ inline u32 scaled_sample(const u32* v, int stride, int side, int index, int shift) {
+  const bool mirrored = 2 * index >= side;
+  const int* weights = kScaledWeights[first_weights_of(side) + least(index, side - 1 - index)];
+  shift += extra_bits_of(side);
+  u32 even = 1u << (shift - 1), odd = 0;
+#pragma unroll
+  for (int i = 0; i < 8; i += 2) {
+    even += v[i * stride] * weights[i];
+    odd += v[(i + 1) * stride] * weights[i + 1];
+  }
+  return int(mirrored ? even - odd : even + odd) >> shift;
+}
+
+// Like transform_block, to `side` by `side` samples.
+__device__ inline bool scale_block(const u32 (&v)[64], int side, u8* out, int pitch) {
+  u32 line_reach = 0, reach = 0;
+  for (int row = 0; row < side; row++, out += pitch) {
+    u32 line[8];
+#pragma unroll
+    for (int column = 0; column < 8; column++) {
+      line[column] = scaled_sample(v + column, 8, side, row, 11);
+      line_reach |= line[column] + kCoefficientLimit;
+    }
+    for (int column = 0; column < side; column++) {
+      const u32 sample = scaled_sample(line, 1, side, column, 18);
+      reach |= sample + kSampleLimit;
+      out[column] = u8(clamp(int(sample) + 128, 0, 255));
+    }
+  }
+  return line_reach < 2 * kCoefficientLimit && reach < 2 * kSampleLimit;
+}
+
 __device__ inline int dc_of(const Job& job, const JpegTask& task, const Component& component,
                             int mcu, int block) {
   const u16* sums = job.at<u16>(task.block_dc);
@@ -65,7 +99,8 @@ __device__ inline int dc_of(const Job& job, const JpegTask& task, const Componen
   return i16(sums[block] - (restart ? sums[(restart - 1) * task.blocks_per_mcu + last_in_mcu] : 0));
 }
 
-extern "C" __global__ void __launch_bounds__(kIdctThreads) inverse_dct(Job job) {
+template <bool kMayScale>
+__device__ inline void decode_blocks(const Job& job) {
   struct alignas(16) Tables {
     u16 lookups[2][kLookupSize];
     u32 places[3][64];  // by zigzag index: the quantiser, and above it the natural index
@@ -138,9 +173,21 @@ extern "C" __global__ void __launch_bounds__(kIdctThreads) inverse_dct(Job job) 
     values[2 * i] = i16(pair);
     values[2 * i + 1] = int(pair) >> 16;
   }
-  u8* out = job.at<u8>(component.plane) + (i64(row) * 8 * across + column) * 8;
-  const bool in_range = transform_block(values, out, across * 8);
+  const int side = component.block_side, pitch = component.pitch;
+  const int x = (task.mcus.x.first * h + column) * side - component.left;
+  u8* out = job.at<u8>(component.plane) + i64(row) * side * pitch + x;
+  const bool in_range = kMayScale && side != 8 ? scale_block(values, side, out, pitch)
+                                               : transform_block(values, out, pitch);
   if (!in_range || !in_block || reach >= 2 * kCoefficientLimit) refused = 1;
+}
+
+// Two kernels, so that scaling costs the usual batch no registers.
+extern "C" __global__ void __launch_bounds__(kIdctThreads) inverse_dct(Job job) {
+  decode_blocks<false>(job);
+}
+
+extern "C" __global__ void __launch_bounds__(kIdctThreads) inverse_dct_scaled(Job job) {
+  decode_blocks<true>(job);
 }
 
 }  // namespace rt

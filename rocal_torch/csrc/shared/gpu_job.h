@@ -2,6 +2,7 @@
 // job's scratch memory, unless it says otherwise.
 #pragma once
 
+#include "decoding.h"
 #include "window.h"
 
 namespace rt {
@@ -46,6 +47,8 @@ struct Component {
   int h, v;          // blocks across and down an MCU
   int first_in_mcu;  // the index of its first block there
   int first_block;   // blocks that the earlier components have in the needed MCUs
+  int block_side;    // in samples: 8, unless the image is scaled
+  int left, pitch;   // of its plane: multiples of four
   i64 plane;         // its samples in the needed MCUs, as bytes
 };
 
@@ -56,7 +59,9 @@ struct JpegTask {
   i64 block_dc;    // u16 [needed_blocks]: the running sum of its component's DC differences
   i64 pixels;      // RGBX, `quads` groups of four in each row of `area`
   Component component[3];
-  int components, width, height, mcus_across, blocks_per_mcu;
+  Decoding decoding;
+  int width, height;  // as decoded
+  int components, mcus_across, blocks_per_mcu;
   int table_period;  // blocks after which the sequence of Huffman tables repeats
   int scan_bits;
   int interval_mcus;  // all the MCUs, if there are no restarts

@@ -1,12 +1,12 @@
 // Which source pixels make each output pixel, and with what weights. The CPU and the GPU both
-// take their taps from here, and the taps equal Pillow's. Compile without fused multiply-add.
+// take their taps from here, and those of Pillow's filters equal Pillow's. Compile without fused
+// multiply-add.
 #pragma once
 
-#include "prelude.h"
+#include "filters.h"
 
 namespace rt {
 
-enum Filter : int { kNearest, kBilinear, kBicubic };
 enum Padding : int { kConstant, kEdge, kReflect, kSymmetric };
 
 // One axis of the pending geometry, in the order in which it happens.
@@ -50,22 +50,19 @@ RT_SHARED_FUNCTION u32 to_byte(int rounded_sum) {
 RT_SHARED_FUNCTION double step_of(const Axis& axis) { return double(axis.length) / axis.resized; }
 
 RT_SHARED_FUNCTION bool copies_pixels(const Axis& axis, int filter) {
-  return filter == kNearest || axis.length == axis.resized;
+  return filter == kNearest || (axis.length == axis.resized && filter != kGaussian);
+}
+
+RT_SHARED_FUNCTION double widening_of(const Axis& axis, int filter) {
+  return filter >= kAliased ? 1.0 : most(step_of(axis), 1.0);
 }
 
 RT_SHARED_FUNCTION double support_of(const Axis& axis, int filter) {
-  return (filter == kBicubic ? 2.0 : 1.0) * most(step_of(axis), 1.0);
+  return radius_of(filter) * widening_of(axis, filter);
 }
 
 RT_SHARED_FUNCTION int max_taps(const Axis& axis, int filter) {
   return copies_pixels(axis, filter) ? 1 : int(2 * support_of(axis, filter)) + 2;
-}
-
-RT_SHARED_FUNCTION double filter_weight(int filter, double distance) {
-  const double x = distance < 0 ? -distance : distance;
-  if (filter == kBilinear) return x < 1 ? 1 - x : 0;
-  if (x < 1) return (1.5 * x - 2.5) * x * x + 1;
-  return x < 2 ? (((x - 5) * x + 8) * x - 4) * -0.5 : 0;
 }
 
 RT_SHARED_FUNCTION int nearest_source(const Axis& axis, int index) {
@@ -80,13 +77,28 @@ RT_SHARED_FUNCTION int nearest_source(const Axis& axis, int index) {
   return int(position);
 }
 
-// The pixels of the cut and mirrored range that make pixel `index` of the resized image.
-RT_SHARED_FUNCTION Span span_in_range(const Axis& axis, int filter, int index) {
-  if (axis.length == axis.resized) return {index, 1};
-  if (filter == kNearest) return {nearest_source(axis, index), 1};
+// The positions, in the cut and mirrored range, that make pixel `index` of the resized image. They
+// lie past its ends only where the filter repeats the edge.
+RT_SHARED_FUNCTION Span reach_of(const Axis& axis, int filter, int index) {
+  if (copies_pixels(axis, filter)) {
+    return {axis.length == axis.resized ? index : nearest_source(axis, index), 1};
+  }
+  if (repeats_edge(filter)) {
+    // In whole units, since a Gaussian is cut off where it still counts, and ties are common.
+    const i64 pixel = 2 * i64(axis.resized);
+    const int widened = filter >= kAliased ? axis.resized : most(axis.length, axis.resized);
+    const i64 support = 2 * i64(radius_of(filter)) * widened;
+    const i64 low = (2 * i64(index) + 1) * axis.length - axis.resized - support;
+    return {int((low > 0 ? low + pixel - 1 : low) / pixel), int((2 * support + pixel - 1) / pixel)};
+  }
   const double centre = (index + 0.5) * step_of(axis), support = support_of(axis, filter);
   const int first = most(int(centre - support + 0.5), 0);
   return {first, least(int(centre + support + 0.5), axis.length) - first};
+}
+
+RT_SHARED_FUNCTION Span span_in_range(const Axis& axis, Span reach) {
+  const int first = clamp(reach.first, 0, axis.length - 1);
+  return {first, clamp(reach.first + reach.count - 1, 0, axis.length - 1) + 1 - first};
 }
 
 RT_SHARED_FUNCTION Span span_in_source(const Axis& axis, Span span) {
@@ -101,9 +113,9 @@ RT_SHARED_FUNCTION int resized_index(const Axis& axis, int padding, int position
   if (index >= 0 && index < axis.resized) return index;
   if (padding == kConstant) return -1;
   if (padding == kEdge || axis.resized == 1) return clamp(index, 0, axis.resized - 1);
-  const int repeats_edge = padding == kSymmetric, period = 2 * (axis.resized - 1 + repeats_edge);
+  const int symmetric = padding == kSymmetric, period = 2 * (axis.resized - 1 + symmetric);
   const int phase = (index % period + period) % period;
-  return phase < axis.resized ? phase : period - repeats_edge - phase;
+  return phase < axis.resized ? phase : period - symmetric - phase;
 }
 
 // Returns the source pixels of output `position`, none if it is fill, and writes their weights
@@ -112,19 +124,24 @@ RT_SHARED_FUNCTION Span taps_of(const Axis& axis, const Style& style, int positi
                                 i64 stride) {
   const int index = resized_index(axis, style.padding, position);
   if (index < 0) return {0, 0};
-  const Span span = span_in_range(axis, style.filter, index);
+  const Span reach = reach_of(axis, style.filter, index), span = span_in_range(axis, reach);
   if (copies_pixels(axis, style.filter)) {
     weights[0] = 1 << kWeightBits;
     return span_in_source(axis, span);
   }
-  const double centre = (index + 0.5) * step_of(axis), shrink = 1.0 / most(step_of(axis), 1.0);
+  const double centre = (index + 0.5) * step_of(axis),
+               shrink = 1.0 / widening_of(axis, style.filter);
+  const int end = reach.first + reach.count;
   double total = 0;
-  for (int i = 0; i < span.count; i++) {
-    total += filter_weight(style.filter, (span.first + i - centre + 0.5) * shrink);
+  for (int at = reach.first; at < end; at++) {
+    total += filter_weight(style.filter, (at - centre + 0.5) * shrink);
   }
-  for (int i = 0; i < span.count; i++) {
-    const double share =
-        filter_weight(style.filter, (span.first + i - centre + 0.5) * shrink) / total;
+  for (int i = 0, at = reach.first; i < span.count; i++) {
+    double weight = 0;
+    for (; at < (i + 1 < span.count ? span.first + i + 1 : end); at++) {
+      weight += filter_weight(style.filter, (at - centre + 0.5) * shrink);
+    }
+    const double share = weight / total;
     weights[(axis.mirror_source ? span.count - 1 - i : i) * stride] =
         int(share * (1 << kWeightBits) + (share < 0 ? -0.5 : 0.5));
   }
@@ -137,8 +154,9 @@ RT_SHARED_FUNCTION Span needed_span(const Axis& axis, const Style& style) {
   if (style.padding >= kReflect && (axis.view_start < 0 || view_last > last)) {
     return {axis.start, axis.length};
   }
-  const Span low = span_in_range(axis, style.filter, clamp(axis.view_start, 0, last));
-  const Span high = span_in_range(axis, style.filter, clamp(view_last, 0, last));
+  const Span low =
+      span_in_range(axis, reach_of(axis, style.filter, clamp(axis.view_start, 0, last)));
+  const Span high = span_in_range(axis, reach_of(axis, style.filter, clamp(view_last, 0, last)));
   return span_in_source(axis, {low.first, high.first + high.count - low.first});
 }
 

@@ -1,0 +1,196 @@
+"""rocAL's crops and flip. They never pad: a window that is too large stops at the image's edge."""
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import ClassVar
+
+import numpy as np
+
+from ..decoding.chain import Batch
+from ..native.draws import Draws
+from ..values.arrays import Bools, Floats, Ints
+from ..values.errors import ArgumentError, whole_number
+from ._arguments import Size, height_and_width, interval
+from ._base import Transform
+from ._distributions import Drawn, Uniform, distribution_of
+
+Boxes = tuple[Ints, Ints, Ints, Ints]  # x, y, width and height
+
+_MOST_ATTEMPTS = 10_000
+_ANYWHERE = Uniform(0.01, 0.99)
+_MOST_OF_A_SIDE = Uniform(0.55, 0.95)
+_USUAL_AREA = Uniform(0.08, 0.99)
+_USUAL_RATIO = Uniform(0.75, 1.333)
+_SHARE, _ANY = (0, 1), (-math.inf, math.inf)
+
+
+class _WithDrawnArguments(Transform):
+    _limits: ClassVar[dict[str, tuple[float, float]]]  # of each argument that may be a distribution
+    pure = True
+
+    def __post_init__(self) -> None:
+        for name, limits in self._limits.items():
+            distribution_of(name, getattr(self, name), *limits)
+
+    def _values(self, name: str, draws: Draws) -> Floats:
+        return distribution_of(name, getattr(self, name), *self._limits[name]).draw(draws)
+
+
+class _Cut(Transform):
+    def apply(self, batch: Batch, drawn: Boxes) -> Batch:
+        return replace(batch, images=batch.images.crop(*drawn))
+
+
+@dataclass(frozen=True)
+class Flip(_WithDrawnArguments):
+    """Mirrors the images whose flag is not 0."""
+
+    horizontal: Drawn = False
+    vertical: Drawn = False
+    _limits: ClassVar = {"horizontal": _ANY, "vertical": _ANY}
+
+    def draw(self, batch: Batch, draws: Draws) -> tuple[Bools, Bools]:
+        return self._values("horizontal", draws) != 0, self._values("vertical", draws) != 0
+
+    def apply(self, batch: Batch, drawn: tuple[Bools, Bools]) -> Batch:
+        images = batch.images.mirror(drawn[0], vertically=False)
+        if drawn[1].any():
+            images = images.mirror(drawn[1], vertically=True)
+        return replace(batch, images=images)
+
+
+@dataclass(frozen=True)
+class Crop(_WithDrawnArguments, _Cut):
+    """Cuts out `size` at the pixel (`x`, `y`). A position outside the image counts as 0."""
+
+    size: Size
+    x: Drawn = 0
+    y: Drawn = 0
+    _shape: tuple[int, int] = field(init=False, repr=False)
+    _limits: ClassVar = {"x": _ANY, "y": _ANY}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(_shape=height_and_width(self.size))
+
+    def draw(self, batch: Batch, draws: Draws) -> Boxes:
+        widths, heights = batch.images.widths, batch.images.heights
+        x, y = (
+            np.where((at >= 0) & (at < lengths), at, 0).astype(np.int64)
+            for at, lengths in (
+                (self._values("x", draws), widths),
+                (self._values("y", draws), heights),
+            )
+        )
+        return x, y, np.minimum(widths - x, self._shape[1]), np.minimum(heights - y, self._shape[0])
+
+
+@dataclass(frozen=True)
+class AnchoredCrop(Crop):
+    """Cuts out `size`, with the shares `x` and `y` of what is left over before it."""
+
+    x: Drawn = 0.5
+    y: Drawn = 0.5
+    _limits: ClassVar = {"x": _SHARE, "y": _SHARE}
+
+    def draw(self, batch: Batch, draws: Draws) -> Boxes:
+        widths, heights = batch.images.widths, batch.images.heights
+        width, height = np.minimum(widths, self._shape[1]), np.minimum(heights, self._shape[0])
+        x = np.rint(_times(self._values("x", draws), widths - width)).astype(np.int64)
+        y = np.rint(_times(self._values("y", draws), heights - height)).astype(np.int64)
+        return x, y, width, height
+
+
+@dataclass(frozen=True)
+class RelativeCrop(_WithDrawnArguments, _Cut):
+    """Cuts out shares of each side, with the shares `x` and `y` of what is left over before it."""
+
+    width: Drawn = _MOST_OF_A_SIDE
+    height: Drawn = _MOST_OF_A_SIDE
+    x: Drawn = _ANYWHERE
+    y: Drawn = _ANYWHERE
+    _limits: ClassVar = dict.fromkeys(("width", "height", "x", "y"), _SHARE)
+
+    def draw(self, batch: Batch, draws: Draws) -> Boxes:
+        widths, heights = batch.images.widths, batch.images.heights
+        width = np.maximum(_part(self._values("width", draws), widths), 1)
+        height = np.maximum(_part(self._values("height", draws), heights), 1)
+        x = _part(self._values("x", draws), widths - width)
+        return x, _part(self._values("y", draws), heights - height), width, height
+
+
+@dataclass(frozen=True)
+class AreaCrop(_WithDrawnArguments, _Cut):
+    """Cuts out a share of the area, in the shape `ratio` = width / height, placed as RelativeCrop.
+
+    If no attempt is smaller than the image on both sides, it takes the middle, at most 4:3 or 3:4.
+    """
+
+    area: Drawn = _USUAL_AREA
+    ratio: Drawn = _USUAL_RATIO
+    x: Drawn = _ANYWHERE
+    y: Drawn = _ANYWHERE
+    attempts: int = 5
+    _limits: ClassVar = {"area": _SHARE, "ratio": (1e-6, 1e6), "x": _SHARE, "y": _SHARE}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_attempts(self.attempts)
+
+    def draw(self, batch: Batch, draws: Draws) -> Boxes:
+        widths, heights = batch.images.widths, batch.images.heights
+        across, down = self._values("x", draws), self._values("y", draws)
+        width = np.minimum(widths, _part(_USUAL_RATIO.high, heights))
+        height = np.minimum(heights, np.floor(widths / _USUAL_RATIO.low).astype(np.int64))
+        found = np.zeros(len(widths), np.bool_)
+        for _ in range(self.attempts):
+            area = self._values("area", draws) * widths * heights
+            ratio = self._values("ratio", draws)
+            w, h = np.sqrt([area * ratio, area / ratio]).astype(np.float32).astype(np.int64)
+            fits = ~found & (w < widths) & (h < heights)
+            width, height = np.where(fits, np.maximum([w, h], 1), (width, height))
+            if (found := found | fits).all():
+                break
+        x = _part(np.where(found, across, 0.5), widths - width)
+        return x, _part(np.where(found, down, 0.5), heights - height), width, height
+
+
+@dataclass(frozen=True)
+class RandomAreaCrop(_Cut):
+    """Cuts out a random share (`scale`) of the area in a random shape (`ratio`), anywhere.
+
+    It is the crop of rocAL's fused decoder. Unlike RandomResizedCrop's, it keeps to `ratio` after
+    rounding, and its last resort is not centred.
+    """
+
+    scale: tuple[float, float] = (0.08, 1.0)
+    ratio: tuple[float, float] = (3 / 4, 4 / 3)
+    attempts: int = 10
+    pure = True
+
+    def __post_init__(self) -> None:
+        self._settle(scale=interval("scale", self.scale), ratio=interval("ratio", self.ratio))
+        _check_attempts(self.attempts)
+        if not 0 < self.scale[1] <= 1 or self.ratio[0] == 0:
+            raise ArgumentError(
+                f"The share of the area must lie within 0 and 1, and the ratio above 0, "
+                f"but they are {self.scale} and {self.ratio}."
+            )
+
+    def draw(self, batch: Batch, draws: Draws) -> Ints:
+        sizes = (batch.images.widths, batch.images.heights)
+        return draws.area_crops(*sizes, self.scale, self.ratio, self.attempts)
+
+
+def _times(shares: Floats | float, lengths: Ints) -> Floats:
+    """In float32, as in rocAL: there 0.29 of 100 is 29."""
+    return np.multiply(shares, lengths, dtype=np.float32)
+
+
+def _part(shares: Floats | float, lengths: Ints) -> Ints:
+    return _times(shares, lengths).astype(np.int64)
+
+
+def _check_attempts(attempts: int) -> None:
+    if whole_number("attempts", attempts, least=0) > _MOST_ATTEMPTS:
+        raise ArgumentError(f"{attempts} attempts are past the limit of {_MOST_ATTEMPTS}.")

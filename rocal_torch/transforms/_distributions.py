@@ -1,0 +1,160 @@
+"""Arguments that take another value for each sample."""
+
+import math
+import numbers
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..native.draws import Draws
+from ..values.arrays import Floats
+from ..values.errors import ArgumentError, whole_number
+from ._arguments import finite_numbers
+
+
+class Distribution(ABC):
+    @property
+    @abstractmethod
+    def bounds(self) -> tuple[float, float]: ...
+
+    @abstractmethod
+    def draw(self, draws: Draws) -> Floats:
+        """One value for each sample."""
+
+
+Drawn = float | Distribution
+
+
+@dataclass(frozen=True)
+class Constant(Distribution):
+    value: float
+
+    def __post_init__(self) -> None:
+        _number("value", self.value)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.value, self.value
+
+    def draw(self, draws: Draws) -> Floats:
+        draws.skip()
+        return np.full(len(draws.places), float(self.value))
+
+
+@dataclass(frozen=True)
+class Uniform(Distribution):
+    """Any number from `low` to `high`."""
+
+    low: float
+    high: float
+
+    def __post_init__(self) -> None:
+        if _number("low", self.low) > _number("high", self.high):
+            raise ArgumentError(f"{self} needs low <= high.")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.low, self.high
+
+    def draw(self, draws: Draws) -> Floats:
+        return self.low + (self.high - self.low) * draws.uniform()
+
+
+class UniformInteger(Uniform):
+    """A whole number from `low` to `high`, both included."""
+
+    def __post_init__(self) -> None:
+        whole_number("low", self.low), whole_number("high", self.high)
+        super().__post_init__()
+
+    def draw(self, draws: Draws) -> Floats:
+        return self.low + np.floor((float(self.high) - self.low + 1) * draws.uniform())
+
+
+@dataclass(frozen=True)
+class Choice(Distribution):
+    """One of `values`, with chances in proportion to `weights`; by default, equal ones."""
+
+    values: Sequence[float]
+    weights: Sequence[float] | None = None
+
+    def __post_init__(self) -> None:
+        values = finite_numbers("values", self.values)
+        given = (1,) * len(values) if self.weights is None else self.weights
+        weights = finite_numbers("weights", given)
+        if len(weights) != len(values) or min(weights) < 0 or not 0 < sum(weights) < math.inf:
+            raise ArgumentError(
+                f"Each of the {len(values)} values needs a weight of 0 or more, and not all may "
+                f"be 0, but the weights are {weights}."
+            )
+        vars(self).update(values=values, weights=weights)
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return min(self.values), max(self.values)
+
+    def draw(self, draws: Draws) -> Floats:
+        shares = np.cumsum(np.array(self.weights))
+        return np.take(self.values, np.searchsorted(shares / shares[-1], draws.uniform(), "right"))
+
+
+class Variable(Distribution):
+    """One that can be replaced. Whoever makes batches ahead of time has to watch `changes`."""
+
+    def __init__(self, current: Distribution) -> None:
+        self.current, self.changes = current, 0
+        self.latest = 0.0  # kept up from `Draws.latest` by whoever hands batches over
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.current})"
+
+    def set(self, new: Distribution) -> None:
+        if new != self.current:
+            self.current = new
+            self.changes += 1
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.current.bounds
+
+    def draw(self, draws: Draws) -> Floats:
+        values = self.current.draw(draws)
+        draws.latest[self] = values[-1]
+        return values
+
+
+@dataclass(frozen=True)
+class Tied(Distribution):
+    """Gives a sample the same value in every transform that has the same `number`."""
+
+    distribution: Distribution
+    number: int
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return self.distribution.bounds
+
+    def draw(self, draws: Draws) -> Floats:
+        draws.skip()
+        return self.distribution.draw(draws.common(self.number))
+
+
+def distribution_of(
+    name: str, value: Drawn, least: float = -math.inf, most: float = math.inf
+) -> Distribution:
+    distribution = value if isinstance(value, Distribution) else Constant(_number(name, value))
+    low, high = distribution.bounds
+    if low < least or high > most:
+        allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
+        found = low if low < least else high
+        raise ArgumentError(f"{name} must be {allowed}, but can be {found}.")
+    return distribution
+
+
+def _number(name: str, value: Any) -> float:
+    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
+        raise ArgumentError(f"{name} must be a number, not {value!r}.")
+    return float(value)

@@ -1,0 +1,132 @@
+"""rocAL's ways to choose an image's size."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, get_args
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ..decoding.chain import Batch
+from ..decoding.encoded import EncodedImages
+from ..decoding.images import Images
+from ..native import _host
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError, one_of
+from ..values.windows import Filter
+from ._arguments import Interpolation, InterpolationMode, Size, filter_of, height_and_width, lengths
+from ._base import Transform
+
+ScalingMode = Literal["default", "stretch", "not_smaller", "not_larger", "min_max"]
+
+
+@dataclass(frozen=True)
+class Rescale(Transform):
+    """Resizes towards `size` = (height, width), where 0 leaves a side open.
+
+    Args:
+        mode: with "stretch" an open side keeps its length, and with "default" it follows the
+            image's shape. "not_smaller" covers `size` and "not_larger" fits into it, both keeping
+            the shape. For "min_max", `size` is (the shorter side, the most for the longer side).
+        max_size: a limit for both sides, or (height, width); 0 is none. "default" and "stretch"
+            cut each side to it, and "min_max" takes none.
+    """
+
+    size: Sequence[int]
+    mode: ScalingMode = "default"
+    max_size: Size = 0
+    interpolation: Interpolation = InterpolationMode.BILINEAR
+    antialias: bool | None = True
+    _limits: tuple[int, int] = field(init=False, repr=False)
+    _filter: Filter = field(init=False, repr=False)
+    pure = True
+
+    def __post_init__(self) -> None:
+        one_of("mode", self.mode, get_args(ScalingMode))
+        size = lengths("size", self.size, (2,), least=0)
+        limits = lengths("max_size", self.max_size, (1, 2), least=0)
+        if not any(size):
+            raise ArgumentError("size must give a height, a width or both, but is (0, 0).")
+        if self.mode == "min_max" and (any(limits) or not all(size)):
+            raise ArgumentError('mode="min_max" takes two lengths in size, and no max_size.')
+        self._settle(
+            size=size,
+            _limits=(limits[0], limits[-1]),
+            _filter=filter_of(self.interpolation, self.antialias),
+        )
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        images = batch.images
+        height: Ints | int
+        width: Ints | int
+        if self.mode in ("default", "stretch") and all(self.size) and not any(self._limits):
+            height, width = self.size
+        else:
+            height, width = np.maximum(self._sizes(np.stack([images.heights, images.widths])), 1)
+        return replace(batch, images=images.resize(width, height, self._filter))
+
+    def _sizes(self, old: Ints) -> Ints:
+        """[2, B]: heights and widths. The sums are rocAL's, in float32."""
+        if self.mode == "min_max":
+            least, most = self.size
+            short, long = np.sort(old, axis=0)
+            bound = _nearest(np.divide(most * short, long, dtype=np.float32))
+            side = np.maximum(np.where(least * long > most * short, bound, least), 1)
+            return np.asarray(side * old // short)
+        wanted, limits = (np.array(pair).reshape(2, 1) for pair in (self.size, self._limits))
+        limits = np.where(limits, limits, _host.MAX_PIXELS**2)
+        ratios = np.divide(wanted, old, dtype=np.float32)
+        if self.mode == "stretch":
+            new = np.where(wanted, wanted, old)
+        elif self.mode == "default":
+            new = np.where(wanted, wanted, _nearest(ratios.max(axis=0) * old.astype(np.float32)))
+        else:
+            covers = self.mode == "not_smaller" or not all(self.size)
+            scale = ratios.max(axis=0) if covers else ratios.min(axis=0)
+            scale = np.minimum(scale, np.divide(limits, old, dtype=np.float32).min(axis=0))
+            new = _nearest(scale * old.astype(np.float32))
+        return np.asarray(np.minimum(new, limits))
+
+
+@dataclass(frozen=True)
+class ShrinkToFit(Transform):
+    """Shrinks the images that are larger than `size` = (height, width), keeping their shape.
+
+    A resize that comes next starts from the pixels as they were.
+    """
+
+    size: Size
+    _shape: tuple[int, int] = field(init=False, repr=False)
+    pure = True
+
+    def __post_init__(self) -> None:
+        self._settle(_shape=height_and_width(self.size))
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        height, width = self._shape
+        return replace(batch, images=batch.images.shrunk_to_fit(width, height))
+
+
+@dataclass(frozen=True)
+class DecodeToFit(ShrinkToFit):
+    """Decodes each file at the largest scale, in eighths, that fits `size`. It must come first.
+
+    JPEGs are scaled within the decoder, as by libjpeg-turbo; other files are resized. `enlarge`
+    allows up to twice the size. What is too large even at one eighth is shrunk further.
+    """
+
+    enlarge: bool = False
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        images, source = batch.images, batch.images.source
+        if not isinstance(source, EncodedImages) or not images.untouched or source.is_scaled:
+            raise ArgumentError("DecodeToFit must be the first transform of one of our datasets.")
+        height, width = self._shape
+        fitting = np.minimum(8 * width // source.widths, 8 * height // source.heights)
+        eighths = np.clip(fitting, 1, _host.LARGEST_EIGHTHS if self.enlarge else 8)
+        return super().apply(replace(batch, images=Images.of(source.scaled(eighths))), drawn)
+
+
+def _nearest(values: NDArray[np.float32]) -> Ints:
+    """Halves go up."""
+    return np.floor(values.astype(np.float64) + 0.5).astype(np.int64)

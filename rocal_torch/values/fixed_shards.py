@@ -1,0 +1,80 @@
+"""rocAL's order: sample i belongs to shard i mod count, and is shuffled within that shard."""
+
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from .arrays import Ints
+from .order import LastBatch, Shard, Step, permutation_of
+
+
+@dataclass(frozen=True)
+class FixedShards:
+    """Whole batches only, and the same number for every shard.
+
+    Args:
+        last_batch: "partial" pads as "fill" does, and leaves it to the caller to cut that off.
+        loops: whether an epoch starts over without end, in the same order.
+        repeats_last: whether padding repeats the last sample, rather than reading on.
+        sticks: whether the shard stays the same, rather than moving on by one each epoch.
+        length: the samples in an epoch, if not the shard's.
+    """
+
+    size: int
+    batch_size: int
+    shard: Shard
+    shuffle: bool
+    seed: int
+    last_batch: LastBatch = "fill"
+    loops: bool = False
+    repeats_last: bool = True
+    sticks: bool = True
+    length: int | None = None
+
+    def __len__(self) -> int:
+        if self.last_batch == "drop":
+            return (self.length or self.size // self.shard.ranks) // self.batch_size
+        return -(-(self.length or -(-self.size // self.shard.ranks)) // self.batch_size)
+
+    def padding(self, epoch: int) -> int:
+        """How many samples at the end of an epoch only fill it up."""
+        own = len(range(self._rank(epoch), self.size, self.shard.ranks))
+        return max(len(self) * self.batch_size - (self.length or own), 0)
+
+    def steps(self, epoch: int, first: int) -> Iterator[Step]:
+        """From step `first` of `epoch` on, through all later epochs."""
+        size, (rank, ranks) = self.batch_size, self.shard
+        while steps := len(self):
+            indices = self._indices(epoch).reshape(steps, size)
+            padding = np.arange(steps * size).reshape(steps, size) >= indices.size - self.padding(
+                epoch
+            )
+            for step in itertools.count(first) if self.loops else range(first, steps):
+                places = np.arange(step * size * ranks + rank, (step + 1) * size * ranks, ranks)
+                yield Step(
+                    indices[step % steps], places, padding[step % steps], step + 1, epoch=epoch
+                )
+            epoch, first = epoch + 1, 0
+
+    def _rank(self, epoch: int) -> int:
+        return self.shard.rank if self.sticks else (self.shard.rank + epoch) % self.shard.ranks
+
+    def _members(self, rank: int, epoch: int) -> Ints:
+        members = np.arange(rank, self.size, self.shard.ranks)
+        if self.shuffle:
+            return members[permutation_of(len(members), "shard", rank, self.seed, epoch)]
+        # Epochs that are shorter than the shard go on where the last one stopped.
+        visits = epoch if self.sticks else epoch // self.shard.ranks
+        taken = min(self.length or 0, len(self) * self.batch_size)
+        return np.roll(members, -(visits * taken % len(members)))
+
+    def _indices(self, epoch: int) -> Ints:
+        rank, ranks, total = self._rank(epoch), self.shard.ranks, len(self) * self.batch_size
+        needed = 1 if self.sticks else min(total // (self.size // ranks) + 1, ranks)
+        shards = [self._members((rank + i) % ranks, epoch) for i in range(needed)]
+        indices = np.resize(np.concatenate(shards), total)
+        if self.repeats_last and (padding := self.padding(epoch)):
+            indices[-padding:] = indices[-padding - 1]
+        return indices
