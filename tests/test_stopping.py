@@ -19,7 +19,7 @@ from pictures import picture, write_folder
 import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.decoding.memory import Recycler
-from rocal_torch.loader import _pass
+from rocal_torch.loader import _pipeline
 
 
 def resident_bytes():
@@ -239,7 +239,7 @@ def test_the_budget_limits_the_batches_in_the_making(folder, monkeypatch):
         return loader.stats()["prefetched"]
 
     assert started_early() == 9
-    monkeypatch.setattr(_pass, "MEMORY_BUDGET", 1_500_000)  # a batch takes about 400,000
+    monkeypatch.setattr(_pipeline, "MEMORY_BUDGET", 1_500_000)  # a batch takes about 400,000
     assert started_early() == 3
 
 

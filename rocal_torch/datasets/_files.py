@@ -12,6 +12,7 @@ import numpy as np
 from ..decoding.encoded import EncodedImages
 from ..decoding.workspace import Workspace
 from ..values.arrays import Ints
+from ..values.colour import Colour
 from ..values.errors import ArgumentError, warn_once
 from ..values.machine import ShardArgument
 from ..values.paths import PathTable
@@ -24,9 +25,10 @@ Path = str | os.PathLike[str]
 class FileDataset(Dataset):
     paths: PathTable
     classes: list[str] | None = None
+    colour = Colour.RGB
 
     def read(self, indices: Ints, workspace: Workspace) -> EncodedImages:
-        return EncodedImages(self.paths, indices, workspace)
+        return EncodedImages(self.paths, indices, workspace, self.colour)
 
     def fingerprint(self) -> str:
         return self._fingerprint
@@ -62,6 +64,14 @@ class FileDataset(Dataset):
         )
         joined.classes = self.classes or other.classes
         return joined
+
+
+class ListedFiles(FileDataset):
+    """Files that have been found and labelled already."""
+
+    def __init__(self, paths: PathTable, labels: Ints, colour: Colour) -> None:
+        self.paths, self.colour = paths, colour
+        super().__init__(labels, None, False, None, None)
 
 
 class ImageFolder(FileDataset):

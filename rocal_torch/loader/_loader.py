@@ -17,7 +17,8 @@ from ..values.order import LastBatch, Step
 from ..values.seeds import torch_seed
 from ._arguments import check_arguments, resolve_device, torch_arguments
 from ._crew import Crew, Equipment, Job
-from ._pass import Feed, Pass, Plan, wait_for
+from ._pass import Pass, Plan
+from ._pipeline import Feed, Supply, wait_for
 from ._progress import Cursor, State
 from ._recipe import Recipe
 from ._records import Records
@@ -240,6 +241,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _feed(self, start: Cursor, steps: Iterator[Step]) -> Feed:
         schedule, recipe = self._native(), self._recipe(start.epoch)
+        announce_slow_steps(recipe.chain)
         predictable = recipe.pure and schedule.sampling is None
         return Feed(recipe, steps, (schedule.order(start), recipe) if predictable else None)
 
@@ -250,25 +252,15 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if self._ahead and self._ahead.identity == feed.identity:
             feed, self._ahead = self._ahead, None
         self._keep(None)
-        announce_slow_steps(feed.recipe.chain)
 
         def following() -> Feed | None:
             cursor = Cursor(start.epoch + 1)
             ahead = self._feed(cursor, schedule.steps(cursor)) if feed.identity else None
             return ahead if ahead and ahead.identity else None
 
-        return Plan(
-            feed,
-            following,
-            self._keep,
-            schedule.track(start),
-            self._equip(),
-            self._stats,
-            self._threads(),
-            self._depth(),
-            self.timeout,
-            self._skips_allowed,
-        )
+        means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)
+        supply = Supply(feed, *means, following, self._keep)
+        return Plan(supply, schedule.track(start), self._skips_allowed)
 
     def _skips_allowed(self, samples_so_far: int) -> float:
         order = self._native().order(Cursor(0))

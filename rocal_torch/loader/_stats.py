@@ -38,7 +38,7 @@ class Stats:
         if gpu_decodes and (report.decoders["libjpeg"] or report.decoders["pillow"]):
             warn_once(
                 "some images are not sound baseline JPEGs, and are decoded on the CPU, which is "
-                "slower. The loader's stats() counts them."
+                "slower. DataLoader.stats() counts them."
             )
 
     def summary(self, prefetched: int) -> dict[str, Any]:

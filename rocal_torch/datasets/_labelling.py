@@ -1,0 +1,111 @@
+"""Gives the images of a folder the labels that were read from somewhere else."""
+
+import os
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..values.arrays import Bools, Ints
+from ..values.errors import ArgumentError, warn_once
+from ..values.paths import PathTable
+from ._files import ListedFiles
+from ._tree import Tree
+
+_Labels = dict[bytes, int]
+
+
+@dataclass(frozen=True)
+class Labelling:
+    """Labels by path. A path may lack its first folders, or start with others than the image's."""
+
+    origin: str
+    labels: _Labels | Tree
+
+    @staticmethod
+    def of(origin: str, entries: Iterable[tuple[bytes, int]]) -> "Labelling":
+        labels: _Labels = {}
+        for path, label in entries:
+            if labels.setdefault(os.path.normpath(path), label) != label:
+                raise ArgumentError(
+                    f"{origin} gives {os.fsdecode(path)} both the label "
+                    f"{labels[os.path.normpath(path)]} and {label}. Remove one, or add the folders."
+                )
+        return Labelling(origin, labels)
+
+    def label(self, files: ListedFiles) -> ListedFiles:
+        """Those of the files that have a label."""
+        paths = files.paths
+        labels, known = self._match(paths)
+        if not known.any():
+            raise ArgumentError(
+                f"{self.origin} has no label for any image in {files.location()}, such as "
+                f"{paths[0]}. Check that both name the same files."
+            )
+        if not known.all():
+            warn_once(
+                f"{(~known).sum()} images, such as {paths[int(known.argmin())]}, have no label in "
+                f"{self.origin} and are left out."
+            )
+            names = (name for name, kept in zip(paths.relative(), known, strict=True) if kept)
+            paths = PathTable.build(paths.root, names)
+        return ListedFiles(paths, labels[known], files.colour)
+
+    def _match(self, paths: PathTable) -> tuple[Ints, Bools]:
+        if isinstance(tree := self.labels, Tree):
+            if np.array_equal(tree.paths.names, paths.names):
+                return tree.labels, tree.labelled
+            rows = zip(tree.paths.relative(), tree.labels.tolist(), tree.labelled, strict=True)
+            unused = {name: label for name, label, labelled in rows if labelled}
+        else:
+            unused = dict(tree)
+        found: dict[int, int] = {}
+        for match in (self._match_whole, self._match_shorter, self._match_longer):
+            if unused and len(found) < len(paths):
+                match(paths, unused, found)
+        if unused and found:
+            warn_once(
+                f"{len(unused)} paths in {self.origin}, such as {os.fsdecode(next(iter(unused)))}, "
+                f"name no image in {os.fsdecode(paths.root)}."
+            )
+        labels, known = np.zeros(len(paths), np.int64), np.zeros(len(paths), np.bool_)
+        labels[list(found)], known[list(found)] = list(found.values()), True
+        return labels, known
+
+    def _match_whole(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
+        for index, name in enumerate(paths.relative()):
+            if name in unused:
+                found[index] = unused.pop(name)
+
+    def _match_shorter(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
+        """Listed paths that an image's own path ends with."""
+        root, owners = os.path.join(os.path.normpath(paths.root), b""), dict[bytes, int]()
+        for index, name in enumerate(paths.relative()):
+            if index not in found and (end := _longest_end(root + name, unused)):
+                if owners.setdefault(end, index) != index:
+                    raise ArgumentError(
+                        f"{os.fsdecode(end)} in {self.origin} could be {paths[owners[end]]} or "
+                        f"{paths[index]}. Give its path with the folder."
+                    )
+                found[index] = unused[end]
+        for end in owners:
+            del unused[end]
+
+    def _match_longer(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
+        """Listed paths that end with an image's, as those from another machine do."""
+        waiting = {name: i for i, name in enumerate(paths.relative()) if i not in found}
+        for path in list(unused):
+            if end := _longest_end(path, waiting):
+                label = unused.pop(path)
+                if found.setdefault(waiting[end], label) != label:
+                    raise ArgumentError(
+                        f"{self.origin} has several paths with different labels that could be "
+                        f"{paths[waiting[end]]}, such as {os.fsdecode(path)}. Remove the others."
+                    )
+
+
+def _longest_end(path: bytes, among: Container[bytes]) -> bytes:
+    """Empty if there is none."""
+    while path and path not in among:
+        path = path.partition(b"/")[2]
+    return path

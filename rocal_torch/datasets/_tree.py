@@ -1,0 +1,59 @@
+"""A folder as rocAL reads it: images in it, in class folders, or both."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from ..values.arrays import Bools, Ints
+from ..values.errors import ArgumentError, warn_once
+from ..values.paths import PathTable
+from ._listing import EXTENSIONS, absolute, images_below, list_folder
+
+
+@dataclass(frozen=True)
+class Tree:
+    paths: PathTable
+    labels: Ints  # the class folder's place among all the folders; in a flat folder, 0
+    labelled: Bools  # false for the images that lie beside class folders
+    hidden: list[str]  # the folders that are not read, though they shift a later class's number
+
+    @staticmethod
+    def read(root: str | os.PathLike[str]) -> "Tree":
+        if root == "":
+            raise ArgumentError("The folder's path is empty.")
+        top = absolute(root)
+        visible, loose = list_folder(top)
+        with os.scandir(top) as entries:
+            folders = sorted(entry.name for entry in entries if entry.is_dir())
+        numbers = {name: number for number, name in enumerate(folders)}
+        runs: list[tuple[int, int]] = []  # a label, and how many images have it
+
+        def names() -> Iterator[bytes]:
+            for name in sorted(visible + loose):
+                if name in numbers:
+                    images = images_below(os.path.join(top, name))
+                    runs.append((numbers[name], len(images)))
+                    yield from (name + b"/" + image for image in images)
+                else:
+                    runs.append((-1, 1))
+                    yield name
+
+        paths = PathTable.build(top, names())
+        if not len(paths):
+            raise ArgumentError(
+                f"{root} holds no images. They are recognised by these endings: "
+                f"{b' '.join(EXTENSIONS).decode()}"
+            )
+        labels = np.repeat(*np.array(runs, np.int64).T)
+        hidden = sorted(set(folders[: max(labels.max(), 0)]) - set(visible))
+        labelled = (labels >= 0) | (labels.max() < 0)
+        return Tree(paths, np.maximum(labels, 0), labelled, list(map(os.fsdecode, hidden)))
+
+    def announce_numbering(self) -> None:
+        if self.hidden:
+            warn_once(
+                f"the folders {self.hidden} in {os.fsdecode(self.paths.root)} are not read, but as "
+                "in rocAL each takes a class number. Remove them, so that all your folders agree."
+            )

@@ -1,0 +1,161 @@
+"""Keeps batches in the making, and hands them over in order."""
+
+import concurrent.futures
+import functools
+import math
+import time
+from collections import deque
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+import torch
+
+from ..decoding.report import profiler_range, profiling
+from ..decoding.workspace import Workspace
+from ..values.errors import LoaderTimeoutError
+from ..values.order import Step
+from ._crew import SECONDS_TO_STOP, Crew, Equipment, Job
+from ._recipe import Made
+from ._stats import Stats
+
+MEMORY_BUDGET = 2 << 30
+_LEAST_DEPTH = 2
+
+
+class Maker(Protocol):
+    def make(self, step: Step, workspace: Workspace) -> Made: ...
+
+
+@dataclass
+class Feed:
+    """An epoch's remaining steps, and the jobs that have been started for the first of them."""
+
+    recipe: Maker
+    steps: Iterator[Step]
+    identity: Any = None  # equal for feeds that would give equal batches, if that can be known
+    started: deque[tuple[Step, Job]] = field(default_factory=deque)
+    crew: Crew | None = None  # the one that started it an epoch early
+
+    def start_one(self, crew: Crew, lanes: int) -> bool:
+        if (step := next(self.steps, None)) is None:
+            return False
+        job = Job(functools.partial(self.recipe.make, step))
+        self.started.append((step, job))
+        crew.submit(job, lanes)
+        return True
+
+    def discard(self, patience: float = SECONDS_TO_STOP) -> None:
+        if self.crew:
+            self.crew.stop(patience)
+        self.started.clear()
+
+
+@dataclass
+class Supply:
+    """What to make, and with what."""
+
+    feed: Feed
+    equipment: Equipment
+    stats: Stats
+    threads: int
+    depth: int
+    timeout: float = 0
+    following: Callable[[], Feed | None] = lambda: None  # the next epoch, if it may start early
+    keep: Callable[[Feed], None] = Feed.discard  # takes that back at the end
+
+
+class Pipeline:
+    def __init__(self, supply: Supply) -> None:
+        self._supply = supply
+        self._crew: Crew | None = Crew(supply.equipment, supply.threads)
+        self._following: Feed | None = None
+        self._patience = SECONDS_TO_STOP
+
+    def top_up(self) -> None:
+        supply, crew = self._supply, self._crew
+        assert crew is not None
+        size = supply.equipment.batch_bytes
+        affordable = int(MEMORY_BUDGET // size) if size else 0
+        depth = min(supply.depth, max(affordable, _LEAST_DEPTH))
+        supply.equipment.depth = depth if size else supply.depth
+        while len(supply.feed.started) < depth and supply.feed.start_one(crew, depth):
+            pass
+        if room := max(depth - len(supply.feed.started), 0):
+            self._following = following = self._following or supply.following()
+            while following and len(following.started) < room and following.start_one(crew, depth):
+                pass
+
+    def take(self) -> tuple[Step, Made]:
+        supply, equipment = self._supply, self._supply.equipment
+        step, job = supply.feed.started[0]
+        try:
+            wait_for([job for _, job in supply.feed.started], supply.timeout)
+        except LoaderTimeoutError:
+            self._patience = 0.1
+            raise
+        supply.feed.started.popleft()
+        try:
+            made: Made = job.future.result()
+            report = job.report
+        finally:
+            del job  # an error's traceback holds this frame, and the job holds the error
+        equipment.batch_bytes = max(report.bytes, 0.8 * (equipment.batch_bytes or 0))
+        supply.stats.add(made, report, equipment.gpu_decodes)
+        if equipment.device.type == "cuda":
+            # The batch is complete. This guards its memory while the user's work is queued.
+            stream = torch.cuda.current_stream(equipment.device)
+            for tensor in made.tensors:
+                if tensor.is_cuda:
+                    tensor.record_stream(stream)
+        self.top_up()
+        if not supply.feed.started:
+            self._finish()
+        return step, made
+
+    def stop(self) -> None:
+        if self._crew:
+            self._crew.stop(self._patience)
+            self._supply.feed.discard(self._patience)
+
+    def _finish(self) -> None:
+        """On the last batch, because some trainers never ask for one more."""
+        crew, following = self._crew, self._following
+        if crew and following and following.started:
+            crew.retire()
+            following.crew = crew
+            self._supply.keep(following)
+        elif crew:
+            crew.stop()
+        self._crew = self._following = None
+
+
+def wait_for(jobs: list[Job], timeout: float) -> None:
+    """Waits for the first of the jobs."""
+    job, deadline = jobs[0], time.monotonic() + (timeout or math.inf)
+    while not job.future.done():
+        # The profiler records only this thread by default, so here it learns of each stage.
+        stage, pause = job.report.stage, 0.0002 if profiling() else 0.05
+        with profiler_range(f"waiting for {stage}"):
+            while not _done_within(job, pause) and job.report.stage == stage:
+                if time.monotonic() > deadline:
+                    raise LoaderTimeoutError(_describe_delay(jobs, timeout))
+
+
+def _describe_delay(jobs: list[Job], timeout: float) -> str:
+    # The threads may all be stuck on other batches, with the first in the queue behind them.
+    report = next((job.report for job in jobs if job.report.files_in_progress()), jobs[0].report)
+    files = report.files_in_progress()
+    where = f", at {', '.join(files[:3])}" if files else ""
+    return (
+        f"No batch came within timeout={timeout} s. The loader is in the stage "
+        f'"{report.stage}"{where}. Check the storage or that code, or raise the timeout.'
+    )
+
+
+def _done_within(job: Job, seconds: float) -> bool:
+    try:
+        job.future.exception(seconds)
+    except concurrent.futures.TimeoutError:
+        return False
+    return True

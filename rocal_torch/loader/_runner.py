@@ -1,0 +1,83 @@
+"""Runs a graph one batch at a time, for callers that step it rather than iterate."""
+
+import itertools
+import weakref
+from collections.abc import Callable
+
+from ..values.fixed_shards import FixedShards
+from ._crew import Equipment
+from ._graph import Graph, GraphBatch
+from ._pipeline import Feed, Pipeline, Supply
+from ._stats import Stats
+
+
+class Runner:
+    """Batches are made ahead of time, also past the end of an epoch.
+
+    `changes` counts the changes to the graph's arguments. A change applies from the next batch that
+    is taken: those made before it are made again.
+    """
+
+    def __init__(
+        self,
+        graph: Graph,
+        order: FixedShards,
+        equipment: Equipment,
+        threads: int,
+        depth: int,
+        changes: Callable[[], int],
+    ) -> None:
+        self.graph, self.order, self.equipment = graph, order, equipment
+        self.stats = Stats()
+        self.epoch = self.taken = 0
+        self._threads, self._depth = threads, depth
+        self._changes, self._changes_seen = changes, changes()
+        self._pipeline: Pipeline | None = None
+        self._stop_pipeline: Callable[[], None] = lambda: None
+        self._start()
+
+    @property
+    def remaining(self) -> int:
+        """The batches left in this epoch. An epoch that loops always has all of them."""
+        return len(self.order) - (0 if self.order.loops else self.taken)
+
+    def take(self) -> GraphBatch:
+        """A batch that fails counts as taken, unless it was interrupted."""
+        changes = self._changes()
+        changed, self._changes_seen = changes != self._changes_seen, changes
+        try:
+            if changed or self._pipeline is None:
+                # Whoever changes something before every batch would waste all that is made ahead.
+                self._start(steps=1 if changed else None)
+            assert self._pipeline is not None
+            batch: GraphBatch = self._pipeline.take()[1].value
+            self.taken += 1
+        except BaseException as error:
+            self.stop()
+            self.taken += isinstance(error, Exception)
+            raise
+        if changed:
+            self.stop()
+        return batch
+
+    def start_epoch(self, epoch: int) -> None:
+        now = (self.epoch, self.taken) if self.remaining else (self.epoch + 1, 0)
+        self.epoch, self.taken = epoch, 0
+        if now != (epoch, 0):
+            self._start()
+
+    def stop(self) -> None:
+        self._pipeline = None
+        self._stop_pipeline()
+
+    def _start(self, steps: int | None = None) -> None:
+        self.stop()
+        if not len(self.order):
+            return
+        feed = Feed(self.graph, itertools.islice(self.order.steps(self.epoch, self.taken), steps))
+        self._pipeline = Pipeline(
+            Supply(feed, self.equipment, self.stats, self._threads, self._depth)
+        )
+        self._stop_pipeline = stopper = weakref.finalize(self, self._pipeline.stop)
+        stopper.atexit = False
+        self._pipeline.top_up()
