@@ -1,6 +1,6 @@
 """A PyTorch data loader that decodes and augments on the GPU, with Pillow's pixels."""
 
-from . import datasets, transforms
+from . import compat, datasets, transforms
 from .loader import DataLoader
 from .values.errors import (
     ArgumentError,
@@ -19,6 +19,7 @@ __all__ = [
     "GpuError",
     "LoaderTimeoutError",
     "StateError",
+    "compat",
     "datasets",
     "transforms",
 ]

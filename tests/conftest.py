@@ -3,9 +3,11 @@ from pathlib import Path
 
 import pytest
 import torch
+from loading import output_of, python
 from pictures import write_folder
-from toolchain import EmulatedKernels
+from toolchain import ROOT, EmulatedKernels
 
+from rocal_torch import compat as R
 from rocal_torch.decoding.gpu import GpuQueue
 from rocal_torch.decoding.self_check import trusted_kernels
 from rocal_torch.decoding.workspace import Workspace
@@ -69,3 +71,26 @@ def real_data():
 def folder(tmp_path_factory):
     """37 JPEGs of different sizes in three classes. Tests that change files make their own."""
     return write_folder(tmp_path_factory.mktemp("folder"), 37)
+
+
+@pytest.fixture(scope="session")
+def shapes(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("shapes")
+    output_of(python(ROOT / "examples/make_shapes.py", folder, "--per-class", 12))
+    return folder
+
+
+@pytest.fixture
+def create(device):
+    """Makes rocAL contexts on the device, and releases them afterwards."""
+    mode = R.ROCAL_PROCESS_GPU if device == "cuda" else R.ROCAL_PROCESS_CPU
+    contexts = []
+
+    def make(batch_size, **options):
+        contexts.append(R.rocalCreate(batch_size, mode, **{"cpu_thread_count": 2} | options))
+        return contexts[-1]
+
+    R.rocalSetSeed(0)
+    yield make
+    for context in contexts:
+        R.rocalRelease(context)

@@ -11,6 +11,7 @@ from loading import output_of, python
 from toolchain import ROOT
 
 LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3, "loader": 4}
+LAYERS["_compat"] = 5
 
 
 def test_imports_go_one_way():
@@ -21,16 +22,10 @@ def test_imports_go_one_way():
             if isinstance(node, ast.Import | ast.ImportFrom):
                 assert "rocal_torch" not in ast.unparse(node), f"{path} must import relatively"
             if isinstance(node, ast.ImportFrom) and node.level == 2:
-                assert LAYERS[node.module.split(".")[0]] < LAYERS[own], f"{path}: {node.module}"
+                module = node.module or node.names[0].name
+                assert LAYERS[module.split(".")[0]] < LAYERS[own], f"{path}: {module}"
                 checked += 1
     assert checked > 50
-
-
-@pytest.fixture(scope="module")
-def shapes(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("shapes")
-    output_of(python(ROOT / "examples/make_shapes.py", folder, "--per-class", 12))
-    return folder
 
 
 def examples_in(page):
@@ -76,9 +71,19 @@ def test_the_example_trains_and_resumes(shapes, tmp_path, device):
 
 
 def test_the_benchmark_prints_its_table():
-    options = ["--only", "rocal_torch", "torch-tuned", "--files=64", "--batch-size=4", "--cores=1"]
+    options = [
+        "--only",
+        "rocal_torch",
+        "rocal_torch-compat",
+        "torch-tuned",
+        "--files=64",
+        "--batch-size=4",
+        "--cores=1",
+    ]
     table = output_of(python(ROOT / "benchmarks/run.py", *options, "--seconds=0.1", "--runs=1"))
-    assert re.search(r"\nrocal_torch +[\d,]+ .*\ntorch-tuned +[\d,]+ ", table), table
+    assert re.search(
+        r"\nrocal_torch +[\d,]+ .*\n.*-compat +[\d,]+ .*\ntorch-tuned +[\d,]+ ", table
+    ), table
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,121 @@
+"""Failures as C reports them: a return value, a status that sticks, and a message."""
+
+import functools
+import inspect
+import os
+import threading
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from enum import IntEnum
+from typing import Any, ClassVar, ParamSpec, TypeVar
+
+from ..values.errors import ArgumentError, Error, log, whole_number
+from .enums import RocalStatus
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+Member = TypeVar("Member", bound=IntEnum)
+
+ITS_STATUS: Any = object()
+
+
+class Failure(Error):
+    """A failed call, with the status that it returns."""
+
+    status: ClassVar = RocalStatus.ROCAL_RUNTIME_ERROR
+
+
+class InvalidContext(Failure):
+    status = RocalStatus.ROCAL_CONTEXT_INVALID
+
+
+class InvalidParameter(Failure):
+    status = RocalStatus.ROCAL_INVALID_PARAMETER_TYPE
+
+
+class UpdateFailed(Failure):
+    status = RocalStatus.ROCAL_UPDATE_PARAMETER_FAILED
+
+
+class Journal:
+    """A context's failures. Its lock lets one call at a time into that context."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._process = os.getpid()
+        self.first = self.latest = ""
+
+    def lock(self) -> AbstractContextManager[Any]:
+        if self._process != os.getpid():
+            raise InvalidContext("The context belongs to the parent process. Create one here.")
+        return self._lock
+
+    def record(self, message: str) -> None:
+        self.first, self.latest = self.first or message, message
+
+    @property
+    def message(self) -> str:
+        """One failure often causes the next, so the first is kept."""
+        if self.latest == self.first:
+            return self.latest
+        return f"{self.latest}\nThe first failure was in {self.first}"
+
+
+class Journalled:
+    """A context, or something that belongs to one."""
+
+    _journal: Journal
+
+
+class _Strays(threading.local):
+    """This thread's failures that belong to no context."""
+
+    def __init__(self) -> None:
+        self.journal = Journal()
+
+
+strays = _Strays()
+
+
+def reported(
+    on_failure: Any = None,
+) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
+    """Logs an exception, records it with the first argument's context, and returns `on_failure`."""
+
+    def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+        signature = inspect.signature(function)
+        first = next(iter(signature.parameters))
+
+        @functools.wraps(function)
+        def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
+            subject = args[0] if args else kwargs.get(first)
+            journal = subject._journal if isinstance(subject, Journalled) else strays.journal
+            try:
+                if not isinstance(subject, Journalled):
+                    return function(*args, **kwargs)
+                with journal.lock():
+                    return function(*args, **kwargs)
+            except Exception as error:
+                signature.bind(*args, **kwargs)  # a call that C would not compile raises
+                expected = isinstance(error, Error)
+                cause = str(error) if expected else f"{type(error).__name__}: {error}"
+                message = f"{function.__name__}: {cause}"
+                log.error("rocal_torch: %s", message, exc_info=not expected)
+                if journal is strays.journal and not isinstance(error, InvalidContext):
+                    journal.first = ""  # strays are unrelated, but for a context that is missing
+                journal.record(message)
+                status = error.status if isinstance(error, Failure) else Failure.status
+                return status if on_failure is ITS_STATUS else on_failure
+
+        return call
+
+    return decorate
+
+
+def member_of(kind: type[Member], name: str, value: Any) -> Member:
+    """Plain numbers will do, but another enum's member is a mistake in the order of arguments."""
+    if isinstance(value, kind):
+        return value
+    if not isinstance(value, IntEnum) and whole_number(name, value) in list(kind):
+        return kind(value)
+    raise ArgumentError(f"{name} must be a {kind.__name__}, not {value!r}.")

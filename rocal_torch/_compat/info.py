@@ -1,0 +1,130 @@
+"""What a context and its tensors can be asked."""
+
+from typing import Any
+
+from ..loader._graph import Output
+from ..values.errors import ArgumentError
+from .context import RocalContext, engine_of
+from .enums import RocalStatus
+from .failures import Failure, InvalidContext, reported, strays
+from .structs import TimingInfo
+from .tensors import RocalTensor
+
+__all__ = [
+    "rocalGetAugmentationBranchCount",
+    "rocalGetErrorMessage",
+    "rocalGetImageHeight",
+    "rocalGetImagePlanes",
+    "rocalGetImageWidth",
+    "rocalGetLastBatchPaddedSize",
+    "rocalGetOutputColorFormat",
+    "rocalGetOutputHeight",
+    "rocalGetOutputWidth",
+    "rocalGetRemainingImages",
+    "rocalGetStatus",
+    "rocalGetTimingInfo",
+    "rocalIsEmpty",
+]
+
+
+def rocalGetStatus(rocal_context: RocalContext | None) -> RocalStatus:
+    """ROCAL_RUNTIME_ERROR once any call has failed; ROCAL_CONTEXT_INVALID if None or released."""
+    try:
+        failed = engine_of(rocal_context).journal.latest
+    except InvalidContext:
+        return RocalStatus.ROCAL_CONTEXT_INVALID
+    return RocalStatus.ROCAL_RUNTIME_ERROR if failed else RocalStatus.ROCAL_OK
+
+
+def rocalGetErrorMessage(rocal_context: RocalContext | None) -> str:
+    """The latest failure, and the first. For None, this thread's failures without a context."""
+    journal = rocal_context._journal if isinstance(rocal_context, RocalContext) else strays.journal
+    try:
+        engine_of(rocal_context)
+    except InvalidContext as invalid:
+        return journal.message or str(invalid)
+    return journal.message
+
+
+@reported(0)
+def rocalGetOutputWidth(rocal_context: RocalContext | None) -> int:
+    """The width of one sample's canvas in the first output."""
+    return _first_output(rocal_context).width
+
+
+@reported(0)
+def rocalGetOutputHeight(rocal_context: RocalContext | None) -> int:
+    """The height of one sample's canvas in the first output."""
+    return _first_output(rocal_context).height
+
+
+@reported(-1)
+def rocalGetOutputColorFormat(rocal_context: RocalContext | None) -> int:
+    """The first output's RocalImageColor, which is its loader's."""
+    _first_output(rocal_context)
+    source = engine_of(rocal_context).blueprint.source
+    assert source is not None
+    return source.colour_format
+
+
+@reported(0)
+def rocalGetAugmentationBranchCount(rocal_context: RocalContext | None) -> int:
+    """The number of outputs."""
+    return len(engine_of(rocal_context).blueprint.outputs)
+
+
+@reported(0)
+def rocalGetImageWidth(image: RocalTensor | None) -> int:
+    """The width of one sample's canvas."""
+    return _planes_of(image)[3]
+
+
+@reported(0)
+def rocalGetImageHeight(image: RocalTensor | None) -> int:
+    """The height of one sample's canvas."""
+    return _planes_of(image)[2]
+
+
+@reported(0)
+def rocalGetImagePlanes(image: RocalTensor | None) -> int:
+    """The number of channels."""
+    return _planes_of(image)[1]
+
+
+@reported(0)
+def rocalGetRemainingImages(rocal_context: RocalContext | None) -> int:
+    """The samples still to come in this epoch, padding included. With `loop`, it never falls."""
+    runner = engine_of(rocal_context).runner
+    return runner.remaining * runner.order.batch_size
+
+
+@reported(1)
+def rocalIsEmpty(rocal_context: RocalContext | None) -> int:
+    """1 if no batch is left in this epoch, else 0."""
+    return int(not engine_of(rocal_context).runner.remaining)
+
+
+@reported(0)
+def rocalGetLastBatchPaddedSize(rocal_context: RocalContext | None) -> int:
+    """How many samples at the end of this epoch's last batch only fill it up."""
+    runner = engine_of(rocal_context).runner
+    return runner.order.padding(runner.epoch)
+
+
+@reported()
+def rocalGetTimingInfo(rocal_context: RocalContext | None) -> TimingInfo | None:
+    """The microseconds spent on the batches that were run since this was last asked."""
+    engine = engine_of(rocal_context)
+    return engine.timing.since_last_asked(engine.started.stats if engine.started else None)
+
+
+def _first_output(context: Any) -> Output:
+    if not (outputs := engine_of(context).blueprint.outputs):
+        raise Failure("Nothing is an output yet. Pass is_output=True, or call rocalSetOutputs.")
+    return outputs[0]
+
+
+def _planes_of(image: Any) -> tuple[int, ...]:
+    if not isinstance(image, RocalTensor):
+        raise ArgumentError(f"image must be a RocalTensor, not {image!r:.60}.")
+    return image._planes().shape

@@ -1,0 +1,250 @@
+"""Handles for arguments that are drawn for each sample, or changed while a context runs."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar
+
+import numpy as np
+
+from ..native.draws import Draws
+from ..transforms._arguments import finite_numbers
+from ..transforms._distributions import (
+    Choice,
+    Constant,
+    Distribution,
+    Drawn,
+    Tied,
+    Uniform,
+    UniformInteger,
+    Variable,
+)
+from ..values.errors import ArgumentError, whole_number
+from ..values.seeds import key_of
+from .context import engine_of
+from .enums import RocalStatus
+from .failures import ITS_STATUS, InvalidParameter, UpdateFailed, reported
+from .seeds import current_seed, set_seed
+
+__all__ = [
+    "RocalFloatParam",
+    "RocalIntParam",
+    "rocalCreateFloatParameter",
+    "rocalCreateFloatRand",
+    "rocalCreateFloatUniformRand",
+    "rocalCreateIntParameter",
+    "rocalCreateIntRand",
+    "rocalCreateIntUniformRand",
+    "rocalGetFloatValue",
+    "rocalGetIntValue",
+    "rocalGetSeed",
+    "rocalSetSeed",
+    "rocalUpdateFloatParameter",
+    "rocalUpdateFloatRand",
+    "rocalUpdateFloatUniformRand",
+    "rocalUpdateIntParameter",
+    "rocalUpdateIntRand",
+    "rocalUpdateIntUniformRand",
+]
+
+
+class _Parameter(Variable):
+    def __init__(self, current: Distribution) -> None:
+        super().__init__(current)
+        seed = current_seed()
+        draws = Draws(key_of("handle", seed.value), np.array([next(seed.handles)]))
+        self.latest = current.draw(draws)[0]
+
+    @property
+    def value(self) -> float:
+        return self.current.value if isinstance(self.current, Constant) else self.latest
+
+
+class RocalIntParam(_Parameter):
+    """A handle from one of the rocalCreateInt... functions. It belongs to no context."""
+
+
+class RocalFloatParam(_Parameter):
+    """A handle from one of the rocalCreateFloat... functions. It belongs to no context."""
+
+
+Handle = TypeVar("Handle", bound=_Parameter)
+
+
+@reported()
+def rocalSetSeed(seed: int) -> None:
+    """Seeds the shuffles and the draws of the contexts that are built from now on."""
+    set_seed(whole_number("seed", seed))
+
+
+def rocalGetSeed() -> int:
+    """The seed that this thread has set, else the latest of any thread, else 0."""
+    return current_seed().value
+
+
+@reported()
+def rocalCreateIntParameter(val: int) -> RocalIntParam | None:
+    """A constant that can be updated."""
+    return RocalIntParam(Constant(whole_number("val", val)))
+
+
+@reported()
+def rocalCreateFloatParameter(val: float) -> RocalFloatParam | None:
+    """A constant that can be updated."""
+    return RocalFloatParam(Constant(val))
+
+
+@reported()
+def rocalCreateIntUniformRand(start: int, end: int) -> RocalIntParam | None:
+    """Draws from `start` to `end`, both included."""
+    return RocalIntParam(_int_range(start, end))
+
+
+@reported()
+def rocalCreateFloatUniformRand(start: float, end: float) -> RocalFloatParam | None:
+    """Draws from `start` to `end`."""
+    return RocalFloatParam(_float_range(start, end))
+
+
+@reported()
+def rocalCreateIntRand(
+    values: Sequence[int], frequencies: Sequence[float], size: int
+) -> RocalIntParam | None:
+    """Draws one of the first `size` values, with chances in proportion to `frequencies`."""
+    return RocalIntParam(_int_table(values, frequencies, size))
+
+
+@reported()
+def rocalCreateFloatRand(
+    values: Sequence[float], frequencies: Sequence[float], size: int
+) -> RocalFloatParam | None:
+    """Draws one of the first `size` values, with chances in proportion to `frequencies`."""
+    return RocalFloatParam(_table(values, frequencies, size))
+
+
+@reported(ITS_STATUS)
+def rocalUpdateIntParameter(new_val: int, input_obj: RocalIntParam | None) -> RocalStatus:
+    """Replaces a constant, from the next rocalRun on."""
+    return _update(
+        input_obj, RocalIntParam, Constant, lambda: Constant(whole_number("new_val", new_val))
+    )
+
+
+@reported(ITS_STATUS)
+def rocalUpdateFloatParameter(new_val: float, input_obj: RocalFloatParam | None) -> RocalStatus:
+    """Replaces a constant, from the next rocalRun on."""
+    return _update(input_obj, RocalFloatParam, Constant, lambda: Constant(new_val))
+
+
+@reported(ITS_STATUS)
+def rocalUpdateIntUniformRand(
+    start: int, end: int, updating_obj: RocalIntParam | None
+) -> RocalStatus:
+    """Replaces a range, from the next rocalRun on."""
+    return _update(updating_obj, RocalIntParam, UniformInteger, lambda: _int_range(start, end))
+
+
+@reported(ITS_STATUS)
+def rocalUpdateFloatUniformRand(
+    start: float, end: float, updating_obj: RocalFloatParam | None
+) -> RocalStatus:
+    """Replaces a range, from the next rocalRun on."""
+    return _update(updating_obj, RocalFloatParam, Uniform, lambda: _float_range(start, end))
+
+
+@reported(ITS_STATUS)
+def rocalUpdateIntRand(
+    values: Sequence[int],
+    frequencies: Sequence[float],
+    size: int,
+    updating_obj: RocalIntParam | None,
+) -> RocalStatus:
+    """Replaces a table, from the next rocalRun on."""
+    return _update(
+        updating_obj, RocalIntParam, Choice, lambda: _int_table(values, frequencies, size)
+    )
+
+
+@reported(ITS_STATUS)
+def rocalUpdateFloatRand(
+    values: Sequence[float],
+    frequencies: Sequence[float],
+    size: int,
+    updating_obj: RocalFloatParam | None,
+) -> RocalStatus:
+    """Replaces a table, from the next rocalRun on."""
+    return _update(updating_obj, RocalFloatParam, Choice, lambda: _table(values, frequencies, size))
+
+
+@reported()
+def rocalGetIntValue(obj: RocalIntParam | None) -> int | None:
+    """The constant, or the draw for the last sample of the latest batch. It draws nothing."""
+    return int(_handle(obj, RocalIntParam).value)
+
+
+@reported()
+def rocalGetFloatValue(obj: RocalFloatParam | None) -> float | None:
+    """The constant, or the draw for the last sample of the latest batch. It draws nothing."""
+    return float(_handle(obj, RocalFloatParam).value)
+
+
+def flag(context: Any, name: str, given: Any) -> Drawn:
+    """For a flip. Operations that share a handle share its value for each sample."""
+    if given is None or isinstance(given, int | np.integer):
+        return int(given or 0)
+    handle = _handle(given, RocalIntParam, name)
+    return Tied(handle, engine_of(context).unverified.number_of(handle))
+
+
+def geometry(context: Any, **given: Any) -> dict[str, Any]:
+    """A crop's arguments, less those that are NULL. Each use of a handle draws afresh."""
+    for value in given.values():
+        if isinstance(value, _Parameter):
+            engine_of(context).unverified.number_of(_handle(value, RocalFloatParam, "Each handle"))
+    return {name: value for name, value in given.items() if value is not None}
+
+
+def _handle(given: Any, kind: type[Handle], name: str = "The handle") -> Handle:
+    if not isinstance(given, kind):
+        raise InvalidParameter(f"{name} must be a {kind.__name__}, not {given!r:.80}.")
+    return given
+
+
+def _update(
+    given: Any, kind: type[_Parameter], form: type[Distribution], new: Callable[[], Distribution]
+) -> RocalStatus:
+    if type((handle := _handle(given, kind)).current) is not form:
+        raise InvalidParameter(f"{handle} is updated by the partner of the call that created it.")
+    try:
+        handle.set(new())
+    except ArgumentError as error:
+        raise UpdateFailed(str(error)) from None
+    return RocalStatus.ROCAL_OK
+
+
+def _int_range(start: int, end: int) -> UniformInteger:
+    start, end = whole_number("start", start), whole_number("end", end)
+    return UniformInteger(start, max(start, end))
+
+
+def _float_range(start: float, end: float) -> Uniform:
+    start, end = finite_numbers("start and end", (start, end))
+    return Uniform(start, max(start, end))
+
+
+def _table(values: Any, frequencies: Any, size: int) -> Choice:
+    size = whole_number("size", size, least=1)
+    values, frequencies = (
+        finite_numbers("values", values),
+        finite_numbers("frequencies", frequencies),
+    )
+    if size > min(len(values), len(frequencies)):
+        raise ArgumentError(
+            f"size is {size}, with only {len(values)} values and {len(frequencies)} frequencies."
+        )
+    return Choice(values[:size], frequencies[:size])
+
+
+def _int_table(values: Any, frequencies: Any, size: int) -> Choice:
+    table = _table(values, frequencies, size)
+    if any(value % 1 for value in table.values):
+        raise ArgumentError(f"values must be whole numbers, not {table.values}.")
+    return table

@@ -1,0 +1,256 @@
+"""rocAL's tensors and tensor lists."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from ..loader._graph import Sizes
+from ..values.errors import ArgumentError, whole_number
+from .buffers import Buffer, writable, write_ints
+from .enums import (
+    RocalOutputMemType,
+    RocalROICordsType,
+    RocalTensorBackend,
+    RocalTensorLayout,
+    RocalTensorOutputType,
+)
+from .failures import ITS_STATUS, Journal, Journalled, member_of, reported
+
+__all__ = ["RocalMetaData", "RocalTensor", "RocalTensorList"]
+
+Item = TypeVar("Item")
+
+NHWC, NCHW = RocalTensorLayout.ROCAL_NHWC, RocalTensorLayout.ROCAL_NCHW
+DTYPES = {
+    RocalTensorOutputType.ROCAL_FP32: torch.float32,
+    RocalTensorOutputType.ROCAL_FP16: torch.float16,
+    RocalTensorOutputType.ROCAL_UINT8: torch.uint8,
+    RocalTensorOutputType.ROCAL_INT8: torch.int8,
+    RocalTensorOutputType.ROCAL_UINT32: torch.uint32,
+    RocalTensorOutputType.ROCAL_INT32: torch.int32,
+    RocalTensorOutputType.ROCAL_INT16: torch.int16,
+}
+
+
+def laid_out(images: torch.Tensor, layout: RocalTensorLayout) -> torch.Tensor:
+    """A view of [B, C, H, W] with its axes in the order of `layout`."""
+    return images.permute(0, 2, 3, 1) if layout is NHWC else images
+
+
+def image_layout(name: str, value: Any, own: RocalTensorLayout | None = None) -> RocalTensorLayout:
+    layout = member_of(RocalTensorLayout, name, value)
+    if layout is RocalTensorLayout.ROCAL_NONE and own is not None:
+        return own
+    if layout not in (NHWC, NCHW):
+        raise ArgumentError(f"{name} must be ROCAL_NHWC or ROCAL_NCHW, not {layout.name}.")
+    return layout
+
+
+class RocalTensor(Journalled):
+    """Images on a canvas, with a region of interest (ROI) each, or other values such as a label.
+
+    `torch.from_dlpack(tensor)` gives its data without a copy. Later batches never overwrite it.
+    """
+
+    def __init__(
+        self,
+        journal: Journal,
+        data: torch.Tensor,
+        layout: RocalTensorLayout = RocalTensorLayout.ROCAL_NONE,
+        sizes: Sizes | None = None,
+        span: torch.Tensor | None = None,
+    ) -> None:
+        self._journal, self._data, self._layout, self._sizes = journal, data, layout, sizes
+        self._span = span  # the memory from here to the end of this tensor's list
+
+    def __repr__(self) -> str:
+        return f"RocalTensor({self.dims()}, {self.data_type().name}, {self._layout.name})"
+
+    def num_of_dims(self) -> int:
+        """The number of axes, the batch's included."""
+        return self._data.ndim
+
+    def batch_size(self) -> int:
+        """The length of the first axis."""
+        return len(self._data)
+
+    def dims(self) -> list[int]:
+        """The length of each axis, the batch's included."""
+        return list(self._data.shape)
+
+    def shape(self) -> list[int]:
+        """The canvas as [width, height]; for other data, one sample's axes."""
+        if self._layout in (NHWC, NCHW):
+            return [self._planes().shape[3], self._planes().shape[2]]
+        return self.dims()[1:]
+
+    def strides(self) -> list[int]:
+        """The bytes between neighbours along each axis."""
+        dims = self.dims()
+        return [int(np.prod(dims[i + 1 :])) * self.data_type_size() for i in range(len(dims))]
+
+    def layout(self) -> RocalTensorLayout:
+        """The meaning of the axes."""
+        return self._layout
+
+    def backend(self) -> RocalTensorBackend:
+        """Whether the data is on the CPU or on a GPU."""
+        return RocalTensorBackend(self._on_gpu())
+
+    def mem_type(self) -> RocalOutputMemType:
+        """ROCAL_MEMCPY_HOST or ROCAL_MEMCPY_GPU, by where the data is."""
+        return RocalOutputMemType(self._on_gpu())
+
+    def data_type(self) -> RocalTensorOutputType:
+        """The type of the values."""
+        return next(name for name, dtype in DTYPES.items() if dtype == self._data.dtype)
+
+    def data_type_size(self) -> int:
+        """The bytes of one value."""
+        return self._data.itemsize
+
+    def data_size(self) -> int:
+        """The bytes of all the values."""
+        return self._data.nbytes
+
+    def roi_type(self) -> RocalROICordsType:
+        """Always ROCAL_XYWH."""
+        return RocalROICordsType.ROCAL_XYWH
+
+    def get_roi_dims_size(self) -> int:
+        """The axes that a ROI has: 2 for images."""
+        return len(self.shape())
+
+    @reported()
+    def buffer(self) -> NDArray[Any] | torch.Tensor | None:
+        """The data, flat and not copied: a NumPy array on the CPU, a torch tensor on a GPU."""
+        tensor = self._filled()
+        flat = tensor._data.view(-1) if tensor._span is None else tensor._span
+        return flat if flat.is_cuda else flat.numpy()
+
+    @reported()
+    def copy_roi(self, roi_buffer: Buffer) -> None:
+        """Writes x, y, width and height of each image, as 32-bit integers."""
+        sizes = self._filled()._sizes
+        extents = np.stack(sizes, 1) if sizes else np.tile(self.shape(), (self.batch_size(), 1))
+        write_ints("roi_buffer", roi_buffer, np.concatenate([extents * 0, extents], 1))
+
+    @reported(ITS_STATUS)
+    def copy_data(
+        self,
+        user_buffer: Buffer,
+        external_mem_type: RocalOutputMemType = RocalOutputMemType.ROCAL_MEMCPY_HOST,
+        *,
+        x_offset: int = 0,
+        y_offset: int = 0,
+        max_cols: int = 0,
+        max_rows: int = 0,
+    ) -> int:
+        """Copies the data, or a block of each canvas (a length of 0 is the rest), and returns 0."""
+        tensor = self._filled()
+        data = tensor._data
+        if x_offset or y_offset or max_cols or max_rows:
+            data = laid_out(tensor._block(x_offset, y_offset, max_cols, max_rows), self._layout)
+        target = writable(
+            "user_buffer", user_buffer, data.numel(), data.dtype, external_mem_type, torch.uint8
+        )
+        target.view(data.shape).copy_(data)
+        return 0
+
+    @reported()
+    def set_dims(self, dims: Sequence[int]) -> None:
+        """Gives the same values another shape. Images then count as plain data."""
+        self._check_editable()
+        shape = [whole_number("dims", length, least=1) for length in dims]
+        if not shape or np.prod(shape, dtype=object) != self._data.numel():
+            raise ArgumentError(f"dims {shape} do not hold the {self._data.numel()} values.")
+        if shape != self.dims():
+            self._data = self._data.view(shape)
+            self._layout, self._sizes = RocalTensorLayout.ROCAL_NONE, None
+
+    @reported()
+    def set_mem_handle(self, buffer: Buffer) -> None:
+        """Makes this object stand for the caller's memory. The batch stays as it is."""
+        self._check_editable()
+        data = self._data
+        self._data = writable("buffer", buffer, data.numel(), data.dtype).view(data.shape)
+        self._span = None
+
+    @reported()
+    def set_tensor_layout(self, layout: RocalTensorLayout) -> None:
+        """Rearranges this object's images as ROCAL_NHWC or ROCAL_NCHW, in new memory."""
+        self._check_editable()
+        layout = image_layout("layout", layout, self._layout)
+        if layout is not self._layout:
+            self._data, self._layout = laid_out(self._planes(), layout).contiguous(), layout
+
+    def __dlpack__(self, **options: Any) -> Any:
+        return self._filled()._data.__dlpack__(**options)
+
+    def __dlpack_device__(self) -> Any:
+        return self._filled()._data.__dlpack_device__()
+
+    def _filled(self) -> "RocalTensor":
+        """The tensor that has the data."""
+        return self
+
+    def _on_gpu(self) -> bool:
+        return self._data.is_cuda
+
+    def _check_editable(self) -> None:
+        pass
+
+    def _planes(self) -> torch.Tensor:
+        """A [B, C, H, W] view."""
+        if self._layout not in (NHWC, NCHW):
+            raise ArgumentError(f"{self} holds no images.")
+        return self._data.permute(0, 3, 1, 2) if self._layout is NHWC else self._data
+
+    def _block(self, x: int, y: int, width: int, height: int) -> torch.Tensor:
+        """A part of `_planes`. A length of 0 reaches to the edge."""
+        planes = self._planes()
+        for value in (x, y, width, height):
+            whole_number("Each offset and length of a block", value, least=0)
+        rows, columns = planes.shape[2:]
+        if x + max(width, 1) > columns or y + max(height, 1) > rows:
+            raise ArgumentError(
+                f"A block of {width} x {height} at ({x}, {y}) does not lie within the canvas of "
+                f"{columns} x {rows}."
+            )
+        return planes[..., y : y + (height or rows), x : x + (width or columns)]
+
+
+class _List(Journalled, Generic[Item]):
+    def __init__(self, journal: Journal, size: int, item: Callable[[int], Item]) -> None:
+        self._journal, self._size, self._item = journal, size, item
+
+    def size(self) -> int:
+        """The number of entries."""
+        return self._size
+
+    @reported()
+    def at(self, index: int) -> Item | None:
+        """One entry."""
+        if whole_number("index", index, least=0) >= self._size:
+            raise ArgumentError(f"The list has {self._size} entries, and so none at {index}.")
+        return self._item(index)
+
+    def __len__(self) -> int:
+        return self._size
+
+    def __getitem__(self, index: int) -> Item:
+        return self._item(range(self._size)[index])
+
+    def __iter__(self) -> Iterator[Item]:
+        return map(self._item, range(self._size))
+
+
+class RocalTensorList(_List[RocalTensor]):
+    """Tensors, by `size()` and `at(i)`, or as a Python sequence."""
+
+
+class RocalMetaData(_List[RocalTensorList]):
+    """A meta-data reader's tensor lists. They always describe the current batch."""

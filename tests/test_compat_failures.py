@@ -1,0 +1,305 @@
+"""Misuse and bad files give a status and a message; nothing exits, hangs or is left behind."""
+
+import gc
+import inspect
+import os
+import shutil
+
+import numpy as np
+import pytest
+import torch
+from calling import RGB, failed, files_in, names_of, source, succeeds
+from loading import eventually, our_threads, output_of, python
+from test_compat_api import FUNCTIONS
+
+import rocal_torch as rt
+from rocal_torch import compat as R
+from rocal_torch.loader import _pipeline
+
+CPU, ERROR = R.ROCAL_PROCESS_CPU, R.ROCAL_RUNTIME_ERROR
+WITH_CONTEXT = [
+    name
+    for name in FUNCTIONS
+    if "context" in next(iter(inspect.signature(getattr(R, name)).parameters), "")
+    and name not in ("rocalRelease", "rocalGetStatus", "rocalGetErrorMessage")
+]
+
+
+def plausible_call(name, context):
+    function = getattr(R, name)
+    parameters = list(inspect.signature(function).parameters.values())[1:]
+    required = [1 for parameter in parameters if parameter.default is parameter.empty]
+    return function(context, *required), inspect.signature(function).return_annotation
+
+
+@pytest.mark.parametrize("name", WITH_CONTEXT)
+@pytest.mark.parametrize(
+    "kind, cause", [("none", "None"), ("released", "released"), ("other", "7")]
+)
+def test_a_context_that_is_none_or_released(name, kind, cause, caplog):
+    context = R.rocalCreate(1, CPU)
+    R.rocalRelease(context)
+    context = {"none": None, "released": context, "other": 7}[kind]
+    result, annotation = plausible_call(name, context)
+    numbers = {"rocalIsEmpty": 1, "rocalGetOutputColorFormat": -1}
+    expected = {R.RocalStatus: R.ROCAL_CONTEXT_INVALID, int: numbers.get(name, 0)}
+    assert result == expected.get(annotation)
+    assert R.rocalGetStatus(context) == R.ROCAL_CONTEXT_INVALID
+    failed(context, name, cause)
+    assert name in caplog.text
+
+
+@pytest.mark.parametrize(
+    "arguments, cause",
+    [
+        ((0, CPU), "batch_size"),
+        ((2**40, CPU), "limit"),
+        ((1, 5), "RocalProcessMode"),
+        ((1, R.ROCAL_CPU), "RocalProcessMode"),
+        ((1, R.ROCAL_PROCESS_GPU, 99), "gpu_id is 99"),
+        ((1, CPU, 0, -1), "cpu_thread_count"),
+        ((1, CPU, 0, 1, 0), "prefetch_queue_depth"),
+        ((1, CPU, 0, 1, 3, R.ROCAL_INT8), "ROCAL_INT8"),
+    ],
+)
+def test_a_failed_create_is_explained(arguments, cause):
+    assert R.rocalCreate(*arguments) is None
+    failed(None, cause)
+    assert R.rocalVerify(None) == R.ROCAL_CONTEXT_INVALID
+    failed(None, "rocalVerify", cause)
+
+
+def test_release_always_works_and_a_call_that_c_would_not_compile_raises():
+    context = R.rocalCreate(1, CPU)
+    assert context and R.rocalGetErrorMessage(context) == ""
+    with pytest.raises(TypeError):
+        R.rocalResize(context, None)
+    assert [R.rocalRelease(c) for c in (context, context, None)] == [R.ROCAL_OK] * 3
+
+
+def given_size(width, height):
+    return {
+        "decode_size_policy": R.ROCAL_USE_USER_GIVEN_SIZE,
+        "max_width": width,
+        "max_height": height,
+    }
+
+
+@pytest.mark.parametrize(
+    "call, cause",
+    [
+        (lambda c, f: source(c, f / "absent"), "absent cannot be listed"),
+        (lambda c, f: source(c, files_in(f)[0]), "Not a directory"),
+        (lambda c, f: source(c, ""), "empty"),
+        (lambda c, f: source(c, None), "no path"),
+        (lambda c, f: source(c, f, **given_size(0, 5)), "max_width"),
+        (lambda c, f: source(c, f, True, **given_size(50_000, 50_000)), "limits"),
+        (lambda c, f: source(c, f, rocal_sharding_info=(0, True)), "RocalShardingInfo"),
+        (
+            lambda c, f: source(c, f, rocal_sharding_info=R.RocalShardingInfo(shard_size=0)),
+            "shard_size",
+        ),
+        (lambda c, f: R.rocalJpegFileSource(c, f, 4, 1, True), "RocalImageColor"),
+        (lambda c, f: R.rocalJpegFileSource(c, f, RGB, 0, True), "internal_shard_count"),
+        (lambda c, f: R.rocalJpegFileSourceSingleShard(c, f, RGB, 2, 2, True), "shard_id"),
+        (lambda c, f: R.rocalFusedJpegCrop(c, f, RGB, 1, True, [1, 0.5], [1, 1], 9), "area_factor"),
+        (
+            lambda c, f: R.rocalFusedJpegCrop(c, f, RGB, 1, True, [8, 100], [1, 1], 9),
+            "within 0 and 1",
+        ),
+        (lambda c, f: R.rocalFusedJpegCrop(c, f, RGB, 1, True, [0, 1], [1, 1], 10**9), "limit"),
+        (lambda c, f: R.rocalCreateLabelReader(c, f / "absent"), "absent"),
+        (lambda c, f: R.rocalCreateTextFileBasedLabelReader(c, f), "Is a directory"),
+    ],
+)
+def test_bad_loaders_leave_nothing_behind(folder, call, cause):
+    context = R.rocalCreate(2, CPU)
+    assert call(context, folder) is None
+    failed(context, cause)
+    assert R.rocalVerify(context) == ERROR
+    failed(context, "no loader", cause)
+
+
+def normalise(c, x, mean=(0, 0, 0), std=(1, 1, 1), start=0.5, **options):
+    return R.rocalCropMirrorNormalize(c, x, 8, 8, start, 0.5, mean, std, False, **options)
+
+
+@pytest.mark.parametrize(
+    "call, cause",
+    [
+        (lambda c, x: R.rocalFlip(c, None, True), "None, as after a failed call"),
+        (lambda c, x: R.rocalFlip(c, torch.zeros(1), True), "must come from a loader"),
+        (lambda c, x: R.rocalFlip(c, x, True, R.rocalCreateFloatParameter(1)), "RocalIntParam"),
+        (lambda c, x: R.rocalCrop(c, x, True, R.rocalCreateIntParameter(1)), "RocalFloatParam"),
+        (lambda c, x: R.rocalCrop(c, x, True, R.rocalCreateFloatParameter(224)), "from 0 to 1"),
+        (lambda c, x: R.rocalFlip(c, x, True, output_layout=R.ROCAL_NFHWC), "ROCAL_NFHWC"),
+        (lambda c, x: R.rocalFlip(c, x, True, output_datatype=R.ROCAL_INT8), "ROCAL_INT8"),
+        (
+            lambda c, x: R.rocalFlip(c, normalise(c, x, output_datatype=R.ROCAL_FP16), True),
+            "output_datatype=ROCAL_FP16",
+        ),
+        (lambda c, x: R.rocalResize(c, x, 0, 0, True), "exactly one"),
+        (lambda c, x: R.rocalResize(c, x, 5, 5, True, resize_shorter=5), "exactly one"),
+        (lambda c, x: R.rocalResize(c, x, 5, 5, True, R.ROCAL_SCALING_MODE_MIN_MAX), "both"),
+        (lambda c, x: R.rocalResize(c, x, -5, 5, True), "dest_width"),
+        (lambda c, x: R.rocalResize(c, x, 5, 5, True, max_size=[1, 2, 3]), "max_size"),
+        (lambda c, x: R.rocalResize(c, x, 10**5, 10**5, True), "limits"),
+        (lambda c, x: R.rocalCropCenterFixed(c, x, 5, 5, 0, True), "crop_depth"),
+        (lambda c, x: R.rocalCropResizeFixed(c, x, 5, 5, True, None, 1, 0, 0), "area"),
+        (lambda c, x: normalise(c, x, mean=[]), "mean"),
+        (lambda c, x: normalise(c, x, mean=[1, 2]), "3 channels"),
+        (lambda c, x: normalise(c, x, std=[1, 0, 1]), "std_dev"),
+        (lambda c, x: normalise(c, x, start=10), "start_x"),
+        (lambda c, x: R.rocalSetOutputs(c, 2, [x]), "num_of_outputs"),
+        (lambda c, x: R.rocalSetOutputs(c, 2, [x, None]), "None"),
+    ],
+)
+def test_bad_augmentations_add_no_output(folder, call, cause):
+    context = R.rocalCreate(2, CPU)
+    assert call(context, source(context, folder)) is None
+    failed(context, cause)
+    assert R.rocalVerify(context) == ERROR
+    failed(context, "Nothing is an output")
+
+
+def test_a_tensor_of_another_context(folder):
+    first, second = R.rocalCreate(2, CPU), R.rocalCreate(2, CPU)
+    foreign, _ = source(first, folder), source(second, folder)
+    assert R.rocalFlip(second, foreign, True) is R.rocalSetOutputs(second, 1, [foreign]) is None
+    failed(second, "rocalSetOutputs", "rocalFlip", "another context")
+    succeeds(first)
+
+
+GETTERS = [
+    R.rocalGetImageLabels,
+    R.rocalGetOutputTensors,
+    lambda c: R.rocalGetImageName(c, bytearray(999)),
+    lambda c: R.rocalGetImageSizes(c, bytearray(999)),
+]
+# (how far the context has come, the call, the cause)
+OUT_OF_ORDER = [
+    *(
+        (stage, getter, "no current batch")
+        for stage in ("verified", "ended", "reset")
+        for getter in GETTERS
+    ),
+    *(
+        ("built", call, "rocalVerify")
+        for call in (R.rocalRun, R.rocalResetLoaders, R.rocalIsEmpty, *GETTERS)
+    ),
+    ("ended", lambda c: R.rocalCopyToOutput(c, bytearray(9), 9), "no current batch"),
+    ("built", lambda c: source(c, "."), "a loader already"),
+    ("built", lambda c: R.rocalCreateLabelReader(c, "."), "a label reader already"),
+    ("verified", lambda c: R.rocalCreateLabelReader(c, "."), "too late"),
+    ("verified", lambda c: R.rocalSetOutputs(c, 0, []), "too late"),
+]
+
+
+@pytest.mark.parametrize("stage, call, cause", OUT_OF_ORDER)
+def test_calls_out_of_order(folder, stage, call, cause):
+    with R.rocalCreate(37, CPU) as context:
+        source(context, folder, True), R.rocalCreateLabelReader(context, folder)
+        if stage != "built":
+            R.rocalVerify(context)
+        if stage in ("ended", "reset"):
+            R.rocalRun(context)
+            (R.rocalRun if stage == "ended" else R.rocalResetLoaders)(context)
+        succeeds(context)
+        assert call(context) in (None, ERROR, 1)
+        failed(context, cause)
+
+
+def test_what_a_running_context_does_not_have(folder):
+    with R.rocalCreate(2, CPU) as context:
+        images = source(context, folder)
+        R.rocalFlip(context, images, True)
+        R.rocalVerify(context), R.rocalRun(context)
+        assert next(iter(context))[1].tolist() == [-1, -1]
+        for call, cause in [
+            (lambda: R.rocalGetImageLabels(context), "no labels"),
+            (lambda: R.rocalFlip(context, images, True), "too late"),
+            (lambda: R.rocalGetImageSizes(context, np.zeros(4, int)), "must hold int32"),
+            (lambda: images.set_dims([1]), "is fixed"),
+            (images.buffer, "Only an output has data"),
+        ]:
+            assert call() is None
+            failed(context, cause)
+        assert R.rocalGetImageWidth(None) == 0
+
+
+@pytest.mark.parametrize(
+    "damage", [lambda data: data[:-200], lambda data: b"", lambda data: b"text"]
+)
+def test_a_bad_file_fails_its_batch_alone(create, folder, tmp_path, damage):
+    root = shutil.copytree(folder, tmp_path / "copy")
+    paths = files_in(root)
+    paths[9].write_bytes(damage(paths[9].read_bytes()))
+    context, names = create(4), []
+    R.rocalResize(context, R.rocalJpegFileSource(context, root, RGB, 1, False), 8, 8, True)
+    succeeds(context, R.rocalVerify(context))
+    while not R.rocalIsEmpty(context):
+        if R.rocalRun(context) == R.ROCAL_OK:
+            names += names_of(context, 4)
+            continue
+        assert len(names) == 8 and R.rocalGetOutputTensors(context) is None
+        failed(context, str(paths[9]), "Replace or remove the file.")
+    assert names[:33] == [path.name for path in paths[:8] + paths[12:]]
+    with pytest.raises(rt.BadRecordError, match=paths[9].name):
+        list(context)
+
+
+def test_a_loop_refuses_a_context_that_was_not_built_whole(folder):
+    with R.rocalCreate(2, CPU) as context:
+        source(context, folder, True), R.rocalCreateLabelReader(context, folder / "absent")
+        with pytest.raises(rt.Error, match="rocalVerify"):
+            iter(context)
+        R.rocalVerify(context)
+        with pytest.raises(rt.Error, match="absent"):
+            iter(context)
+
+
+def test_ctrl_c_in_a_run_loses_no_batch(create, folder, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    context = create(2)
+    source(context, folder, True), R.rocalVerify(context), R.rocalRun(context)
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(_pipeline, "wait_for", interrupt)
+        R.rocalRun(context)
+    succeeds(context, R.rocalRun(context))
+    assert names_of(context, 2) == [path.name for path in files_in(folder)[2:4]]
+
+
+@pytest.mark.parametrize(
+    "release", [R.rocalRelease, lambda context: None], ids=["released", "dropped"]
+)
+def test_no_thread_is_left(folder, device, release):
+    gc.collect()
+    assert eventually(lambda: our_threads() == 0)
+    context = R.rocalCreate(2, R.RocalProcessMode(int(device == "cpu")), 0, 3)
+    source(context, folder, True, loop=True), R.rocalVerify(context), R.rocalRun(context)
+    assert our_threads() > 3
+    release(context)
+    del context
+    assert eventually(lambda: our_threads() == 0)
+
+
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_a_forked_child_is_refused(folder):
+    with R.rocalCreate(2, CPU) as context:
+        source(context, folder, True), R.rocalVerify(context)
+        if not (child := os.fork()):
+            os._exit(R.rocalRun(context))
+        assert os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) == R.ROCAL_CONTEXT_INVALID
+        succeeds(context, R.rocalRun(context))
+
+
+def test_a_program_may_end_without_releasing(folder):
+    script = f"""
+from rocal_torch.compat import *
+context = rocalCreate(8, ROCAL_PROCESS_CPU)
+rocalJpegFileSource(context, {str(folder)!r}, ROCAL_COLOR_RGB24, 2, True, loop=True)
+print(rocalVerify(context).name, rocalRun(context).name)
+"""
+    assert output_of(python("-c", script)) == "ROCAL_OK ROCAL_OK\n"
