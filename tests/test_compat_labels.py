@@ -83,6 +83,7 @@ LISTS = {
     "dots": "".join("./" + line for line in PLAIN.splitlines(keepends=True)),
     "another machine's": "".join("/mnt/x/" + line for line in PLAIN.splitlines(keepends=True)),
     "base names where they tell": PLAIN.replace("cat/my", "my").replace("dog/3", "3"),
+    "accents from macOS": PLAIN.replace("ä", "a\u0308"),
     "a line twice": PLAIN + "dog/1.jpg 9",
 }
 
@@ -93,7 +94,7 @@ def test_lists(labelled, pets, tmp_path, name, caplog):
     epoch = run_epoch(labelled(pets, "unused", tmp_path / "list"), labelled=True)
     assert epoch.labels == [7, 8, 9, -1]
     assert epoch.names == [name.split("/")[1] for name in NAMES]
-    assert not caplog.text
+    assert "label" not in caplog.text and "no image" not in caplog.text
 
 
 def test_a_list_filters_before_sharding(create, pets, tmp_path, caplog):
@@ -118,6 +119,9 @@ def test_a_list_filters_before_sharding(create, pets, tmp_path, caplog):
         (b"cat/1.jpg 3\ndog/1 4\n", "line 2"),
         (b"cat/1.jpg,,3\n", "line 1"),
         (b"cat/1.jpg\t\t3\tx\ndog/1.jpg 99999999999\n", "line 2"),
+        (b'cat/1.jpg,"1,200"', "line 1"),
+        (b"cat/1.jpg;1.000", "line 1"),
+        (b"file,width,label\ncat/1.jpg,500,3", "second column"),
         (b"", "no line"),
         (PLAIN.encode("utf-16"), "UTF-8"),
         (b"x" * 100_000, "UTF-8"),

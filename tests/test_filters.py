@@ -81,8 +81,7 @@ def test_without_antialiasing_equals_torch(device, mode, size):
     batch = torch.randint(70, 186, (2, 3, 50, 64), dtype=torch.uint8, device=device)
     expected = F.interpolate(batch.float(), size, mode=mode, antialias=False)
     resize = T.Resize(size, mode, antialias=False)
-    # Half a level from each pass, the first magnified by the second's weights.
-    assert largest_difference(resize(batch), expected) <= (1 if mode == "bilinear" else 1.2)
+    assert largest_difference(resize(batch), expected.round()) <= 1
     assert_same(resize(batch.float()), expected)
     assert (
         largest_difference(

@@ -1,7 +1,8 @@
 """Gives the images of a folder the labels that were read from somewhere else."""
 
 import os
-from collections.abc import Container, Iterable
+import unicodedata
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,10 +27,10 @@ class Labelling:
     def of(origin: str, entries: Iterable[tuple[bytes, int]]) -> "Labelling":
         labels: _Labels = {}
         for path, label in entries:
-            if labels.setdefault(os.path.normpath(path), label) != label:
+            if (first := labels.setdefault(_composed(os.path.normpath(path)), label)) != label:
                 raise ArgumentError(
                     f"{origin} gives {os.fsdecode(path)} both the label "
-                    f"{labels[os.path.normpath(path)]} and {label}. Remove one, or add the folders."
+                    f"{first} and {label}. Remove one, or add the folders."
                 )
         return Labelling(origin, labels)
 
@@ -55,7 +56,7 @@ class Labelling:
         if isinstance(tree := self.labels, Tree):
             if np.array_equal(tree.paths.names, paths.names):
                 return tree.labels, tree.labelled
-            rows = zip(tree.paths.relative(), tree.labels.tolist(), tree.labelled, strict=True)
+            rows = zip(_names(tree.paths), tree.labels.tolist(), tree.labelled, strict=True)
             unused = {name: label for name, label, labelled in rows if labelled}
         else:
             unused = dict(tree)
@@ -73,14 +74,17 @@ class Labelling:
         return labels, known
 
     def _match_whole(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
-        for index, name in enumerate(paths.relative()):
+        for index, name in enumerate(_names(paths)):
             if name in unused:
                 found[index] = unused.pop(name)
 
     def _match_shorter(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         """Listed paths that an image's own path ends with."""
-        root, owners = os.path.join(os.path.normpath(paths.root), b""), dict[bytes, int]()
-        for index, name in enumerate(paths.relative()):
+        root, owners = (
+            os.path.join(_composed(os.path.normpath(paths.root)), b""),
+            dict[bytes, int](),
+        )
+        for index, name in enumerate(_names(paths)):
             if index not in found and (end := _longest_end(root + name, unused)):
                 if owners.setdefault(end, index) != index:
                     raise ArgumentError(
@@ -93,7 +97,7 @@ class Labelling:
 
     def _match_longer(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         """Listed paths that end with an image's, as those from another machine do."""
-        waiting = {name: i for i, name in enumerate(paths.relative()) if i not in found}
+        waiting = {name: i for i, name in enumerate(_names(paths)) if i not in found}
         for path in list(unused):
             if end := _longest_end(path, waiting):
                 label = unused.pop(path)
@@ -102,6 +106,18 @@ class Labelling:
                         f"{self.origin} has several paths with different labels that could be "
                         f"{paths[waiting[end]]}, such as {os.fsdecode(path)}. Remove the others."
                     )
+
+
+def _names(paths: PathTable) -> Iterator[bytes]:
+    return map(_composed, paths.relative())
+
+
+def _composed(path: bytes) -> bytes:
+    """macOS spells accents in two characters, and other systems in one."""
+    if path.isascii():
+        return path
+    text = unicodedata.normalize("NFC", path.decode(errors="surrogateescape"))
+    return text.encode(errors="surrogateescape")
 
 
 def _longest_end(path: bytes, among: Container[bytes]) -> bytes:

@@ -65,6 +65,9 @@ class Images:
         plain = self.windows.only_cuts and not self.tone.steps
         return plain and np.array_equal(self.windows.packed(), whole.packed())
 
+    def fit_into(self, width: int, height: int) -> bool:
+        return bool(self.widths.max() <= width and self.heights.max() <= height)
+
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Images":
         return Images(self.source, self.windows.crop(x, y, width, height), self.tone)
 
@@ -78,20 +81,22 @@ class Images:
         if not (blurs or ((self.widths != width) | (self.heights != height)).any()):
             return self
         _check_size(width, height)
-        images = self if self.windows.only_cuts and not self.tone.steps else self._carried_out()
-        return Images(images.source, images.windows.resize(width, height, filter), images.tone)
+        return self._resized(width, height, filter)
 
     def shrunk_to_fit(self, width: int, height: int) -> "Images":
         """Keeps each shape. A resize that comes next starts from the unshrunk pixels instead."""
-        if self.widths.max() <= width and self.heights.max() <= height:
+        if self.fit_into(width, height):
             return self
-        scale = np.minimum(np.minimum(width / self.widths, height / self.heights), 1)
-        widths, heights = (
-            np.maximum(np.rint(lengths * scale), 1).astype(np.int64)
-            for lengths in (self.widths, self.heights)
-        )
+        sizes = np.array([self.widths, self.heights])
+        scale = 1 / np.maximum(np.maximum(sizes[0] / width, sizes[1] / height), 1)
+        widths, heights = np.maximum(np.rint(sizes * scale).astype(np.int64), 1)
         unshrunk = self if self.unshrunk is None else self.unshrunk
-        return replace(self.resize(widths, heights, Filter.BILINEAR), unshrunk=unshrunk)
+        shrunk = unshrunk._resized(widths, heights, Filter.BILINEAR)
+        return Images(shrunk.source, shrunk.windows, shrunk.tone, unshrunk)
+
+    def settled(self) -> "Images":
+        """As after any other step: a later resize starts from these pixels."""
+        return Images(self.source, self.windows, self.tone)
 
     def pad(
         self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample, padding: Padding
@@ -146,6 +151,10 @@ class Images:
         """A [C, H, W] tensor for each image."""
         targets = self._targets(self.tone, Layout.of(channels_last))
         return split_images(self._render(targets), targets)
+
+    def _resized(self, width: PerSample, height: PerSample, filter: Filter) -> "Images":
+        images = self if self.windows.only_cuts and not self.tone.steps else self._carried_out()
+        return Images(images.source, images.windows.resize(width, height, filter), images.tone)
 
     def _untoned(self) -> "Images":
         return Images(self.source, self.windows, Tone(self.source.dtype))

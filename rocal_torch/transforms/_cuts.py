@@ -12,7 +12,7 @@ from ..values.arrays import Bools, Floats, Ints
 from ..values.errors import ArgumentError, whole_number
 from ._arguments import Size, height_and_width, interval
 from ._base import Transform
-from ._distributions import Drawn, Uniform, distribution_of
+from ._distributions import Distribution, Drawn, Uniform, distribution_of
 
 Boxes = tuple[Ints, Ints, Ints, Ints]  # x, y, width and height
 
@@ -33,12 +33,17 @@ class _WithDrawnArguments(Transform):
             distribution_of(name, getattr(self, name), *limits)
 
     def _values(self, name: str, draws: Draws) -> Floats:
-        return distribution_of(name, getattr(self, name), *self._limits[name]).draw(draws)
+        if not isinstance(given := getattr(self, name), Distribution):
+            draws.skip()
+            return np.float64(given).repeat(len(draws.places))
+        return distribution_of(name, given, *self._limits[name]).draw(draws)
 
 
 class _Cut(Transform):
-    def apply(self, batch: Batch, drawn: Boxes) -> Batch:
-        return replace(batch, images=batch.images.crop(*drawn))
+    def apply(self, batch: Batch, drawn: Boxes | None) -> Batch:
+        """None stands for the whole of each image."""
+        images = batch.images
+        return replace(batch, images=images.crop(*drawn) if drawn is not None else images.settled())
 
 
 @dataclass(frozen=True)
@@ -54,7 +59,7 @@ class Flip(_WithDrawnArguments):
 
     def apply(self, batch: Batch, drawn: tuple[Bools, Bools]) -> Batch:
         images = batch.images.mirror(drawn[0], vertically=False)
-        if drawn[1].any():
+        if self.vertical:
             images = images.mirror(drawn[1], vertically=True)
         return replace(batch, images=images)
 
@@ -73,7 +78,7 @@ class Crop(_WithDrawnArguments, _Cut):
         super().__post_init__()
         self._settle(_shape=height_and_width(self.size))
 
-    def draw(self, batch: Batch, draws: Draws) -> Boxes:
+    def draw(self, batch: Batch, draws: Draws) -> Boxes | None:
         widths, heights = batch.images.widths, batch.images.heights
         x, y = (
             np.where((at >= 0) & (at < lengths), at, 0).astype(np.int64)
@@ -93,7 +98,9 @@ class AnchoredCrop(Crop):
     y: Drawn = 0.5
     _limits: ClassVar = {"x": _SHARE, "y": _SHARE}
 
-    def draw(self, batch: Batch, draws: Draws) -> Boxes:
+    def draw(self, batch: Batch, draws: Draws) -> Boxes | None:
+        if batch.images.fit_into(self._shape[1], self._shape[0]):  # as is usual after a resize
+            return None
         widths, heights = batch.images.widths, batch.images.heights
         width, height = np.minimum(widths, self._shape[1]), np.minimum(heights, self._shape[0])
         x = np.rint(_times(self._values("x", draws), widths - width)).astype(np.int64)
