@@ -197,7 +197,9 @@ def test_grey_and_floats_go_through_further_steps(create, folder):
     policy = R.ROCAL_USE_MAX_SIZE_RESTRICTED
     grey = R.rocalJpegFileSource(context, folder, R.ROCAL_COLOR_U8, 1, True, False, False, policy)
     floats = {"output_datatype": R.ROCAL_FP32}
-    normal = R.rocalCropMirrorNormalize(context, grey, 30, 30, 0, 0, [100], [50], False, **floats)
+    normal = R.rocalCropMirrorNormalize(
+        context, grey, 30, 30, 0, 0, [100] * 3, [50], False, **floats
+    )
     flipped = R.rocalFlipFixed(context, normal, 0, 1, True, R.ROCAL_NHWC, **floats)
     R.rocalResize(context, flipped, 20, 10, True, **floats)
     R.rocalFlipFixed(context, grey, 0, 0, True, output_datatype=R.ROCAL_FP16)

@@ -10,6 +10,7 @@ import pytest
 import torch
 from calling import RGB, failed, files_in, names_of, source, succeeds
 from loading import eventually, our_threads, output_of, python
+from pictures import picture
 from test_compat_api import FUNCTIONS
 
 import rocal_torch as rt
@@ -138,6 +139,13 @@ def normalise(c, x, mean=(0, 0, 0), std=(1, 1, 1), start=0.5, **options):
             lambda c, x: R.rocalFlip(c, normalise(c, x, output_datatype=R.ROCAL_FP16), True),
             "output_datatype=ROCAL_FP16",
         ),
+        (
+            lambda c, x: R.rocalResize(
+                c, normalise(c, x, output_datatype=0), 5, 5, True, 1, [], 0, 0, 2
+            ),
+            "cubic",
+        ),
+        (lambda c, x: R.rocalCropResizeFixed(c, x, 5, 5, True, 0.5, 1, 0, -0.4), "y_center_drift"),
         (lambda c, x: R.rocalResize(c, x, 0, 0, True), "exactly one"),
         (lambda c, x: R.rocalResize(c, x, 5, 5, True, resize_shorter=5), "exactly one"),
         (lambda c, x: R.rocalResize(c, x, 5, 5, True, R.ROCAL_SCALING_MODE_MIN_MAX), "both"),
@@ -251,11 +259,29 @@ def test_a_bad_file_fails_its_batch_alone(create, folder, tmp_path, damage):
 def test_a_loop_refuses_a_context_that_was_not_built_whole(folder):
     with R.rocalCreate(2, CPU) as context:
         source(context, folder, True), R.rocalCreateLabelReader(context, folder / "absent")
-        with pytest.raises(rt.Error, match="rocalVerify"):
-            iter(context)
         R.rocalVerify(context)
         with pytest.raises(rt.Error, match="absent"):
             iter(context)
+
+
+def test_a_loop_follows_a_verify_that_failed_at_first(folder):
+    with R.rocalCreate(37, CPU) as context:
+        images = source(context, folder)
+        with pytest.raises(rt.Error, match="rocalVerify"):
+            iter(context)
+        assert R.rocalVerify(context) == ERROR
+        R.rocalSetOutputs(context, 1, [images]), R.rocalVerify(context)
+        assert len(list(context)) == 1
+
+
+def test_an_image_that_would_grow_too_large_is_named(tmp_path):
+    picture(4000, 1).save(tmp_path / "line.png")
+    with R.rocalCreate(1, CPU) as context:
+        R.rocalResize(context, source(context, tmp_path), 0, 0, True, resize_shorter=256)
+        R.rocalVerify(context)
+        with pytest.raises(rt.Error):
+            list(context)
+        failed(context, "line.png", "max_size")
 
 
 def test_ctrl_c_in_a_run_loses_no_batch(create, folder, monkeypatch):

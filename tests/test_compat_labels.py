@@ -135,6 +135,17 @@ def test_doubtful_lists_are_refused(labelled, pets, tmp_path, text, cause):
     failed(context, "list", cause)
 
 
+@pytest.mark.parametrize("start", ["", "/mnt/pets/"])
+def test_an_unlisted_image_never_takes_a_namesakes_label(labelled, pets, tmp_path, start):
+    (tmp_path / "list").write_text(f"{start}cat/1.jpg 7\n{start}dog/3.png 9\n")
+    epoch = run_epoch(labelled(pets / "dog", "", tmp_path / "list"), labelled=True)
+    assert (epoch.names, epoch.labels) == (["3.png"], [9])
+    (tmp_path / "list").write_text(f"{start}cat/1.jpg 7\n")
+    context = labelled(pets / "dog", "", tmp_path / "list")
+    R.rocalVerify(context)
+    failed(context, "no label for any image")
+
+
 def test_the_readers_list_follows_the_batch(create, pets):
     context = create(2)
     meta_data = R.rocalCreateLabelReader(context, pets)

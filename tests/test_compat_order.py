@@ -1,5 +1,6 @@
 """Epochs, shards, shuffles and the last batch, as rocAL has them."""
 
+import itertools
 from collections import Counter
 
 import numpy as np
@@ -67,6 +68,7 @@ def epochs_of(context, count):
             2, (0, 1), (FILL, True, True, 4), ["0123", "4567", "8901"], 0, id="shard_size"
         ),
         pytest.param(2, (0, 2), (FILL, True, True, 3), ["0244", "6800"], 1, id="padded shard_size"),
+        pytest.param(2, (0, 2), (FILL, True, False, 2), ["02", "57", "80"], 0, id="both at once"),
         pytest.param(4, (1, 5), (FILL, True, True, 7), ["16161611"], 1, id="long shard_size"),
     ],
 )
@@ -142,6 +144,12 @@ def test_a_loop_wraps_without_a_new_shuffle(shard):
     R.rocalResetLoaders(context)
     R.rocalRun(context)
     assert R.rocalGetImageLabels(context).at(0).buffer().tolist() != labels[:4]
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_a_loop_with_a_shard_size_reaches_every_sample(shard, shuffle):
+    context = shard(2, info=(FILL, True, True, 4), loop=True, shuffle=shuffle)
+    assert sorted("".join(labels_in(itertools.islice(context, 5)))) == list("0123456789")
 
 
 def test_shards_with_nothing_to_give(shard, caplog):

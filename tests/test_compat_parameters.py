@@ -133,14 +133,29 @@ def test_updates_lose_no_sample_and_move_no_other_draw(create, folder):
     assert list(epochs(updates=True)) == list(epochs(updates=False))
 
 
-def test_an_update_out_of_range_fails_the_run_until_it_is_mended(crops):
+def test_an_update_that_a_crop_cannot_take_fails(crops):
     context = crops(share := R.rocalCreateFloatParameter(0.5))
-    step(context)
-    R.rocalUpdateFloatParameter(1.5, share)
-    assert R.rocalRun(context) == R.ROCAL_RUNTIME_ERROR
-    failed(context, "width must be from 0 to 1")
-    R.rocalUpdateFloatParameter(0.1, share)
-    assert R.rocalRun(context) == R.ROCAL_OK
+    assert R.rocalUpdateFloatParameter(1.5, share) == R.ROCAL_UPDATE_PARAMETER_FAILED
+    failed(None, "must be from 0 to 1")
+    assert set(widths_of(context)) == {50}
+
+
+def test_a_handle_that_could_not_be_made_is_not_null(create, ruler):
+    context = create(1)
+    images = source(context, ruler)
+    assert R.rocalFlip(context, images, True, R.rocalCreateIntUniformRand(0.0, 1.0))
+    assert R.rocalFlip(context, images, True, R.rocalCreateIntUniformRand(0, 0.5)) is None
+    failed(context, "horizonal_flag is None", "end must be a whole number")
+
+
+def test_the_latest_draw_is_the_one_that_the_sample_got(create, ruler):
+    def draws(batch_size):
+        context, area = create(batch_size), R.rocalCreateFloatUniformRand(0.1, 0.9)
+        wide = R.rocalCreateFloatParameter(2)
+        R.rocalCropResize(context, source(context, ruler, loop=True), 4, 4, True, area, wide)
+        return [step(context) and R.rocalGetFloatValue(area) for _ in range(24 // batch_size)]
+
+    assert draws(1)[5::6] == draws(6)
 
 
 def test_bad_handles():

@@ -119,6 +119,24 @@ def test_a_cpu_context_writes_to_a_gpu(folder):
         failed(context, "Pass ROCAL_MEMCPY_GPU")
 
 
+@pytest.mark.gpu
+def test_a_queued_copy_on_another_stream_gets_its_own_batch(folder):
+    def copies(stream):
+        with R.rocalCreate(4, R.ROCAL_PROCESS_GPU) as context:
+            images = source(context, folder, True, loop=True, shuffle=True)
+            buffers = torch.zeros(30, images.data_size(), dtype=torch.uint8, device="cuda")
+            R.rocalVerify(context), torch.cuda.synchronize()
+            for buffer in buffers:
+                R.rocalRun(context)
+                with torch.cuda.stream(stream):
+                    torch.cuda._sleep(20_000_000)
+                    succeeds(context, R.rocalCopyToOutput(context, buffer, len(buffer)))
+            torch.cuda.synchronize()
+            return buffers
+
+    assert_same(copies(torch.cuda.Stream()), copies(torch.cuda.current_stream()))
+
+
 SIZE = 4 * 9 * 13 * 3
 
 

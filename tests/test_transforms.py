@@ -332,6 +332,7 @@ def test_rocals_transforms_on_tensors(device, ours, theirs):
     "make",
     [
         lambda: T.Uniform(2, 1),
+        lambda: T.Rescale((8, 8), antialias=None),
         lambda: T.UniformInteger(0, 1.5),
         lambda: T.Choice([1, 2], [1]),
         lambda: T.Flip("yes"),

@@ -71,11 +71,19 @@ def sides(**named: Any) -> tuple[int, ...]:
 
 
 def _normalising(mean: Any, std: Any, channels: int, dtype: torch.dtype) -> list[T.Transform]:
-    for name, values in (("mean", mean), ("std_dev", std)):
-        if len(finite_numbers(name, values)) not in (1, channels):
-            raise ArgumentError(f"{name} needs a value for each of {channels} channels: {values}.")
-    if 0 in finite_numbers("std_dev", std):
+    mean, std = _per_channel("mean", mean, channels), _per_channel("std_dev", std, channels)
+    if 0 in std:
         raise ArgumentError(f"std_dev must not hold a zero, but is {std}.")
     if dtype.is_floating_point:
         return [T.ToDtype(dtype), T.Normalize(mean, std)]
     return [T.ToDtype(torch.float32), T.Normalize(mean, std), T.Quantize()]
+
+
+def _per_channel(name: str, given: Any, channels: int) -> tuple[float, ...]:
+    """rocAL programs give grey images three equal values too."""
+    values = finite_numbers(name, given)
+    if len(values) in (1, 3) and len(set(values)) == 1:
+        return values[:1]
+    if len(values) != channels:
+        raise ArgumentError(f"{name} is {given}, but the images have {channels} channels.")
+    return values

@@ -1,4 +1,4 @@
-"""Checks the memory that a caller hands in to be written to."""
+"""The memory that a caller hands in to be written to, and the memory that is copied there."""
 
 from typing import Any
 
@@ -49,6 +49,13 @@ def write_ints(name: str, buffer: Buffer, values: Any) -> None:
     """Into C's `int*` or `unsigned*`."""
     source = torch.from_numpy(np.ascontiguousarray(values, np.int32)).flatten()
     writable(name, buffer, len(source), torch.int32, also=torch.uint32).copy_(source)
+
+
+def in_use(tensor: torch.Tensor) -> torch.Tensor:
+    """Keeps later batches out of its memory until the current stream has caught up."""
+    if tensor.is_cuda:
+        tensor.record_stream(torch.cuda.current_stream(tensor.device))
+    return tensor
 
 
 def _flat(name: str, buffer: Buffer) -> tuple[torch.Tensor, bool]:

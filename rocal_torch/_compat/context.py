@@ -9,6 +9,7 @@ from ..loader._graph import GraphBatch
 from ..loader._runner import Runner
 from ..values.errors import warn_once, whole_number
 from .blueprint import Blueprint
+from .buffers import in_use
 from .failures import Failure, InvalidContext, Journal, Journalled
 from .tensors import NCHW, NHWC, RocalTensor, laid_out
 from .timing import Timing
@@ -23,7 +24,6 @@ class Engine:
         self.blueprint, self.journal = blueprint, journal
         self.timing = Timing()
         self.started: Runner | None = None
-        self.failure_in_building = ""
         self._batch: GraphBatch | None = None
 
     @property
@@ -53,7 +53,6 @@ class Engine:
     def verify(self) -> None:
         if self.started is None:
             self.started = self.blueprint.start()
-            self.failure_in_building = self.journal.message
 
     def run(self) -> bool:
         """False at the end of the data."""
@@ -71,7 +70,7 @@ class Engine:
     def output(self, number: int) -> RocalTensor:
         pixels, sizes = self.batch.canvases[number]
         layout = NHWC if self.blueprint.outputs[number].channels_last else NCHW
-        return RocalTensor(self.journal, laid_out(pixels, layout), layout, sizes)
+        return RocalTensor(self.journal, laid_out(in_use(pixels), layout), layout, sizes)
 
     def outputs(self) -> list[RocalTensor]:
         return [self.output(number) for number in range(len(self.batch.canvases))]
@@ -99,8 +98,8 @@ class RocalContext(Journalled):
     def __iter__(self) -> Iterator[tuple[torch.Tensor, ...]]:
         with self._journal.lock():
             engine = engine_of(self)
-            if engine.failure_in_building:
-                raise Failure(f"The context was not built whole. {engine.failure_in_building}")
+            if self._journal.missing:
+                raise Failure(f"The context was not built whole. {self._journal.missing}")
             if engine.runner.taken:
                 engine.start_epoch(engine.runner.epoch + 1)
             self._loops_begun += 1
@@ -126,8 +125,12 @@ class RocalContext(Journalled):
             engine = engine_of(self)
             if loop != self._loops_begun:
                 raise Failure("A later loop over this context has begun. It serves one at a time.")
-            if not engine.run():
-                return None
+            try:
+                if not engine.run():
+                    return None
+            except Exception as error:
+                self._journal.record(f"a loop over the context: {error}")
+                raise
             batch = engine.batch
             tensors = (*(output._data for output in engine.outputs()), batch.labels)
         if engine.runner.order.last_batch != "partial":

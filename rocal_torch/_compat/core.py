@@ -11,6 +11,7 @@ from .failures import ITS_STATUS, Journal, member_of, reported, strays
 __all__ = ["rocalCreate", "rocalRelease", "rocalResetLoaders", "rocalRun", "rocalVerify"]
 
 _LARGEST_BATCH = 1 << 20
+_DEEPEST_QUEUE = 64
 
 
 @reported()
@@ -37,7 +38,7 @@ def rocalCreate(
             member_of(RocalProcessMode, "affinity", affinity), whole_number("gpu_id", gpu_id)
         ),
         whole_number("cpu_thread_count", cpu_thread_count, least=0),
-        whole_number("prefetch_queue_depth", prefetch_queue_depth, least=1),
+        min(whole_number("prefetch_queue_depth", prefetch_queue_depth, least=1), _DEEPEST_QUEUE),
     )
     strays.journal = Journal()
     return RocalContext(blueprint)

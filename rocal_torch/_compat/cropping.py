@@ -11,7 +11,7 @@ from .augmenting import LINEAR, OWN_LAYOUT, UINT8, augmented, filter_arguments, 
 from .context import RocalContext
 from .enums import RocalTensorLayout, RocalTensorOutputType
 from .failures import reported
-from .parameters import RocalFloatParam, RocalIntParam, flag, geometry
+from .parameters import RocalFloatParam, RocalIntParam, crop_of, flag, is_null
 from .tensors import RocalTensor
 
 __all__ = [
@@ -29,7 +29,7 @@ __all__ = [
 _COIN = T.UniformInteger(0, 1)
 
 
-@reported()
+@reported(builds=True)
 def rocalFlip(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -41,7 +41,7 @@ def rocalFlip(
 ) -> RocalTensor | None:
     """Flips the samples whose flag is not 0. With neither flag, it tosses a coin for each."""
     flags: tuple[Drawn, Drawn] = (_COIN, _COIN)
-    if horizonal_flag is not None or vertical_flag is not None:
+    if not (is_null("horizonal_flag", horizonal_flag) and vertical_flag is None):
         flags = (
             flag(context, "horizonal_flag", horizonal_flag),
             flag(context, "vertical_flag", vertical_flag),
@@ -49,7 +49,7 @@ def rocalFlip(
     return augmented(context, input, [T.Flip(*flags)], is_output, output_layout, output_datatype)
 
 
-@reported()
+@reported(builds=True)
 def rocalFlipFixed(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -67,7 +67,7 @@ def rocalFlipFixed(
     return augmented(context, input, [flip], is_output, output_layout, output_datatype)
 
 
-@reported()
+@reported(builds=True)
 def rocalCrop(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -82,12 +82,18 @@ def rocalCrop(
     output_datatype: RocalTensorOutputType = UINT8,
 ) -> RocalTensor | None:
     """Crops by fractions, with `transforms.RelativeCrop`. Images have no depth and no z."""
-    shares = geometry(context, width=crop_width, height=crop_height, x=crop_pox_x, y=crop_pos_y)
-    crop = T.RelativeCrop(**shares)
+    crop = crop_of(
+        context,
+        T.RelativeCrop,
+        crop_width=crop_width,
+        crop_height=crop_height,
+        crop_pox_x=crop_pox_x,
+        crop_pos_y=crop_pos_y,
+    )
     return augmented(context, input, [crop], is_output, output_layout, output_datatype)
 
 
-@reported()
+@reported(builds=True)
 def rocalCropFixed(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -109,7 +115,7 @@ def rocalCropFixed(
     )
 
 
-@reported()
+@reported(builds=True)
 def rocalCropCenterFixed(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -128,7 +134,7 @@ def rocalCropCenterFixed(
     )
 
 
-@reported()
+@reported(builds=True)
 def rocalCropMirrorNormalize(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -151,7 +157,7 @@ def rocalCropMirrorNormalize(
     return augmented(context, input, steps, *output, (width, height), (mean, std_dev))
 
 
-@reported()
+@reported(builds=True)
 def rocalCropResize(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -167,12 +173,14 @@ def rocalCropResize(
 ) -> RocalTensor | None:
     """Crops with `transforms.AreaCrop`, and resizes linearly. The drifts are the positions."""
     canvas = sides(dest_width=dest_width, dest_height=dest_height)
-    shares = geometry(context, area=area, ratio=aspect_ratio, x=x_center_drift, y=y_center_drift)
-    steps = [T.AreaCrop(**shares), _linear_resize(*canvas)]
+    steps = [
+        _area_crop(context, area, aspect_ratio, x_center_drift, y_center_drift),
+        _linear_resize(*canvas),
+    ]
     return augmented(context, input, steps, is_output, output_layout, output_datatype, canvas)
 
 
-@reported()
+@reported(builds=True)
 def rocalCropResizeFixed(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -189,12 +197,12 @@ def rocalCropResizeFixed(
     """rocalCropResize with constants."""
     canvas = sides(dest_width=dest_width, dest_height=dest_height)
     shares = (area, aspect_ratio, x_center_drift, y_center_drift)
-    area, ratio, x, y = finite_numbers("area, aspect_ratio and the drifts", shares)
-    steps = [T.AreaCrop(area, ratio, x, y), _linear_resize(*canvas)]
+    constants = finite_numbers("area, aspect_ratio and the drifts", shares)
+    steps = [_area_crop(context, *constants), _linear_resize(*canvas)]
     return augmented(context, input, steps, is_output, output_layout, output_datatype, canvas)
 
 
-@reported()
+@reported(builds=True)
 def rocalResizeCropMirrorFixed(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -212,6 +220,11 @@ def rocalResizeCropMirrorFixed(
     size = sides(crop_h=crop_h or _host.MAX_PIXELS, crop_w=crop_w or _host.MAX_PIXELS)
     steps = [T.Crop(size), _linear_resize(*canvas), T.Flip(flag(context, "mirror", mirror))]
     return augmented(context, input, steps, is_output, output_layout, output_datatype, canvas)
+
+
+def _area_crop(context: RocalContext | None, *shares: object) -> T.Transform:
+    names = ("area", "aspect_ratio", "x_center_drift", "y_center_drift")
+    return crop_of(context, T.AreaCrop, **dict(zip(names, shares, strict=True)))
 
 
 def _linear_resize(width: int, height: int) -> T.Resize:

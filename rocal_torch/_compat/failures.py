@@ -44,6 +44,7 @@ class Journal:
         self._lock = threading.RLock()
         self._process = os.getpid()
         self.first = self.latest = ""
+        self.missing = ""  # the first failure that left out something that was asked for
 
     def lock(self) -> AbstractContextManager[Any]:
         if self._process != os.getpid():
@@ -78,9 +79,12 @@ strays = _Strays()
 
 
 def reported(
-    on_failure: Any = None,
+    on_failure: Any = None, builds: bool = False
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """Logs an exception, records it with the first argument's context, and returns `on_failure`."""
+    """Logs an exception, records it with the first argument's context, and returns `on_failure`.
+
+    A function `builds` if it adds to a graph, or makes a handle for one.
+    """
 
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         signature = inspect.signature(function)
@@ -104,6 +108,8 @@ def reported(
                 if journal is strays.journal and not isinstance(error, InvalidContext):
                     journal.first = ""  # strays are unrelated, but for a context that is missing
                 journal.record(message)
+                if builds and not isinstance(error, InvalidContext):
+                    journal.missing = journal.missing or message
                 status = error.status if isinstance(error, Failure) else Failure.status
                 return status if on_failure is ITS_STATUS else on_failure
 

@@ -58,7 +58,7 @@ _GIVEN = (_Policy.ROCAL_USE_USER_GIVEN_SIZE, _Policy.ROCAL_USE_USER_GIVEN_SIZE_R
 _RESTRICTED = (_Policy.ROCAL_USE_MAX_SIZE_RESTRICTED, _Policy.ROCAL_USE_USER_GIVEN_SIZE_RESTRICTED)
 
 
-@reported()
+@reported(builds=True)
 def rocalJpegFileSource(
     context: RocalContext | None,
     source_path: Path,
@@ -86,7 +86,7 @@ def rocalJpegFileSource(
     )
 
 
-@reported()
+@reported(builds=True)
 def rocalJpegFileSourceSingleShard(
     context: RocalContext | None,
     source_path: Path,
@@ -114,7 +114,7 @@ def rocalJpegFileSourceSingleShard(
     )
 
 
-@reported()
+@reported(builds=True)
 def rocalFusedJpegCrop(
     context: RocalContext | None,
     source_path: Path,
@@ -144,7 +144,7 @@ def rocalFusedJpegCrop(
     )
 
 
-@reported()
+@reported(builds=True)
 def rocalFusedJpegCropSingleShard(
     context: RocalContext | None,
     source_path: Path,

@@ -11,7 +11,7 @@ from ..datasets._labelling import Labelling
 from ..datasets._tree import Tree
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, whole_number
-from .buffers import Buffer, writable, write_ints
+from .buffers import Buffer, in_use, writable, write_ints
 from .context import RocalContext, engine_of
 from .enums import RocalOutputMemType
 from .failures import Failure, Journal, reported
@@ -30,7 +30,7 @@ __all__ = [
 ]
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateLabelReader(
     rocal_context: RocalContext | None, source_path: Path, file_list_path: Path = ""
 ) -> RocalMetaData | None:
@@ -38,7 +38,7 @@ def rocalCreateLabelReader(
     return _add_reader(rocal_context, file_list_path or source_path, is_list=bool(file_list_path))
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateTextFileBasedLabelReader(
     rocal_context: RocalContext | None, source_path: Path
 ) -> RocalMetaData | None:
@@ -69,7 +69,7 @@ def rocalGetOneHotImageLabels(
             f"numOfClasses={classes} allows 0 to {classes - 1}."
         )
     rows = writable("buf", buf, len(labels) * classes, torch.int32, output_mem_type)
-    columns = engine_of(rocal_context).batch.labels.to(rows.device)
+    columns = in_use(engine_of(rocal_context).batch.labels).to(rows.device)
     rows.view(-1, classes).zero_().scatter_(1, columns[:, None], 1)
 
 

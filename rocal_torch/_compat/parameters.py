@@ -7,6 +7,7 @@ import numpy as np
 
 from ..native.draws import Draws
 from ..transforms._arguments import finite_numbers
+from ..transforms._cuts import WithDrawnArguments
 from ..transforms._distributions import (
     Choice,
     Constant,
@@ -16,12 +17,13 @@ from ..transforms._distributions import (
     Uniform,
     UniformInteger,
     Variable,
+    distribution_of,
 )
 from ..values.errors import ArgumentError, whole_number
 from ..values.seeds import key_of
 from .context import engine_of
 from .enums import RocalStatus
-from .failures import ITS_STATUS, InvalidParameter, UpdateFailed, reported
+from .failures import ITS_STATUS, InvalidParameter, UpdateFailed, reported, strays
 from .seeds import current_seed, set_seed
 
 __all__ = [
@@ -80,31 +82,31 @@ def rocalGetSeed() -> int:
     return current_seed().value
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateIntParameter(val: int) -> RocalIntParam | None:
     """A constant that can be updated."""
-    return RocalIntParam(Constant(whole_number("val", val)))
+    return RocalIntParam(Constant(_whole("val", val)))
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateFloatParameter(val: float) -> RocalFloatParam | None:
     """A constant that can be updated."""
     return RocalFloatParam(Constant(val))
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateIntUniformRand(start: int, end: int) -> RocalIntParam | None:
     """Draws from `start` to `end`, both included."""
     return RocalIntParam(_int_range(start, end))
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateFloatUniformRand(start: float, end: float) -> RocalFloatParam | None:
     """Draws from `start` to `end`."""
     return RocalFloatParam(_float_range(start, end))
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateIntRand(
     values: Sequence[int], frequencies: Sequence[float], size: int
 ) -> RocalIntParam | None:
@@ -112,7 +114,7 @@ def rocalCreateIntRand(
     return RocalIntParam(_int_table(values, frequencies, size))
 
 
-@reported()
+@reported(builds=True)
 def rocalCreateFloatRand(
     values: Sequence[float], frequencies: Sequence[float], size: int
 ) -> RocalFloatParam | None:
@@ -123,9 +125,7 @@ def rocalCreateFloatRand(
 @reported(ITS_STATUS)
 def rocalUpdateIntParameter(new_val: int, input_obj: RocalIntParam | None) -> RocalStatus:
     """Replaces a constant, from the next rocalRun on."""
-    return _update(
-        input_obj, RocalIntParam, Constant, lambda: Constant(whole_number("new_val", new_val))
-    )
+    return _update(input_obj, RocalIntParam, Constant, lambda: Constant(_whole("new_val", new_val)))
 
 
 @reported(ITS_STATUS)
@@ -188,18 +188,35 @@ def rocalGetFloatValue(obj: RocalFloatParam | None) -> float | None:
 
 def flag(context: Any, name: str, given: Any) -> Drawn:
     """For a flip. Operations that share a handle share its value for each sample."""
-    if given is None or isinstance(given, int | np.integer):
+    if is_null(name, given) or isinstance(given, int | np.integer):
         return int(given or 0)
     handle = _handle(given, RocalIntParam, name)
     return Tied(handle, engine_of(context).unverified.number_of(handle))
 
 
-def geometry(context: Any, **given: Any) -> dict[str, Any]:
-    """A crop's arguments, less those that are NULL. Each use of a handle draws afresh."""
-    for value in given.values():
+def crop_of(context: Any, kind: type[WithDrawnArguments], **given: Any) -> WithDrawnArguments:
+    """`given` is in the order of the crop's own arguments. Each use of a handle draws afresh."""
+    arguments = {}
+    for (own_name, limits), (name, value) in zip(kind.limits.items(), given.items(), strict=True):
         if isinstance(value, _Parameter):
-            engine_of(context).unverified.number_of(_handle(value, RocalFloatParam, "Each handle"))
-    return {name: value for name, value in given.items() if value is not None}
+            engine_of(context).unverified.number_of(_handle(value, RocalFloatParam, name))
+        if not is_null(name, value):
+            arguments[own_name] = distribution_of(name, value, *limits)
+    return kind(**arguments)
+
+
+def is_null(name: str, given: Any) -> bool:
+    """A handle that could not be made is None too, and must not pass for the default."""
+    if given is None and (cause := strays.journal.missing):
+        strays.journal.missing = ""
+        raise InvalidParameter(f"{name} is None, after this failure: {cause}")
+    return given is None
+
+
+def _whole(name: str, value: Any) -> int:
+    """C takes 1.0 and true for an int."""
+    exact = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
+    return whole_number(name, int(value) if exact else value)
 
 
 def _handle(given: Any, kind: type[Handle], name: str = "The handle") -> Handle:
@@ -221,7 +238,7 @@ def _update(
 
 
 def _int_range(start: int, end: int) -> UniformInteger:
-    start, end = whole_number("start", start), whole_number("end", end)
+    start, end = _whole("start", start), _whole("end", end)
     return UniformInteger(start, max(start, end))
 
 

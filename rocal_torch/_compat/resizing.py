@@ -32,7 +32,7 @@ _MODES: dict[RocalResizeScalingMode, ScalingMode] = {
 _ROOM_FOR_SHAPES = 6  # where a side depends on the image, rocAL's canvas allows for 6:1
 
 
-@reported()
+@reported(builds=True)
 def rocalResize(
     context: RocalContext | None,
     input: RocalTensor | None,
@@ -58,7 +58,7 @@ def rocalResize(
     return augmented(context, input, [resize], is_output, output_layout, output_datatype, canvas)
 
 
-@reported()
+@reported(builds=True)
 def rocalResizeMirrorNormalize(
     p_context: RocalContext | None,
     p_input: RocalTensor | None,
@@ -99,6 +99,11 @@ def _resizing(
     limits = lengths("max_size", max_size, (0, 1, 2), least=0) or (0,)
     most_width, most_height = limits[0], limits[-1]
     filter = filter_arguments(interpolation)
+    if input.data_type() is not UINT8 and filter["interpolation"] not in ("nearest", "bilinear"):
+        raise ArgumentError(
+            "The cubic, Lanczos and Gaussian filters take ROCAL_UINT8, but the input is "
+            f"{input.data_type().name}. Resize before converting or normalising."
+        )
     if mode == "min_max" and shorter and longer:
         canvas = [most_width or width or longer, most_height or height or longer]
         return T.Rescale((shorter, longer), mode, **filter), canvas

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from ..loader._graph import Sizes
 from ..values.errors import ArgumentError, whole_number
-from .buffers import Buffer, writable, write_ints
+from .buffers import Buffer, in_use, writable, write_ints
 from .enums import (
     RocalOutputMemType,
     RocalROICordsType,
@@ -157,7 +157,7 @@ class RocalTensor(Journalled):
         target = writable(
             "user_buffer", user_buffer, data.numel(), data.dtype, external_mem_type, torch.uint8
         )
-        target.view(data.shape).copy_(data)
+        target.view(data.shape).copy_(in_use(data))
         return 0
 
     @reported()

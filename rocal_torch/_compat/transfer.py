@@ -24,7 +24,7 @@ __all__ = [
 ]
 
 
-@reported()
+@reported(builds=True)
 def rocalSetOutputs(
     p_context: RocalContext | None, num_of_outputs: int, output_images: Sequence[RocalTensor | None]
 ) -> None:

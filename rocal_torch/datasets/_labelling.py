@@ -1,5 +1,6 @@
 """Gives the images of a folder the labels that were read from somewhere else."""
 
+import functools
 import os
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
@@ -61,9 +62,11 @@ class Labelling:
         else:
             unused = dict(tree)
         found: dict[int, int] = {}
-        for match in (self._match_whole, self._match_shorter, self._match_longer):
-            if unused and len(found) < len(paths):
-                match(paths, unused, found)
+        self._match_whole(paths, unused, found)
+        if unused and len(found) < len(paths):
+            self._match_shorter(paths, unused, found)
+        if not found:  # or else the list knows this folder, and its other paths mean other files
+            self._match_longer(paths, unused, found)
         if unused and found:
             warn_once(
                 f"{len(unused)} paths in {self.origin}, such as {os.fsdecode(next(iter(unused)))}, "
@@ -97,9 +100,16 @@ class Labelling:
 
     def _match_longer(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         """Listed paths that end with an image's, as those from another machine do."""
-        waiting = {name: i for i, name in enumerate(_names(paths)) if i not in found}
+        waiting = {name: i for i, name in enumerate(_names(paths))}
+        parent, own = os.path.split(os.path.normpath(paths.root))
+
+        @functools.cache
+        def lies_beside(folder: bytes) -> bool:
+            return folder not in (own, b"", b"..") and os.path.isdir(os.path.join(parent, folder))
+
         for path in list(unused):
-            if end := _longest_end(path, waiting):
+            end = _longest_end(path, waiting)
+            if end and not lies_beside(os.path.basename(path[: -len(end) - 1])):
                 label = unused.pop(path)
                 if found.setdefault(waiting[end], label) != label:
                     raise ArgumentError(

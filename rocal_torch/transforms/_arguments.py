@@ -76,6 +76,11 @@ def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
     name = getattr(interpolation, "value", interpolation)
     name = _PILLOW_NAMES.get(name, name) if isinstance(name, int) else name
     filter = _FILTERS[one_of("interpolation", name, _FILTERS)][not antialias]
+    if antialias is None and filter is not Filter.NEAREST:
+        raise ArgumentError(
+            "antialias=None means True for torchvision's PIL images and False for its tensors. "
+            "Give the one that you mean."
+        )
     if filter is None:
         raise ArgumentError(f"antialias={antialias} is not supported: {name} always antialiases.")
     return filter

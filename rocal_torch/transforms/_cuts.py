@@ -24,19 +24,19 @@ _USUAL_RATIO = Uniform(0.75, 1.333)
 _SHARE, _ANY = (0, 1), (-math.inf, math.inf)
 
 
-class _WithDrawnArguments(Transform):
-    _limits: ClassVar[dict[str, tuple[float, float]]]  # of each argument that may be a distribution
+class WithDrawnArguments(Transform):
+    limits: ClassVar[dict[str, tuple[float, float]]]  # of each argument that may be a distribution
     pure = True
 
     def __post_init__(self) -> None:
-        for name, limits in self._limits.items():
+        for name, limits in self.limits.items():
             distribution_of(name, getattr(self, name), *limits)
 
     def _values(self, name: str, draws: Draws) -> Floats:
         if not isinstance(given := getattr(self, name), Distribution):
             draws.skip()
             return np.float64(given).repeat(len(draws.places))
-        return distribution_of(name, given, *self._limits[name]).draw(draws)
+        return given.draw(draws)
 
 
 class _Cut(Transform):
@@ -47,12 +47,12 @@ class _Cut(Transform):
 
 
 @dataclass(frozen=True)
-class Flip(_WithDrawnArguments):
+class Flip(WithDrawnArguments):
     """Mirrors the images whose flag is not 0."""
 
     horizontal: Drawn = False
     vertical: Drawn = False
-    _limits: ClassVar = {"horizontal": _ANY, "vertical": _ANY}
+    limits: ClassVar = {"horizontal": _ANY, "vertical": _ANY}
 
     def draw(self, batch: Batch, draws: Draws) -> tuple[Bools, Bools]:
         return self._values("horizontal", draws) != 0, self._values("vertical", draws) != 0
@@ -65,14 +65,14 @@ class Flip(_WithDrawnArguments):
 
 
 @dataclass(frozen=True)
-class Crop(_WithDrawnArguments, _Cut):
+class Crop(WithDrawnArguments, _Cut):
     """Cuts out `size` at the pixel (`x`, `y`). A position outside the image counts as 0."""
 
     size: Size
     x: Drawn = 0
     y: Drawn = 0
     _shape: tuple[int, int] = field(init=False, repr=False)
-    _limits: ClassVar = {"x": _ANY, "y": _ANY}
+    limits: ClassVar = {"x": _ANY, "y": _ANY}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -96,7 +96,7 @@ class AnchoredCrop(Crop):
 
     x: Drawn = 0.5
     y: Drawn = 0.5
-    _limits: ClassVar = {"x": _SHARE, "y": _SHARE}
+    limits: ClassVar = {"x": _SHARE, "y": _SHARE}
 
     def draw(self, batch: Batch, draws: Draws) -> Boxes | None:
         if batch.images.fit_into(self._shape[1], self._shape[0]):  # as is usual after a resize
@@ -109,14 +109,14 @@ class AnchoredCrop(Crop):
 
 
 @dataclass(frozen=True)
-class RelativeCrop(_WithDrawnArguments, _Cut):
+class RelativeCrop(WithDrawnArguments, _Cut):
     """Cuts out shares of each side, with the shares `x` and `y` of what is left over before it."""
 
     width: Drawn = _MOST_OF_A_SIDE
     height: Drawn = _MOST_OF_A_SIDE
     x: Drawn = _ANYWHERE
     y: Drawn = _ANYWHERE
-    _limits: ClassVar = dict.fromkeys(("width", "height", "x", "y"), _SHARE)
+    limits: ClassVar = dict.fromkeys(("width", "height", "x", "y"), _SHARE)
 
     def draw(self, batch: Batch, draws: Draws) -> Boxes:
         widths, heights = batch.images.widths, batch.images.heights
@@ -127,7 +127,7 @@ class RelativeCrop(_WithDrawnArguments, _Cut):
 
 
 @dataclass(frozen=True)
-class AreaCrop(_WithDrawnArguments, _Cut):
+class AreaCrop(WithDrawnArguments, _Cut):
     """Cuts out a share of the area, in the shape `ratio` = width / height, placed as RelativeCrop.
 
     If no attempt is smaller than the image on both sides, it takes the middle, at most 4:3 or 3:4.
@@ -138,7 +138,7 @@ class AreaCrop(_WithDrawnArguments, _Cut):
     x: Drawn = _ANYWHERE
     y: Drawn = _ANYWHERE
     attempts: int = 5
-    _limits: ClassVar = {"area": _SHARE, "ratio": (1e-6, 1e6), "x": _SHARE, "y": _SHARE}
+    limits: ClassVar = {"area": _SHARE, "ratio": (1e-6, 1e6), "x": _SHARE, "y": _SHARE}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -149,15 +149,18 @@ class AreaCrop(_WithDrawnArguments, _Cut):
         across, down = self._values("x", draws), self._values("y", draws)
         width = np.minimum(widths, _part(_USUAL_RATIO.high, heights))
         height = np.minimum(heights, np.floor(widths / _USUAL_RATIO.low).astype(np.int64))
-        found = np.zeros(len(widths), np.bool_)
+        found, latest = np.zeros(len(widths), np.bool_), {}
         for _ in range(self.attempts):
             area = self._values("area", draws) * widths * heights
             ratio = self._values("ratio", draws)
+            if not found[-1]:  # further attempts are for other samples than the last
+                latest = dict(draws.latest)
             w, h = np.sqrt([area * ratio, area / ratio]).astype(np.float32).astype(np.int64)
             fits = ~found & (w < widths) & (h < heights)
             width, height = np.where(fits, np.maximum([w, h], 1), (width, height))
             if (found := found | fits).all():
                 break
+        draws.latest.update(latest)
         x = _part(np.where(found, across, 0.5), widths - width)
         return x, _part(np.where(found, down, 0.5), heights - height), width, height
 

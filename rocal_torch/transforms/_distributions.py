@@ -107,11 +107,14 @@ class Variable(Distribution):
     def __init__(self, current: Distribution) -> None:
         self.current, self.changes = current, 0
         self.latest = 0.0  # kept up from `Draws.latest` by whoever hands batches over
+        self.uses: set[tuple[str, float, float]] = set()  # each argument's name and limits
 
     def __repr__(self) -> str:
         return f"{type(self).__name__}({self.current})"
 
     def set(self, new: Distribution) -> None:
+        for name, least, most in list(self.uses):
+            distribution_of(name, new, least, most)
         if new != self.current:
             self.current = new
             self.changes += 1
@@ -151,6 +154,8 @@ def distribution_of(
         allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
         found = low if low < least else high
         raise ArgumentError(f"{name} must be {allowed}, but can be {found}.")
+    if isinstance(value, Variable):
+        value.uses.add((name, least, most))
     return distribution
 
 

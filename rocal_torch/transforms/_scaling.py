@@ -62,7 +62,13 @@ class Rescale(Transform):
         if self.mode in ("default", "stretch") and all(self.size) and not any(self._limits):
             height, width = self.size
         else:
-            height, width = np.maximum(self._sizes(np.stack([images.heights, images.widths])), 1)
+            sizes = np.maximum(self._sizes(np.stack([images.heights, images.widths])), 1)
+            height, width = sizes
+            if (areas := sizes.prod(axis=0, dtype=float)).max() > _host.MAX_PIXELS:
+                raise ArgumentError(
+                    f"Resizing {batch.describe(int(areas.argmax()))}, would pass the limit of "
+                    f"{_host.MAX_PIXELS} pixels. Give a max_size, or remove the file."
+                )
         return replace(batch, images=images.resize(width, height, self._filter))
 
     def _sizes(self, old: Ints) -> Ints:

@@ -1,6 +1,5 @@
 """rocAL's order: sample i belongs to shard i mod count, and is shuffled within that shard."""
 
-import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -47,33 +46,32 @@ class FixedShards:
         """From step `first` of `epoch` on, through all later epochs."""
         size, (rank, ranks) = self.batch_size, self.shard
         while steps := len(self):
-            indices = self._indices(epoch).reshape(steps, size)
-            padding = np.arange(steps * size).reshape(steps, size) >= indices.size - self.padding(
-                epoch
-            )
-            for step in itertools.count(first) if self.loops else range(first, steps):
+            lap, done = divmod(first, steps) if self.loops else (0, first)
+            indices = self._indices(epoch, lap).reshape(steps, size)
+            padding = np.arange(indices.size) >= indices.size - self.padding(epoch)
+            for row in range(done, steps):
+                step = lap * steps + row
                 places = np.arange(step * size * ranks + rank, (step + 1) * size * ranks, ranks)
-                yield Step(
-                    indices[step % steps], places, padding[step % steps], step + 1, epoch=epoch
-                )
-            epoch, first = epoch + 1, 0
+                padded = padding[row * size : (row + 1) * size]
+                yield Step(indices[row], places, padded, step + 1, epoch=epoch)
+            epoch, first = (epoch, (lap + 1) * steps) if self.loops else (epoch + 1, 0)
 
     def _rank(self, epoch: int) -> int:
         return self.shard.rank if self.sticks else (self.shard.rank + epoch) % self.shard.ranks
 
-    def _members(self, rank: int, epoch: int) -> Ints:
+    def _members(self, rank: int, epoch: int, lap: int) -> Ints:
         members = np.arange(rank, self.size, self.shard.ranks)
         if self.shuffle:
-            return members[permutation_of(len(members), "shard", rank, self.seed, epoch)]
-        # Epochs that are shorter than the shard go on where the last one stopped.
-        visits = epoch if self.sticks else epoch // self.shard.ranks
+            members = members[permutation_of(len(members), "shard", rank, self.seed, epoch)]
+        # With a `length`, a pass through the same order goes on where the last one stopped.
+        passes = lap if self.shuffle else epoch + lap
         taken = min(self.length or 0, len(self) * self.batch_size)
-        return np.roll(members, -(visits * taken % len(members)))
+        return np.roll(members, -(passes * taken % len(members)))
 
-    def _indices(self, epoch: int) -> Ints:
+    def _indices(self, epoch: int, lap: int) -> Ints:
         rank, ranks, total = self._rank(epoch), self.shard.ranks, len(self) * self.batch_size
         needed = 1 if self.sticks else min(total // (self.size // ranks) + 1, ranks)
-        shards = [self._members((rank + i) % ranks, epoch) for i in range(needed)]
+        shards = [self._members((rank + i) % ranks, epoch, lap) for i in range(needed)]
         indices = np.resize(np.concatenate(shards), total)
         if self.repeats_last and (padding := self.padding(epoch)):
             indices[-padding:] = indices[-padding - 1]
