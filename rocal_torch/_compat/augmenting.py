@@ -54,7 +54,7 @@ def augmented(
             f"Pass output_datatype={source.data_type().name}."
         )
     else:
-        tone = [T.ToDtype(dtype)]
+        tone = [] if datatype is source.data_type() else [T.ToDtype(dtype)]
     steps: list[Callable[..., Any]] = [*transforms, *tone]
     canvas = canvas or source.shape()
     return NodeTensor(context, source._node, steps, canvas, channels, dtype, layout, is_output)

@@ -13,6 +13,7 @@ from ..loader._crew import Equipment
 from ..loader._graph import Graph, Node, Output
 from ..loader._runner import Runner
 from ..native import _host
+from ..transforms import Rescale, ShrinkToFit
 from ..transforms._distributions import Variable
 from ..values.errors import ArgumentError, warn_once
 from ..values.fixed_shards import FixedShards
@@ -47,7 +48,12 @@ class Blueprint:
     parameters: list[Variable] = field(default_factory=list)
 
     def add_node(self, input: int | None, transforms: Sequence[Callable[..., Any]]) -> int:
-        self.nodes.append(Node(input, chain_of(transforms)))
+        chain = chain_of(transforms)
+        # Such a resize would undo the shrinking before it, and does not need its sizes either.
+        if input is not None and isinstance(chain[0], Rescale) and chain[0].is_fixed:
+            before = self.nodes[input]
+            input = before.input if list(map(type, before.chain)) == [ShrinkToFit] else input
+        self.nodes.append(Node(input, chain))
         return len(self.nodes) - 1
 
     def add_output(self, output: Output, size: int) -> None:

@@ -9,7 +9,6 @@ from ..loader._graph import GraphBatch
 from ..loader._runner import Runner
 from ..values.errors import warn_once, whole_number
 from .blueprint import Blueprint
-from .buffers import in_use
 from .failures import Failure, InvalidContext, Journal, Journalled
 from .tensors import NCHW, NHWC, RocalTensor, laid_out
 from .timing import Timing
@@ -70,7 +69,7 @@ class Engine:
     def output(self, number: int) -> RocalTensor:
         pixels, sizes = self.batch.canvases[number]
         layout = NHWC if self.blueprint.outputs[number].channels_last else NCHW
-        return RocalTensor(self.journal, laid_out(in_use(pixels), layout), layout, sizes)
+        return RocalTensor(self.journal, laid_out(pixels, layout), layout, sizes)
 
     def outputs(self) -> list[RocalTensor]:
         return [self.output(number) for number in range(len(self.batch.canvases))]

@@ -1,7 +1,7 @@
 """Loaders of image files."""
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -194,12 +194,13 @@ def _file_loader(
     paths = Tree.read(folder).paths
     width, height = _canvas_of(paths, policy, *sizing[1:])
 
-    steps: list[Callable[..., Any]] = [T.DecodeToFit((height, width), policy not in _RESTRICTED)]
     if crop:
-        steps = [crop, T.ShrinkToFit((height, width))]
+        window, fit = blueprint.add_node(None, [crop]), T.ShrinkToFit((height, width))
+    else:
+        window, fit = None, T.DecodeToFit((height, width), enlarge=policy not in _RESTRICTED)
     colour, layout = _COLOURS[colour_format]
     tensor = NodeTensor(
-        context, None, steps, (width, height), colour.channels, torch.uint8, layout, is_output
+        context, window, [fit], (width, height), colour.channels, torch.uint8, layout, is_output
     )
     files = ListedFiles(paths, np.full(len(paths), -1), colour)
     threads = min(blueprint.threads * parallelism, _MOST_THREADS) or core_share()

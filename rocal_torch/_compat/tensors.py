@@ -186,9 +186,17 @@ class RocalTensor(Journalled):
         layout = image_layout("layout", layout, self._layout)
         if layout is not self._layout:
             self._data, self._layout = laid_out(self._planes(), layout).contiguous(), layout
+            if self._on_gpu():
+                torch.cuda.current_stream(self._data.device).synchronize()
 
     def __dlpack__(self, **options: Any) -> Any:
-        return self._filled()._data.__dlpack__(**options)
+        data = self._filled()._data
+        if not data.is_cuda:
+            return data.__dlpack__(**options)
+        # The data is complete, so no stream has to wait. torch exports only from the current GPU.
+        with torch.cuda.device(data.device.index):
+            options["stream"] = -1
+            return data.__dlpack__(**options)
 
     def __dlpack_device__(self) -> Any:
         return self._filled()._data.__dlpack_device__()

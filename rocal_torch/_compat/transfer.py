@@ -7,7 +7,7 @@ import torch
 
 from ..transforms._arguments import finite_numbers
 from ..values.errors import ArgumentError, whole_number
-from .buffers import Buffer, writable
+from .buffers import Buffer, in_use, writable
 from .context import RocalContext, engine_of
 from .enums import RocalOutputMemType, RocalStatus, RocalTensorLayout, RocalTensorOutputType
 from .failures import ITS_STATUS, member_of, reported
@@ -52,7 +52,7 @@ def rocalGetOutputTensors(p_context: RocalContext | None) -> RocalTensorList | N
 def rocalCopyToOutput(context: RocalContext | None, out_ptr: Buffer, out_size: int) -> RocalStatus:
     """Copies each output's whole canvases, one output after another. `out_size` is their bytes."""
     engine = engine_of(context)
-    outputs = [output._data for output in engine.outputs()]
+    outputs = [in_use(output._data) for output in engine.outputs()]
     sizes = [output.nbytes for output in outputs]
     if whole_number("out_size", out_size) != sum(sizes):
         shapes = " and ".join(f"{list(output.shape)} of {output.dtype}" for output in outputs)
@@ -151,7 +151,7 @@ def _to_tensor(
     block: tuple[int, int] = (0, 0),
 ) -> RocalStatus:
     engine = engine_of(context)
-    sources = [output._block(0, 0, *block) for output in engine.outputs()]
+    sources = [in_use(output._block(0, 0, *block)) for output in engine.outputs()]
     layout = image_layout("tensor_format", layout)
     datatype = member_of(RocalTensorOutputType, "tensor_output_type", datatype)
     if not DTYPES[datatype].is_floating_point:

@@ -125,9 +125,9 @@ class Images:
 
     def canvas(self, width: int, height: int, channels_last: bool) -> torch.Tensor:
         """[B, C, height, width], with each image at the top left, and zeros beside it."""
-        right, bottom = width - self.widths, height - self.heights
-        if not (right.any() or bottom.any()):
+        if self.widths.min() == width and self.heights.min() == height:
             return self.tensor(channels_last)
+        right, bottom = width - self.widths, height - self.heights
         padded = self._untoned().pad(0, 0, right, bottom, Padding())
         canvas = replace(padded, tone=self.tone).tensor(channels_last)
         if self.tone.steps:  # they have toned the padding too

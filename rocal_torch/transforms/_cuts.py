@@ -54,12 +54,13 @@ class Flip(WithDrawnArguments):
     vertical: Drawn = False
     limits: ClassVar = {"horizontal": _ANY, "vertical": _ANY}
 
-    def draw(self, batch: Batch, draws: Draws) -> tuple[Bools, Bools]:
-        return self._values("horizontal", draws) != 0, self._values("vertical", draws) != 0
+    def draw(self, batch: Batch, draws: Draws) -> tuple[Bools, Bools | None]:
+        across = self._values("horizontal", draws) != 0
+        return across, self._values("vertical", draws) != 0 if self.vertical else None
 
-    def apply(self, batch: Batch, drawn: tuple[Bools, Bools]) -> Batch:
+    def apply(self, batch: Batch, drawn: tuple[Bools, Bools | None]) -> Batch:
         images = batch.images.mirror(drawn[0], vertically=False)
-        if self.vertical:
+        if drawn[1] is not None:
             images = images.mirror(drawn[1], vertically=True)
         return replace(batch, images=images)
 

@@ -55,11 +55,16 @@ class Rescale(Transform):
             _filter=filter_of(self.interpolation, self.antialias),
         )
 
+    @property
+    def is_fixed(self) -> bool:
+        """Whether every image gets `size`."""
+        return self.mode in ("default", "stretch") and all(self.size) and not any(self._limits)
+
     def apply(self, batch: Batch, drawn: None) -> Batch:
         images = batch.images
         height: Ints | int
         width: Ints | int
-        if self.mode in ("default", "stretch") and all(self.size) and not any(self._limits):
+        if self.is_fixed:
             height, width = self.size
         else:
             sizes = np.maximum(self._sizes(np.stack([images.heights, images.widths])), 1)
