@@ -77,11 +77,9 @@ class TensorImages:
         self.workspace = workspace
 
     def render(self, targets: Targets) -> torch.Tensor:
-        rows = targets.windows.packed()
-        untouched = np.array_equal(rows, Windows.whole(self.widths, self.heights).packed())
-        untouched &= targets.windows.filter is not Filter.GAUSSIAN
+        untouched = targets.windows.leave_alone(self.widths, self.heights)
         if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
-            flat = self._render_with_torch(targets, rows)
+            flat = self._render_with_torch(targets, targets.windows.packed())
             if self.workspace.lasting:
                 self.workspace.wait()
             return flat

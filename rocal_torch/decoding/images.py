@@ -61,9 +61,8 @@ class Images:
 
     @property
     def untouched(self) -> bool:
-        whole = Windows.whole(self.source.widths, self.source.heights)
-        plain = self.windows.only_cuts and not self.tone.steps
-        return plain and np.array_equal(self.windows.packed(), whole.packed())
+        whole = self.windows.leave_alone(self.source.widths, self.source.heights)
+        return whole and not self.tone.steps
 
     def fit_into(self, width: int, height: int) -> bool:
         return bool(self.widths.max() <= width and self.heights.max() <= height)

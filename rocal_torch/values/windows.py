@@ -99,6 +99,11 @@ class Windows:
     def can_pad(self) -> bool:
         return self.padding is None and self.x.views_all and self.y.views_all
 
+    def leave_alone(self, widths: Ints, heights: Ints) -> bool:
+        """Whether they show images of these sizes just as they are."""
+        whole = np.array_equal(self.packed(), Windows.whole(widths, heights).packed())
+        return whole and self.filter is not Filter.GAUSSIAN
+
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Windows":
         cut = Axis.cut_source if self.only_cuts else Axis.cut_view
         return Windows(cut(self.x, x, width), cut(self.y, y, height), self.filter, self.padding)
