@@ -67,6 +67,12 @@ class Blueprint:
         self.outputs.append(output)
         self.output_bytes = total
 
+    def check_has_output(self) -> None:
+        if not self.outputs:
+            raise ArgumentError(
+                "Nothing is an output. Pass is_output=True, or call rocalSetOutputs."
+            )
+
     def number_of(self, parameter: Variable) -> int:
         """By first use in this context, so that other contexts cannot change its draws."""
         if parameter not in self.parameters:
@@ -76,10 +82,7 @@ class Blueprint:
     def start(self) -> Runner:
         if (source := self.source) is None:
             raise ArgumentError("The context has no loader. Call rocalJpegFileSource, say, first.")
-        if not self.outputs:
-            raise ArgumentError(
-                "Nothing is an output. Pass is_output=True, or call rocalSetOutputs."
-            )
+        self.check_has_output()
         files = self.labelling.label(source.files) if self.labelling else source.files
         order = replace(source.order, size=len(files), seed=self.seed)
         if order.size < order.shard.ranks:

@@ -6,7 +6,7 @@ from ..loader._graph import Output
 from ..values.errors import ArgumentError
 from .context import RocalContext, engine_of
 from .enums import RocalStatus
-from .failures import Failure, InvalidContext, reported, strays
+from .failures import InvalidContext, reported, strays
 from .structs import TimingInfo
 from .tensors import RocalTensor
 
@@ -119,9 +119,9 @@ def rocalGetTimingInfo(rocal_context: RocalContext | None) -> TimingInfo | None:
 
 
 def _first_output(context: Any) -> Output:
-    if not (outputs := engine_of(context).blueprint.outputs):
-        raise Failure("Nothing is an output yet. Pass is_output=True, or call rocalSetOutputs.")
-    return outputs[0]
+    blueprint = engine_of(context).blueprint
+    blueprint.check_has_output()
+    return blueprint.outputs[0]
 
 
 def _planes_of(image: Any) -> tuple[int, ...]:

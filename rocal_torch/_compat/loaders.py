@@ -1,6 +1,5 @@
 """Loaders of image files."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 import torch
 
 from .. import transforms as T
-from ..datasets._files import ListedFiles
+from ..datasets._files import ListedFiles, Path
 from ..datasets._tree import Tree
 from ..decoding.survey import survey_sizes
 from ..transforms._arguments import interval, lengths
@@ -39,7 +38,6 @@ __all__ = [
     "rocalJpegFileSourceSingleShard",
 ]
 
-Path = str | os.PathLike[str]
 _Policy = RocalImageSizeEvaluationPolicy
 
 _MOST_THREADS = 256

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..datasets._files import Path
 from ..datasets._label_list import read_label_list
 from ..datasets._labelling import Labelling
 from ..datasets._tree import Tree
@@ -15,7 +16,6 @@ from .buffers import Buffer, in_use, writable, write_ints
 from .context import RocalContext, engine_of
 from .enums import RocalOutputMemType
 from .failures import Failure, Journal, reported
-from .loaders import Path
 from .tensors import RocalMetaData, RocalTensor, RocalTensorList
 
 __all__ = [

@@ -83,10 +83,8 @@ class Labelling:
 
     def _match_shorter(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         """Listed paths that an image's own path ends with."""
-        root, owners = (
-            os.path.join(_composed(os.path.normpath(paths.root)), b""),
-            dict[bytes, int](),
-        )
+        root = os.path.join(_composed(os.path.normpath(paths.root)), b"")
+        owners: dict[bytes, int] = {}
         for index, name in enumerate(_names(paths)):
             if index not in found and (end := _longest_end(root + name, unused)):
                 if owners.setdefault(end, index) != index:

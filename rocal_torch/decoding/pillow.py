@@ -38,8 +38,9 @@ def decode(data: bytes, size: tuple[int, int], colour: Colour, scaled: tuple[int
         pixels = _as_rgb(image)
         if colour is Colour.GREY:
             pixels = pixels.convert("L").convert("RGB")
-        for step in ((scaled[0], size[1]), scaled) if scaled != size else ():  # the width first
-            pixels = pixels.resize(step, Image.Resampling.BILINEAR)
+        if scaled != size:
+            pixels = pixels.resize((scaled[0], size[1]), Image.Resampling.BILINEAR)  # width first
+            pixels = pixels.resize(scaled, Image.Resampling.BILINEAR)
         order = "BGRX" if colour is Colour.BGR else "RGBX"
         return np.frombuffer(pixels.tobytes("raw", order), np.uint8)
 

@@ -26,17 +26,18 @@ _SHARE, _ANY = (0, 1), (-math.inf, math.inf)
 
 class WithDrawnArguments(Transform):
     limits: ClassVar[dict[str, tuple[float, float]]]  # of each argument that may be a distribution
+    _distributions: dict[str, Distribution]
     pure = True
 
     def __post_init__(self) -> None:
-        for name, limits in self.limits.items():
-            distribution_of(name, getattr(self, name), *limits)
+        distributions = {
+            name: distribution_of(name, getattr(self, name), *limits)
+            for name, limits in self.limits.items()
+        }
+        self._settle(_distributions=distributions)
 
     def _values(self, name: str, draws: Draws) -> Floats:
-        if not isinstance(given := getattr(self, name), Distribution):
-            draws.skip()
-            return np.float64(given).repeat(len(draws.places))
-        return given.draw(draws)
+        return self._distributions[name].draw(draws)
 
 
 class _Cut(Transform):

@@ -145,15 +145,12 @@ class Tied(Distribution):
         return self.distribution.draw(draws.common(self.number))
 
 
-def distribution_of(
-    name: str, value: Drawn, least: float = -math.inf, most: float = math.inf
-) -> Distribution:
+def distribution_of(name: str, value: Drawn, least: float, most: float) -> Distribution:
     distribution = value if isinstance(value, Distribution) else Constant(_number(name, value))
     low, high = distribution.bounds
     if low < least or high > most:
-        allowed = f"from {least} to {most}" if most < math.inf else f"{least} or more"
         found = low if low < least else high
-        raise ArgumentError(f"{name} must be {allowed}, but can be {found}.")
+        raise ArgumentError(f"{name} must be from {least} to {most}, but can be {found}.")
     if isinstance(value, Variable):
         value.uses.add((name, least, most))
     return distribution
