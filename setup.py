@@ -40,7 +40,7 @@ class BuildWithLibjpeg(build_ext):
 
 host = Pybind11Extension(
     "rocal_torch.native._host",
-    sorted(glob("rocal_torch/csrc/host/*.cpp")),
+    sorted(glob("rocal_torch/csrc/*/*.cpp")),
     depends=sorted(glob("rocal_torch/csrc/*/*.h")),
     libraries=["jpeg"],
     cxx_std=17,

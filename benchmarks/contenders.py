@@ -32,6 +32,10 @@ def recipe(T, dtype, *convert):
 
 def ours(root, settings, decoder="auto"):
     dataset = rt.datasets.ImageFolder(root, recipe(rt.transforms, settings.dtype))
+    return our_batches(dataset, settings, decoder)
+
+
+def our_batches(dataset, settings, decoder="auto"):
     loader = rt.DataLoader(
         dataset, settings.batch_size, True, drop_last=True, device=settings.device, decoder=decoder
     )

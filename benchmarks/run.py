@@ -14,18 +14,21 @@ from pathlib import Path
 import numpy as np
 import torch
 from contenders import CONTENDERS, Settings
+from formats import CIFAR_BATCH, FORMATS, write
 from PIL import Image
 
 import rocal_torch as rt
+
+EVERYONE = CONTENDERS | FORMATS
 
 
 def parse_arguments():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("images", nargs="?", help="a folder of JPEGs; by default, generated ones")
-    parser.add_argument("--only", nargs="+", choices=CONTENDERS, default=list(CONTENDERS))
+    parser.add_argument("--only", nargs="+", choices=EVERYONE, default=list(EVERYONE))
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
-    parser.add_argument("--batch-size", type=int, help="256 on a GPU, else 64")
+    parser.add_argument("--batch-size", type=int, help="256 on a GPU, else 64; 1,024 for cifar10")
     parser.add_argument("--cores", type=int, help="use only so many")
     parser.add_argument("--files", type=int, help="copies to make: 51,200 on a GPU, else 3,072")
     parser.add_argument("--seconds", type=float, default=4, help="of each timed run")
@@ -60,7 +63,7 @@ def copy_images(images, root, count):
 
 
 def measure(name, root, settings, seconds, runs):
-    batches = iter(CONTENDERS[name][0](root, settings))
+    batches = iter(EVERYONE[name][0](root, settings))
 
     def rate(seconds, least_batches):
         start, count = time.perf_counter(), 0
@@ -86,15 +89,21 @@ def is_installed(package):
 
 def result_of(name, root, arguments, settings):
     """Each contender has a process of its own."""
-    _, package, needs_gpu = CONTENDERS[name]
-    if needs_gpu and settings.device != "cuda":
+    if name in CONTENDERS and CONTENDERS[name][2] and settings.device != "cuda":
         return "needs a GPU"
-    if not is_installed(package):
+    if not is_installed(package := EVERYONE[name][1]):
         return f"needs {package}"
-    command = [sys.executable, __file__, root, "--measure", name, "--device", settings.device]
-    command += ["--batch-size", settings.batch_size]
-    command += ["--seconds", arguments.seconds, "--runs", arguments.runs]
-    done = subprocess.run(list(map(str, command)), capture_output=True, text=True)
+    batch_size = arguments.batch_size or (CIFAR_BATCH if name == "cifar10" else settings.batch_size)
+    options = ["--measure", name, "--device", settings.device, "--batch-size", batch_size]
+    options += ["--seconds", arguments.seconds, "--runs", arguments.runs]
+    with tempfile.TemporaryDirectory() as temporary:
+        environment = None
+        if name in FORMATS:
+            write(name, root, root := Path(temporary, "records"))
+            os.sync()
+            environment = os.environ | {"ROCAL_TORCH_CACHE": temporary}
+        command = list(map(str, [sys.executable, __file__, root, *options]))
+        done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:
         return f"failed: {(done.stderr.strip().splitlines() or [done.returncode])[-1]}"
     rates = [float(word) for word in done.stdout.splitlines()[-1].split()]

@@ -5,19 +5,23 @@ from .loader import DataLoader
 from .values.errors import (
     ArgumentError,
     BadRecordError,
+    CacheError,
     Error,
     GpuError,
     LoaderTimeoutError,
+    NoLengthError,
     StateError,
 )
 
 __all__ = [
     "ArgumentError",
     "BadRecordError",
+    "CacheError",
     "DataLoader",
     "Error",
     "GpuError",
     "LoaderTimeoutError",
+    "NoLengthError",
     "StateError",
     "compat",
     "datasets",

@@ -10,7 +10,8 @@ from toolchain import missing
 
 from rocal_torch.decoding.encoded import EncodedImages
 from rocal_torch.decoding.images import Images
-from rocal_torch.values.colour import Colour
+from rocal_torch.decoding.stores import GivenStore
+from rocal_torch.values.colour import Appearance, Colour
 from rocal_torch.values.windows import Filter
 
 PILLOW_FILTERS = {
@@ -64,7 +65,7 @@ def turbo_decode(file, eighths=8, colour="RGB"):
         decoder = turbojpeg.TurboJPEG()
     except (ImportError, RuntimeError, OSError):
         missing("PyTurboJPEG and libturbojpeg")
-    layout = getattr(turbojpeg, "TJPF_" + colour.replace("GREY", "GRAY"))
+    layout = getattr(turbojpeg, "TJPF_" + colour.replace("LUMA", "GRAY"))
     scale = Fraction(eighths, 8).as_integer_ratio()
     return as_tensor(decoder.decode(file, layout, scale, turbojpeg.TJFLAG_ACCURATEDCT))
 
@@ -79,8 +80,9 @@ def as_tensor(image):
     return torch.from_numpy(np.atleast_3d(np.array(image))).permute(2, 0, 1)
 
 
-def read(files, workspace, colour=Colour.RGB, eighths=8):
-    source = EncodedImages(list(files), np.arange(len(files)), workspace, colour)
+def read(files, workspace, colour=Colour.RGB, eighths=8, upright=False):
+    store, appearance = GivenStore(list(files)), Appearance(colour, upright)
+    source = EncodedImages(store, np.arange(len(files)), workspace, appearance)
     source.raise_problems()
     return Images.of(source.scaled(np.zeros(len(files), np.int64) + eighths))
 

@@ -54,7 +54,7 @@ def largest_scale(size, canvas, most):
     [
         (R.ROCAL_COLOR_RGB24, "RGB", R.ROCAL_NHWC),
         (R.ROCAL_COLOR_BGR24, "BGR", R.ROCAL_NHWC),
-        (R.ROCAL_COLOR_U8, "GREY", R.ROCAL_NCHW),
+        (R.ROCAL_COLOR_U8, "LUMA", R.ROCAL_NCHW),
         (R.ROCAL_COLOR_RGB_PLANAR, "RGB", R.ROCAL_NCHW),
     ],
 )
@@ -63,7 +63,7 @@ def test_policies_and_colours(create, flat, policy, canvas, most_eighths, colour
     images = R.rocalJpegFileSource(context, flat, colour, 1, True, False, False, policy, 90, 70)
     assert (R.rocalGetOutputWidth(context), R.rocalGetOutputHeight(context)) == canvas
     assert (R.rocalGetImageWidth(images), R.rocalGetImageHeight(images)) == canvas
-    assert R.rocalGetImagePlanes(images) == (1 if channels == "GREY" else 3)
+    assert R.rocalGetImagePlanes(images) == (1 if channels == "LUMA" else 3)
     assert (R.rocalGetOutputColorFormat(context), images.layout()) == (colour, layout)
     for path, size, image in zip(files_in(flat), SIZES, run_epoch(context).outputs[0], strict=True):
         eighths = largest_scale(size, canvas, most_eighths)

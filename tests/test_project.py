@@ -41,6 +41,8 @@ PAGES = [
 def test_documented_examples_run(page, shapes, tmp_path, monkeypatch, capsys):
     shutil.copytree(shapes, tmp_path / "imagenet")
     monkeypatch.chdir(tmp_path)
+    if "make_records.py" in page.read_text():
+        output_of(python(ROOT / "examples/make_records.py", "imagenet/train", "records"))
     exec(compile("\n".join(examples_in(page)), page.name, "exec"), {})
     assert capsys.readouterr().out, "each page's examples show something"
 
@@ -76,6 +78,8 @@ def test_the_benchmark_prints_its_table():
         "rocal_torch",
         "rocal_torch-compat",
         "torch-tuned",
+        "caffe-lmdb",
+        "cifar10",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -84,6 +88,7 @@ def test_the_benchmark_prints_its_table():
     assert re.search(
         r"\nrocal_torch +[\d,]+ .*\n.*-compat +[\d,]+ .*\ntorch-tuned +[\d,]+ ", table
     ), table
+    assert re.search(r"\ncaffe-lmdb +[\d,]+ .*\ncifar10 +[\d,]+ ", table), table
 
 
 @pytest.mark.parametrize(

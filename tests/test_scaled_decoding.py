@@ -34,7 +34,7 @@ JPEGS = [n for n, (f, who) in FILES.items() if who != "pillow" and max(pillow_rg
 def test_every_scale_whole_and_in_regions(workspace, name):
     file, decoder = FILES[name]
     rng = np.random.default_rng(0)
-    for colour in Colour:
+    for colour in (Colour.RGB, Colour.BGR, Colour.LUMA):
         expected = [turbo_decode(file, k, colour.name) for k in SCALES.tolist()]
         images = read([file] * 16, workspace, colour, SCALES)
         if colour is Colour.RGB:
@@ -70,9 +70,9 @@ def test_real_photographs(workspace, real_data):
 def test_an_image_that_the_kernels_refuse_keeps_its_scale_and_colour(workspace):
     file = encode(Image.new("RGB", (4000, 4000), (128, 128, 128)), subsampling="4:4:4")
     other = jpeg()
-    images = read([file, other], workspace, Colour.GREY, np.array([1, 3])).samples()
-    assert_same(images[0], turbo_decode(file, 1, "GREY"))
-    assert_same(images[1], turbo_decode(other, 3, "GREY"))
+    images = read([file, other], workspace, Colour.LUMA, np.array([1, 3])).samples()
+    assert_same(images[0], turbo_decode(file, 1, "LUMA"))
+    assert_same(images[1], turbo_decode(other, 3, "LUMA"))
 
 
 @pytest.mark.parametrize("name", ["PNG", "CMYK", "PNG palette"])

@@ -8,7 +8,8 @@ import numpy as np
 import torch
 
 from .. import transforms as T
-from ..datasets._files import ListedFiles, Path
+from ..datasets._files import ListedFiles
+from ..datasets._listing import Path
 from ..datasets._tree import Tree
 from ..decoding.survey import survey_sizes
 from ..transforms._arguments import interval, lengths
@@ -44,7 +45,7 @@ _MOST_THREADS = 256
 _COLOURS = {
     RocalImageColor.ROCAL_COLOR_RGB24: (Colour.RGB, NHWC),
     RocalImageColor.ROCAL_COLOR_BGR24: (Colour.BGR, NHWC),
-    RocalImageColor.ROCAL_COLOR_U8: (Colour.GREY, NCHW),
+    RocalImageColor.ROCAL_COLOR_U8: (Colour.LUMA, NCHW),
     RocalImageColor.ROCAL_COLOR_RGB_PLANAR: (Colour.RGB, NCHW),
 }
 _LAST_BATCHES: dict[RocalLastBatchPolicy, LastBatch] = {

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..datasets._files import Path
 from ..datasets._label_list import read_label_list
 from ..datasets._labelling import Labelling
+from ..datasets._listing import Path
 from ..datasets._tree import Tree
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, whole_number

@@ -1,6 +1,27 @@
 """Each dataset knows one format: where record i's bytes are, and its label."""
 
 from ._base import Dataset
+from ._cifar import CIFAR10
+from ._external import ExternalSource
+from ._file_list import FileList
 from ._files import ImageFiles, ImageFolder
+from ._lmdb import Caffe2LMDB, CaffeLMDB
+from ._mxnet import MXNetRecord
+from ._numpy import NumpyFiles
+from ._tfrecord import TFRecord
+from ._webdataset import WebDataset
 
-__all__ = ["Dataset", "ImageFiles", "ImageFolder"]
+__all__ = [
+    "CIFAR10",
+    "Caffe2LMDB",
+    "CaffeLMDB",
+    "Dataset",
+    "ExternalSource",
+    "FileList",
+    "ImageFiles",
+    "ImageFolder",
+    "MXNetRecord",
+    "NumpyFiles",
+    "TFRecord",
+    "WebDataset",
+]

@@ -6,24 +6,40 @@ import operator
 import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 import torch
 from torch.utils.data import IterableDataset, get_worker_info
 
-from ..decoding.chain import Batch, chain_of, run_chain
-from ..decoding.encoded import EncodedImages
-from ..decoding.images import Images
+from ..decoding.chain import chain_of
+from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Ints
-from ..values.errors import whole_number
+from ..values.colour import Appearance
+from ..values.errors import ArgumentError, whole_number
+from ..values.index import Index
 from ..values.machine import ShardArgument, announce, checked_shard, resolve_shard, world
 from ..values.order import Order, Shard
 from ..values.seeds import key_of, torch_seed
 
-Sample = tuple[torch.Tensor, int]
+Sample = tuple[Any, ...]  # the image, its label, and any further fields of the dataset's
+AnyTransform = Callable[..., Any] | None
+Joined = TypeVar("Joined", bound="Dataset")
+
+FIELDS = ("images", "labels", "sizes", "names", "indices", "padding")  # that every dataset has
+
+
+class Options(TypedDict, total=False):
+    shuffle: bool
+    seed: int | None
+    shard: ShardArgument
+
+
+class ImageOptions(Options, total=False):
+    mode: str
+    exif_orientation: bool
 
 
 def _shared_number(value: int) -> torch.Tensor:
@@ -35,23 +51,31 @@ class Dataset(IterableDataset[Sample]):
     """Records that can be read in any order. Lengths and indices are global, not the shard's.
 
     Args:
-        labels: one for each record, -1 where there is none.
         transform: one of ours, or any callable that takes a uint8 [C, H, W] tensor.
         shuffle: whether each epoch has a new order. A loader's own `shuffle` overrides it.
         seed: for the order and the random draws. By default, 0 when sharded, else from torch.
         shard: "auto" for this rank's share under torchrun, (index, count), or None for everything.
+        mode: "RGB", "BGR", or "L" (also "GRAY") for one channel.
+        exif_orientation: whether images are turned upright as their EXIF tags say.
     """
+
+    targets: Ints  # a label for each record, -1 where there is none
+    classes: list[str] | None = None
+    fields: tuple[str, ...] = ("images", "labels")  # what a sample holds
+    holds_arrays = False  # instead of uint8 images
 
     def __init__(
         self,
-        labels: Ints,
-        transform: Callable[..., Any] | None,
-        shuffle: bool,
-        seed: int | None,
-        shard: ShardArgument,
+        transform: AnyTransform = None,
+        *,
+        shuffle: bool = False,
+        seed: int | None = None,
+        shard: ShardArgument = "auto",
+        mode: str = "RGB",
+        exif_orientation: bool = False,
     ) -> None:
         chain_of([transform])
-        self.targets = labels
+        self.appearance = Appearance.of(mode, exif_orientation)
         self.transform = transform
         self.shuffle = shuffle
         self.seed = None if seed is None else whole_number("seed", seed)
@@ -62,7 +86,7 @@ class Dataset(IterableDataset[Sample]):
         self._worker_that_ran: int | None = None
 
     @abstractmethod
-    def read(self, indices: Ints, workspace: Workspace) -> EncodedImages: ...
+    def read(self, indices: Ints, workspace: Workspace) -> Samples: ...
 
     @abstractmethod
     def fingerprint(self) -> str:
@@ -71,6 +95,43 @@ class Dataset(IterableDataset[Sample]):
     @abstractmethod
     def location(self) -> str:
         """Where the data is stored."""
+
+    @abstractmethod
+    def as_index(self) -> Index:
+        """The form in which any two datasets can be joined."""
+
+    def field(self, name: str, samples: Samples) -> Any:
+        """One of `fields` that is not in FIELDS, with a value for each sample."""
+        raise NotImplementedError
+
+    @property
+    def class_to_idx(self) -> dict[str, int]:
+        return {name: label for label, name in enumerate(self.classes or [])}
+
+    def check_joinable(self, other: Any) -> None:
+        def kind(dataset: Dataset) -> type | None:
+            return type(dataset) if dataset.holds_arrays else None
+
+        if not isinstance(other, Dataset) or kind(self) is not kind(other):
+            raise ArgumentError(f"{type(self).__name__} cannot be joined with {type(other)}.")
+        for name in ("transform", "shuffle", "seed", "shard", "appearance", "fields"):
+            if getattr(self, name) != getattr(other, name):
+                shown = name.replace("appearance", "mode and exif_orientation")
+                raise ArgumentError(f"Datasets must have the same {shown} to be joined.")
+        if self.classes and other.classes and self.classes != other.classes:
+            raise ArgumentError(
+                "These datasets number their classes differently. Give both the same classes=[...]."
+            )
+
+    def joined_with(self, other: "Dataset", kind: type[Joined]) -> Joined:
+        """All but where the records lie."""
+        joined = object.__new__(kind)
+        vars(joined).update(vars(self), epoch_setting=(0, 0), _epoch_for_workers=_shared_number(0))
+        for own in ("_fingerprint", "root", "paths", "store"):
+            vars(joined).pop(own, None)
+        joined.targets = np.concatenate([self.targets, other.targets])
+        joined.classes = self.classes or other.classes
+        return joined
 
     def __len__(self) -> int:
         return len(self.targets)
@@ -120,6 +181,8 @@ class Dataset(IterableDataset[Sample]):
     def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
         source = self.read(index, workspace)
         source.raise_problems()
-        batch = Batch(Images.of(source), source.name_of)
-        batch = run_chain(chain_of([self.transform]), batch, draws)
-        return batch.tensor()[0], int(self.targets[index[0]])
+        image = source.transformed(chain_of([self.transform]), draws).tensor()[0]
+        label = int(self.targets[index[0]])
+        return image, *(
+            label if name == "labels" else self.field(name, source)[0] for name in self.fields[1:]
+        )

@@ -1,34 +1,34 @@
 """Datasets with one image file for each sample."""
 
-import glob
 import hashlib
 import os
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+from typing_extensions import Unpack
 
 from ..decoding.encoded import EncodedImages
+from ..decoding.samples import Samples
+from ..decoding.stores import FileStore
 from ..decoding.workspace import Workspace
+from ..native import _host
 from ..values.arrays import Ints
-from ..values.colour import Colour
+from ..values.colour import Appearance, Colour
 from ..values.errors import ArgumentError, warn_once
-from ..values.machine import ShardArgument
+from ..values.index import Index, Ragged, RecordFile
 from ..values.paths import PathTable
-from ._base import Dataset
-from ._listing import EXTENSIONS, absolute, expand, images_below, list_folder
-
-Path = str | os.PathLike[str]
+from ._base import AnyTransform, Dataset, ImageOptions
+from ._listing import EXTENSIONS, Path, Paths, absolute, images_below, list_folder, named_files
+from ._records import joined_records
 
 
 class FileDataset(Dataset):
     paths: PathTable
-    classes: list[str] | None = None
-    colour = Colour.RGB
 
-    def read(self, indices: Ints, workspace: Workspace) -> EncodedImages:
-        return EncodedImages(self.paths, indices, workspace, self.colour)
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        return EncodedImages(FileStore(self.paths), indices, workspace, self.appearance)
 
     def fingerprint(self) -> str:
         return self._fingerprint
@@ -40,38 +40,47 @@ class FileDataset(Dataset):
     def location(self) -> str:
         return os.fsdecode(self.paths.root)
 
-    @property
-    def class_to_idx(self) -> dict[str, int]:
-        return {name: label for label, name in enumerate(self.classes or [])}
+    def as_index(self) -> Index:
+        entries = np.zeros(len(self), _host.ENTRY)
+        entries["file"], entries["form"] = np.arange(len(self)), _host.WHOLE_FILE
+        files = [RecordFile(path, path) for path in self.paths.absolute()]
+        return Index(files, entries, Ragged.blank(len(self)), Ragged.blank(len(self)), [])
 
-    def __add__(self, other: Any) -> "ImageFiles":  # type: ignore[override]
+    def __add__(self, other: Any) -> Dataset:  # type: ignore[override]
         if not isinstance(other, FileDataset):
-            raise ArgumentError(f"{type(self).__name__} cannot be joined with {type(other)}.")
-        for name in ("transform", "shuffle", "seed", "shard"):
-            if getattr(self, name) != getattr(other, name):
-                raise ArgumentError(f"Datasets must have the same {name} to be joined.")
-        if self.classes and other.classes and self.classes != other.classes:
-            raise ArgumentError(
-                "These datasets number their classes differently. Give both the same classes=[...]."
-            )
-        joined = ImageFiles(
-            [part.paths[i] for part in (self, other) for i in range(len(part))],
-            np.concatenate([self.targets, other.targets]),
-            self.transform,
-            shuffle=self.shuffle,
-            seed=self.seed,
-            shard=self.shard,
-        )
-        joined.classes = self.classes or other.classes
+            return joined_records(self, other)
+        self.check_joinable(other)
+        joined = self.joined_with(other, type(self) if self.holds_arrays else ImageFiles)
+        joined.paths = PathTable.of_absolute(self.paths.absolute() + other.paths.absolute())
         return joined
+
+    def _list(self, files: list[bytes], labels: Any, classes: Sequence[str] | None) -> None:
+        self.paths = PathTable.of_absolute(files)
+        try:
+            given = np.array(labels.tolist() if hasattr(labels, "tolist") else labels)
+        except ValueError as error:
+            raise ArgumentError(f"labels must hold one value for each file: {error}") from error
+        given = np.full(len(files), -1) if labels is None else given
+        if given.shape != (len(files),) or given.dtype.kind not in "iubU":
+            raise ArgumentError(
+                f"labels must hold an integer or a class name for each of the {len(files)} files, "
+                f"but is {given.dtype} of shape {list(given.shape)}."
+            )
+        if given.dtype.kind == "U":
+            names, inverse = np.unique(given, return_inverse=True)
+            self.classes, numbers = number_classes(names.tolist(), classes)
+            given = numbers[inverse]
+        elif classes is not None:
+            self.classes = list(classes)
+        self.targets = given.astype(np.int64)
 
 
 class ListedFiles(FileDataset):
     """Files that have been found and labelled already."""
 
     def __init__(self, paths: PathTable, labels: Ints, colour: Colour) -> None:
-        self.paths, self.colour = paths, colour
-        super().__init__(labels, None, False, None, None)
+        super().__init__(shard=None)
+        self.paths, self.targets, self.appearance = paths, labels, Appearance(colour)
 
 
 class ImageFolder(FileDataset):
@@ -90,13 +99,12 @@ class ImageFolder(FileDataset):
     def __init__(
         self,
         root: Path,
-        transform: Callable[..., Any] | None = None,
+        transform: AnyTransform = None,
         *,
         classes: Sequence[str] | None = None,
-        shuffle: bool = False,
-        seed: int | None = None,
-        shard: ShardArgument = "auto",
+        **options: Unpack[ImageOptions],
     ) -> None:
+        super().__init__(transform, **options)
         self.root = root
         top = absolute(root)
         folders, loose = list_folder(top)
@@ -108,7 +116,7 @@ class ImageFolder(FileDataset):
             )
         if loose:
             warn_once(f"{len(loose)} images directly in {root} have no class, and are left out.")
-        self.classes, labels = _number_classes([os.fsdecode(name) for name in folders], classes)
+        self.classes, labels = number_classes([os.fsdecode(name) for name in folders], classes)
         counts = []
 
         def names() -> Iterator[bytes]:
@@ -126,7 +134,7 @@ class ImageFolder(FileDataset):
         self.paths = PathTable.build(top, names())
         if not len(self.paths):
             raise ArgumentError(f"The class folders of {root} hold no images.")
-        super().__init__(np.repeat(labels, counts), transform, shuffle, seed, shard)
+        self.targets = np.repeat(labels, counts)
 
 
 class ImageFiles(FileDataset):
@@ -142,49 +150,18 @@ class ImageFiles(FileDataset):
 
     def __init__(
         self,
-        paths: Path | Iterable[Path],
+        paths: Paths,
         labels: Any = None,
-        transform: Callable[..., Any] | None = None,
+        transform: AnyTransform = None,
         *,
         classes: Sequence[str] | None = None,
-        shuffle: bool = False,
-        seed: int | None = None,
-        shard: ShardArgument = "auto",
+        **options: Unpack[ImageOptions],
     ) -> None:
-        if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
-            files = expand(absolute(paths))
-        else:
-            files = [file for path in paths for file in _files_of(absolute(path))]
-        if not files:
-            raise ArgumentError("ImageFiles got an empty list of paths.")
-        self.paths = PathTable.of_absolute(files)
-
-        try:
-            given = np.array(labels.tolist() if hasattr(labels, "tolist") else labels)
-        except ValueError as error:
-            raise ArgumentError(f"labels must hold one value for each file: {error}") from error
-        given = np.full(len(files), -1) if labels is None else given
-        if given.shape != (len(files),) or given.dtype.kind not in "iubU":
-            raise ArgumentError(
-                f"labels must hold an integer or a class name for each of the {len(files)} files, "
-                f"but is {given.dtype} of shape {list(given.shape)}."
-            )
-        if given.dtype.kind == "U":
-            names, inverse = np.unique(given, return_inverse=True)
-            self.classes, numbers = _number_classes(names.tolist(), classes)
-            given = numbers[inverse]
-        elif classes is not None:
-            self.classes = list(classes)
-        super().__init__(given.astype(np.int64), transform, shuffle, seed, shard)
+        super().__init__(transform, **options)
+        self._list(named_files(paths), labels, classes)
 
 
-def _files_of(path: bytes) -> list[bytes]:
-    """Spares a long list of plain image files a system call for each."""
-    plain = path.lower().endswith(EXTENSIONS) and not glob.has_magic(path)
-    return [path] if plain else expand(path)
-
-
-def _number_classes(found: list[str], classes: Sequence[str] | None) -> tuple[list[str], Ints]:
+def number_classes(found: list[str], classes: Sequence[str] | None) -> tuple[list[str], Ints]:
     """All the classes, and the label of each name in `found`."""
     names = list(found if classes is None else classes)
     labels = {name: label for label, name in enumerate(names)}

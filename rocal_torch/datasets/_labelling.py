@@ -51,7 +51,7 @@ class Labelling:
             )
             names = (name for name, kept in zip(paths.relative(), known, strict=True) if kept)
             paths = PathTable.build(paths.root, names)
-        return ListedFiles(paths, labels[known], files.colour)
+        return ListedFiles(paths, labels[known], files.appearance.colour)
 
     def _match(self, paths: PathTable) -> tuple[Ints, Bools]:
         if isinstance(tree := self.labels, Tree):

@@ -2,10 +2,14 @@
 
 import glob
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
 from ..values.errors import ArgumentError
+
+Path = str | os.PathLike[str]
+Paths = Path | Iterable[Path]
+Endings = tuple[bytes, ...]
 
 EXTENSIONS = (
     *(b".jpg", b".jpeg", b".jpe", b".jfif", b".mpo", b".png", b".webp", b".bmp", b".tif"),
@@ -24,7 +28,15 @@ def absolute(path: str | bytes | os.PathLike[str]) -> bytes:
     return encoded if os.path.isabs(encoded) else os.path.join(os.getcwdb(), encoded)
 
 
-def list_folder(folder: bytes) -> tuple[list[bytes], list[bytes]]:
+def absolute_paths(paths: Paths) -> list[bytes]:
+    if isinstance(paths, str | bytes) or not isinstance(paths, Iterable):
+        return [absolute(paths)]
+    if not (listed := list(map(absolute, paths))):
+        raise ArgumentError("The dataset got an empty list of paths.")
+    return listed
+
+
+def list_folder(folder: bytes, endings: Endings = EXTENSIONS) -> tuple[list[bytes], list[bytes]]:
     """The sorted names of the folders and of the images directly within, less the hidden ones."""
     folders, images = [], []
     try:
@@ -36,7 +48,7 @@ def list_folder(folder: bytes) -> tuple[list[bytes], list[bytes]]:
                 if entry.is_dir():
                     if name != _MAC_ARCHIVE_FOLDER:
                         folders.append(name)
-                elif name.lower().endswith(EXTENSIONS):
+                elif name.lower().endswith(endings):
                     images.append(name)
                 elif entry.is_symlink() and not os.path.exists(entry.path):
                     # It may stand for a whole class, on a disk that is not mounted.
@@ -49,13 +61,13 @@ def list_folder(folder: bytes) -> tuple[list[bytes], list[bytes]]:
     return sorted(folders), sorted(images)
 
 
-def images_below(folder: bytes) -> list[bytes]:
+def images_below(folder: bytes, endings: Endings = EXTENSIONS) -> list[bytes]:
     """Paths relative to `folder`. Links are followed, except back into a folder above them."""
 
     def walk(relative: bytes, above: frozenset[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
         path = os.path.join(folder, relative)
         if (real := os.path.realpath(path)) not in above:
-            folders, images = list_folder(path)
+            folders, images = list_folder(path, endings)
             yield relative, images
             for name in folders:
                 yield from walk(os.path.join(relative, name), above | {real})
@@ -65,34 +77,47 @@ def images_below(folder: bytes) -> list[bytes]:
     return [(inner + b"/" if inner else b"") + name for inner, images in found for name in images]
 
 
-def _matching(pattern: bytes) -> list[bytes]:
+def matching(pattern: bytes, endings: Endings) -> list[bytes]:
     """`**` takes our own walk, because glob's goes round and round a loop of links."""
     head, recursive, tail = (pattern + b"/").partition(b"/**/")
     if not recursive:
         matches = sorted(glob.glob(pattern))
-        return [m for m in matches if m.lower().endswith(EXTENSIONS) and not os.path.isdir(m)]
+        return [m for m in matches if m.lower().endswith(endings) and not os.path.isdir(m)]
     if b"**/" in tail:
         raise ArgumentError(f"{os.fsdecode(pattern)} holds ** twice. Give a list of patterns.")
     ending = os.fsdecode(tail) or "*"
     return [
         folder + name
         for folder in sorted(glob.glob(head + b"/"))
-        for name in images_below(folder)
+        for name in images_below(folder, endings)
         if PurePath(os.fsdecode(name)).match(ending)
     ]
 
 
-def expand(path: bytes) -> list[bytes]:
+def named_files(paths: Paths, endings: Endings = EXTENSIONS) -> list[bytes]:
+    listed = absolute_paths(paths)
+
+    def files_of(path: bytes) -> list[bytes]:
+        """Spares a long list of plain files a system call for each."""
+        plain = path.lower().endswith(endings) and not glob.has_magic(path)
+        return (
+            [path] if plain and not isinstance(paths, str | os.PathLike) else _expand(path, endings)
+        )
+
+    return [file for path in listed for file in files_of(path)]
+
+
+def _expand(path: bytes, endings: Endings) -> list[bytes]:
     """The images that a folder or a pattern stands for, or else the one file."""
     if os.path.isdir(path):
-        found = [os.path.join(path, name) for name in images_below(path)]
+        found = [os.path.join(path, name) for name in images_below(path, endings)]
     elif os.path.lexists(path):
         found = [path]
     else:
-        found = _matching(path)
+        found = matching(path, endings)
     if not found:
         raise ArgumentError(
-            f"{os.fsdecode(path)} is no file, and no folder or pattern with images. "
-            f"Images are recognised by these endings: {b' '.join(EXTENSIONS).decode()}"
+            f"{os.fsdecode(path)} is no file, and no folder or pattern with samples. "
+            f"They are recognised by these endings: {b' '.join(endings).decode()}"
         )
     return found

@@ -16,6 +16,7 @@ from ..native.draws import Draws
 from ..values.errors import ArgumentError
 from .decoded import TensorImages
 from .images import Images
+from .workspace import Workspace
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,9 @@ class Batch:
                 "RandomResizedCrop(224), or Resize(256) and CenterCrop(224)."
             )
         return self.images.tensor(channels_last)
+
+    def samples(self, channels_last: bool = False) -> list[torch.Tensor]:
+        return self.images.samples(channels_last)
 
 
 class Operation(ABC):
@@ -86,11 +90,11 @@ def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
     return tuple(chain)
 
 
-def run_chain(chain: Chain, batch: Batch, draws: Draws) -> Batch:
+def run_chain(chain: Chain, batch: Batch, draws: Draws, first: int = 0) -> Batch:
     report = batch.images.source.workspace.report
     report.passes = [[]]
     with report.during("transform"):
-        for number, operation in enumerate(chain):
+        for number, operation in enumerate(chain[first:], first):
             source = batch.images.source
             batch = operation.run(batch, draws.for_operation(number))
             if batch.images.source is not source:
@@ -126,17 +130,30 @@ class EachSample(Operation):
     def __repr__(self) -> str:
         return f"{', '.join(map(name_of, self.functions))} (your code, one sample at a time)"
 
+    @property
+    def _origin(self) -> str:
+        return f"The result of {name_of(self.functions[-1])}"
+
     def run(self, batch: Batch, draws: Draws) -> Batch:
-        workspace = batch.images.source.workspace
-        origin = f"The result of {name_of(self.functions[-1])}"
-        samples, results = batch.images.samples(), []
+        results = self.results(batch.samples(), batch.images.source.workspace, as_image_tensor)
+        if len({(image.dtype, len(image)) for image in results}) > 1:
+            raise ArgumentError(
+                f"{self._origin} must have the same type and channels for every image."
+            )
+        return with_tensors(batch, results)
+
+    def results(
+        self,
+        samples: list[torch.Tensor],
+        workspace: Workspace,
+        checked: Callable[[Any, str], torch.Tensor],
+    ) -> list[torch.Tensor]:
+        results = []
         with workspace.users_code():
-            for image in samples:
+            for sample in samples:
                 workspace.stop_if_cancelled()
                 for function in self.functions:
-                    image = function(image)
+                    sample = function(sample)
                 # A copy, in case the function writes its next result to the same memory.
-                results.append(as_image_tensor(image, origin).to(workspace.device, copy=True))
-        if len({(image.dtype, len(image)) for image in results}) > 1:
-            raise ArgumentError(f"{origin} must have the same type and channels for every image.")
-        return with_tensors(batch, results)
+                results.append(checked(sample, self._origin).to(workspace.device, copy=True))
+        return results

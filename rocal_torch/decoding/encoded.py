@@ -1,4 +1,4 @@
-"""A batch of image files in memory: their sizes are known, and no pixel has been decoded."""
+"""A batch of images in memory: their sizes are known, and no pixel has been decoded."""
 
 import copy
 from collections.abc import Callable
@@ -8,35 +8,29 @@ import numpy as np
 import torch
 
 from ..native import _host
+from ..native.draws import Draws
 from ..values.arrays import Bytes, Ints
-from ..values.colour import Colour
-from ..values.errors import BadRecordError
-from ..values.paths import PathTable
+from ..values.colour import Appearance
 from . import pillow
+from .chain import Batch, Chain, run_chain
+from .images import Images
+from .samples import Samples
+from .stores import Store
 from .targets import Targets
 from .workspace import Workspace
 
-Files = PathTable | list[bytes]
 
-_USUAL_FILE_BYTES = 128 << 10
-
-
-class EncodedImages:
-    """Reads `files[indices]`. They are valid until the workspace reads again.
-
-    A sample that turns out bad, now or when it is rendered, is listed in `problems`.
-    """
+class EncodedImages(Samples):
+    """Reads the store's images. They are valid until the workspace reads again."""
 
     dtype = torch.uint8
 
     def __init__(
-        self, files: Files, indices: Ints, workspace: Workspace, colour: Colour = Colour.RGB
+        self, store: Store, indices: Ints, workspace: Workspace, appearance: Appearance
     ) -> None:
-        self.colour, self.channels = colour, colour.channels
-        self.workspace = workspace
-        self.indices = indices
-        self.problems: dict[int, str] = {}
-        self._files = files
+        super().__init__(store, indices, workspace)
+        self._store, self._appearance = store, appearance
+        self.channels = appearance.colour.channels
         self._rows = np.arange(len(indices), dtype=np.int64)
         self._eighths = np.full(len(indices), 8, np.int64)
         with workspace.report.during("read"):
@@ -59,31 +53,22 @@ class EncodedImages:
         return scaled
 
     def select(self, samples: Ints) -> "EncodedImages":
-        chosen = copy.copy(self)
-        chosen.indices, chosen._rows = self.indices[samples], self._rows[samples]
-        chosen.widths, chosen.heights = self.widths[samples], self.heights[samples]
-        chosen._eighths, chosen.problems = self._eighths[samples], {}
+        chosen = super().select(samples)
+        chosen._rows, chosen._eighths = self._rows[samples], self._eighths[samples]
         return chosen
 
-    def name_of(self, sample: int) -> str:
-        index = int(self.indices[sample])
-        return self._files[index] if isinstance(self._files, PathTable) else f"image {index}"
+    def as_batch(self) -> Batch:
+        return Batch(Images.of(self), self.place_of)
 
-    def describe_problem(self, sample: int) -> str:
-        return f"{self.name_of(sample)} (sample {self.indices[sample]}) {self.problems[sample]}"
-
-    def raise_problems(self) -> None:
-        if self.problems:
-            raise BadRecordError(
-                f"{self.describe_problem(min(self.problems))}. Replace or remove the file, "
-                'or pass on_error="skip" to rocal_torch.DataLoader.'
-            )
+    def transformed(self, chain: Chain, draws: Draws) -> Batch:
+        return run_chain(chain, self.as_batch(), draws)
 
     def render(self, targets: Targets) -> torch.Tensor:
         workspace = self.workspace
         with workspace.report.during("decode"):
-            staged = self._routes() == _host.KERNELS
-            if staged.any():
+            routes = self._routes()
+            staged = (routes == _host.KERNELS) | (routes == _host.PIXELS) & (self._eighths == 8)
+            if workspace.gpu and staged.any():
                 output = self._render_on_gpu(targets, (~staged).nonzero()[0])
             else:
                 output = workspace.deliver(targets.tensor_of(self._render_on_cpu(targets)))
@@ -92,17 +77,14 @@ class EncodedImages:
 
     def _read(self) -> None:
         workspace, count = self.workspace, len(self.indices)
-        for_gpu = workspace.gpu is not None
-        needed = workspace.file_bytes or count * _USUAL_FILE_BYTES
+        colour, upright = self._appearance
+        manner = (workspace.gpu is not None, upright, colour)
+        needed = workspace.file_bytes or self._store.usual_bytes(self.indices)
         while True:
             self._arena = workspace.arena.take(needed)
-            rest = (self.indices, for_gpu, self._arena, workspace.report.watch(count, self.name_of))
-            if isinstance(files := self._files, PathTable):
-                self._records = _host.read_files(
-                    workspace.pool, files.root, files.names, files.starts, *rest
-                )
-            else:
-                self._records = _host.read_memory(workspace.pool, files, *rest)
+            busy = workspace.report.watch(count, self.place_of)
+            request = _host.Request(workspace.pool, self._arena, busy, *manner)
+            self._records = self._store.read(request, self.indices)
             needed = self._records.wanted
             if needed <= len(self._arena):
                 break
@@ -116,7 +98,7 @@ class EncodedImages:
         workspace = self.workspace
         assert workspace.gpu is not None
         output = targets.new_tensor(workspace.device)
-        decoding = (self._rows, self._eighths, self.colour)
+        decoding = (self._rows, self._eighths, self._appearance.colour)
         planned = self._records.plan(*decoding, targets.native(), workspace.gpu.capacity)
         tables = workspace.submit(planned, output)
         if len(for_cpu):
@@ -124,7 +106,9 @@ class EncodedImages:
         with workspace.report.during("gpu"):
             workspace.wait()
         refused = np.array(planned.refused(tables), np.int64)
-        workspace.report.decoders["gpu"] += len(self.indices) - len(for_cpu) - len(refused)
+        by_kernels = int(np.count_nonzero(self._routes() == _host.KERNELS))
+        raw = len(self.indices) - len(for_cpu) - by_kernels
+        workspace.report.decoders.update(gpu=by_kernels - len(refused), raw=raw)
         if len(refused):
             self._decode_again(refused, targets, output)
         return output
@@ -132,7 +116,7 @@ class EncodedImages:
     def _decode_again(self, samples: Ints, targets: Targets, output: torch.Tensor) -> None:
         """Staging has changed the bytes of these samples, so the CPU reads them anew."""
         on_cpu = replace(self.workspace, gpu=None, lasting=False)
-        again = EncodedImages(self._files, self.indices[samples], on_cpu, self.colour)
+        again = EncodedImages(self._store, self.indices[samples], on_cpu, self._appearance)
         again = again.scaled(self._eighths[samples])
         resized = (again.widths != self.widths[samples]) | (again.heights != self.heights[samples])
         for sample in np.flatnonzero(resized).tolist():
@@ -156,8 +140,8 @@ class EncodedImages:
     def _render_on_cpu(self, targets: Targets) -> Bytes:
         workspace, count = self.workspace, len(self.indices)
         output = workspace.host_output(targets.bytes)
-        busy = workspace.report.watch(count, self.name_of)
-        decoding = (self._rows, self._eighths, self.colour)
+        busy = workspace.report.watch(count, self.place_of)
+        decoding = (self._rows, self._eighths, self._appearance.colour)
         self._records.decode(workspace.pool, *decoding, targets.native(), output, busy)
 
         def render_with_pillow(sample: int, data: bytes) -> None:
@@ -165,17 +149,18 @@ class EncodedImages:
             width, height = self.widths[one], self.heights[one]
             stored_width, stored_height = (int(n[self._rows[sample]]) for n in self._stored_sizes)
             size, scaled = (stored_width, stored_height), (int(width[0]), int(height[0]))
-            pixels = pillow.decode(data, size, self.colour, scaled)
+            pixels = pillow.decode(data, size, self._appearance, scaled)
             place = output[targets.bytes_of(sample)]
             this_thread = _host.ThreadPool(0)
             _host.resample(this_thread, pixels, width, height, targets.select(one).native(), place)
 
         by_pillow = self._each_for_pillow(render_with_pillow)
-        workspace.report.decoders.update(libjpeg=count - by_pillow, pillow=by_pillow)
+        raw = int(np.count_nonzero(self._routes() == _host.PIXELS))
+        workspace.report.decoders.update(libjpeg=count - by_pillow - raw, pillow=by_pillow, raw=raw)
         return output
 
     def _measure_with_pillow(self, sample: int, data: bytes) -> None:
-        self.widths[sample], self.heights[sample] = pillow.size_of(data)
+        self.widths[sample], self.heights[sample] = pillow.size_of(data, self._appearance.upright)
 
     def _each_for_pillow(self, work: Callable[[int, bytes], None]) -> int:
         """Notes native code's failures, gives `work` what it left to Pillow, and counts those."""
@@ -183,7 +168,8 @@ class EncodedImages:
         if routes.max() < _host.PILLOW:
             return 0
         for sample in np.flatnonzero(routes == _host.FAILED).tolist():
-            self.problems[sample] = self._records.problem(self._rows[sample])
+            problem = self._records.problem(self._rows[sample])
+            self.problems[sample] = problem or self._store.known_problem(self.indices[sample])
         samples = np.flatnonzero(routes == _host.PILLOW).tolist()
 
         def guarded(i: int) -> None:
@@ -192,6 +178,6 @@ class EncodedImages:
             except pillow.Undecodable as problem:
                 self.problems[samples[i]] = str(problem)
 
-        busy = self.workspace.report.watch(len(samples), lambda i: self.name_of(samples[i]))
+        busy = self.workspace.report.watch(len(samples), lambda i: self.place_of(samples[i]))
         self.workspace.pool.call_each(guarded, busy)
         return len(samples)

@@ -1,6 +1,7 @@
 """Every image that neither the kernels nor libjpeg take."""
 
 import io
+import struct
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -9,40 +10,73 @@ from PIL import Image, UnidentifiedImageError
 
 from ..native import _host
 from ..values.arrays import Bytes
-from ..values.colour import Colour
+from ..values.colour import Appearance, Colour
 
 # Not all that Pillow knows: for some formats, such as EPS, it would run another program.
 _FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF", "GIF", "PPM", "AVIF", "JPEG2000")
-_TIFF_BITS_PER_SAMPLE = 258
+_TIFF_BITS_PER_SAMPLE, _ORIENTATION = 258, 274
+_TURNS = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 
 class Undecodable(Exception):
     """The message completes a sentence that starts with the file's name."""
 
 
-def size_of(file: bytes | str) -> tuple[int, int]:
+def size_of(file: bytes | str, upright: bool = False) -> tuple[int, int]:
     """Of a file's contents, or of the file at a path."""
     with _opened(file) as image:
-        return image.size
+        swaps = upright and _orientation_of(image) >= 5
+        return (image.height, image.width) if swaps else image.size
 
 
-def decode(data: bytes, size: tuple[int, int], colour: Colour, scaled: tuple[int, int]) -> Bytes:
+def decode(
+    data: bytes, size: tuple[int, int], appearance: Appearance, scaled: tuple[int, int]
+) -> Bytes:
     """The first frame at the size `scaled`, with four bytes a pixel, and alpha dropped."""
+    colour = appearance.colour
     with _opened(data) as image:
-        if colour is Colour.GREY and image.format in ("JPEG", "MPO"):
+        if colour is Colour.LUMA and image.format in ("JPEG", "MPO"):
             image.draft("L", None)  # its luma, as the other decoders give
-        image.load()
-        if image.size != size:
-            raise Undecodable(f"holds an image of size {image.size}, not the {size} it declares")
-        image.info.pop("transparency", None)  # it would only earn a warning
-        pixels = _as_rgb(image)
-        if colour is Colour.GREY:
+        pixels = _loaded(image, appearance.upright)
+        if pixels.size != size:
+            raise Undecodable(f"holds an image of size {pixels.size}, not the {size} it declares")
+        if colour.channels == 1:
             pixels = pixels.convert("L").convert("RGB")
         if scaled != size:
             pixels = pixels.resize((scaled[0], size[1]), Image.Resampling.BILINEAR)  # width first
             pixels = pixels.resize(scaled, Image.Resampling.BILINEAR)
         order = "BGRX" if colour is Colour.BGR else "RGBX"
         return np.frombuffer(pixels.tobytes("raw", order), np.uint8)
+
+
+def pixels_of(image: Image.Image, upright: bool) -> Bytes:
+    """[H, W, 3], of an image that the user has opened."""
+    with _explained():
+        return np.array(_loaded(image, upright))
+
+
+def _loaded(image: Image.Image, upright: bool) -> Image.Image:
+    image.load()
+    turn = _TURNS.get(_orientation_of(image)) if upright else None
+    return _as_rgb(image) if turn is None else _as_rgb(image).transpose(turn)
+
+
+def _orientation_of(image: Image.Image) -> int:
+    if image.format == "TIFF":  # Pillow turns these as it loads them
+        return 1
+    try:
+        orientation = image.getexif().get(_ORIENTATION)
+    except (SyntaxError, ValueError, struct.error):  # damaged tags do the pixels no harm
+        return 1
+    return int(orientation) if orientation in _TURNS else 1
 
 
 def _as_rgb(image: Image.Image) -> Image.Image:
@@ -52,6 +86,9 @@ def _as_rgb(image: Image.Image) -> Image.Image:
         image = Image.fromarray((np.asarray(image) >> (bits - 8)).astype(np.uint8))
     elif image.mode in ("I", "F"):
         raise Undecodable("holds signed, 32-bit or float pixels, whose range is unknown")
+    elif "transparency" in image.info:  # it would only earn a warning
+        image = image.copy()
+        del image.info["transparency"]
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
@@ -59,13 +96,17 @@ def _as_rgb(image: Image.Image) -> Image.Image:
 def _opened(file: bytes | str) -> Iterator[Image.Image]:
     Image.init()
     formats = [name for name in _FORMATS if name in Image.OPEN]
+    source = io.BytesIO(file) if isinstance(file, bytes) else file
+    with _explained(), Image.open(source, formats=formats) as image:
+        if image.width * image.height > _host.MAX_PIXELS:
+            raise Image.DecompressionBombError(f"{image.width} x {image.height}")
+        yield image
+
+
+@contextmanager
+def _explained() -> Iterator[None]:
     try:
-        with Image.open(
-            io.BytesIO(file) if isinstance(file, bytes) else file, formats=formats
-        ) as image:
-            if image.width * image.height > _host.MAX_PIXELS:
-                raise Image.DecompressionBombError(f"{image.width} x {image.height}")
-            yield image
+        yield
     except (Undecodable, MemoryError):
         raise
     except Image.DecompressionBombError as error:

@@ -5,17 +5,18 @@ import threading
 
 import numpy as np
 import torch
-from PIL import Image
+from PIL import ExifTags, Image
 
 from ..native import _host
 from ..native.driver import Kernels
-from ..values.colour import Colour
+from ..values.colour import Appearance, Colour
 from ..values.errors import GpuError, warn_once
 from ..values.tone import Cast
 from ..values.windows import Filter
 from .encoded import EncodedImages
 from .gpu import GpuQueue, Launcher
 from .images import Images
+from .stores import GivenStore
 from .workspace import Workspace
 
 _lock = threading.Lock()
@@ -52,25 +53,27 @@ def check(kernels: Launcher, device: torch.device) -> None:
 def _sample_files() -> list[bytes]:
     """Each sampling, restart markers, and a scan long enough for several thread blocks."""
     noise = np.random.RandomState(0).randint(0, 256, (203, 333, 3), np.uint8)
-    files = []
+    files: list[bytes] = []
     for pixels, options in [
         (noise, {"subsampling": "4:2:0", "quality": 90}),
         (noise[:50, :61], {"subsampling": "4:4:4", "restart_marker_blocks": 3}),
         (noise[:47, :99], {"subsampling": "4:2:2", "optimize": True}),
         (noise[:70, :35, 0], {}),
     ]:
-        file = io.BytesIO()
-        Image.fromarray(pixels).save(file, "JPEG", **options)
+        file, exif = io.BytesIO(), Image.Exif()
+        exif[ExifTags.Base.Orientation] = 2 * len(files) + 1
+        Image.fromarray(pixels).save(file, "JPEG", exif=exif, **options)
         files.append(file.getvalue())
     return files
 
 
 def _render(files: list[bytes], workspace: Workspace, trial: int) -> torch.Tensor:
-    """The first three trials are unscaled RGB. The others cover every scale and colour."""
+    """The first three trials are unscaled RGB. The others cover every scale and colour, turned."""
     indices = np.arange(len(files), dtype=np.int64)
-    source = EncodedImages(
-        files, indices, workspace, Colour(trial % 3) if trial > 2 else Colour.RGB
+    appearance = (
+        Appearance(Colour(trial % len(Colour)), upright=True) if trial > 2 else Appearance()
     )
+    source = EncodedImages(GivenStore(files), indices, workspace, appearance)
     if trial > 2:
         source = source.scaled((trial + 4 * indices) % _host.LARGEST_EIGHTHS + 1)
     images = Images.of(source)

@@ -20,7 +20,7 @@ def survey_sizes(paths: PathTable, threads: int) -> tuple[Ints, Ints]:
         for first in range(0, len(paths), _FILES_A_CALL):
             part = sizes[:, first : first + _FILES_A_CALL]
             busy = np.zeros(part.shape[1], np.uint8)
-            records = _host.read_headers(pool, paths.root, paths.names, paths.starts, first, busy)
+            records = _host.read_headers(pool, *paths.native, first, busy)
             routes = records.routes()
             part[:] = np.where(routes < _host.PILLOW, (records.widths(), records.heights()), 0)
             for row in np.flatnonzero(routes == _host.PILLOW).tolist():

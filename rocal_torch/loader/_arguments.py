@@ -7,11 +7,11 @@ from typing import Any, get_args
 
 import torch
 
+from ..datasets._base import FIELDS
 from ..decoding.chain import chain_of
 from ..values.errors import ArgumentError, fraction, one_of, warn_once, whole_number
 from ..values.machine import default_device
 from ..values.order import LastBatch
-from ._recipe import FIELDS
 
 
 def torch_arguments(arguments: dict[str, Any], constructor: Callable[..., None]) -> dict[str, Any]:
@@ -26,7 +26,7 @@ def torch_arguments(arguments: dict[str, Any], constructor: Callable[..., None])
     return {name: value for name, value in arguments.items() if name in known}
 
 
-def check_arguments(arguments: dict[str, Any]) -> None:
+def check_arguments(arguments: dict[str, Any], own_fields: Sequence[str]) -> None:
     for name, least in [("batch_size", 1), ("prefetch_factor", 1), ("seed", None)]:
         if arguments[name] is not None:
             whole_number(name, arguments[name], least)
@@ -46,7 +46,7 @@ def check_arguments(arguments: dict[str, Any]) -> None:
     if isinstance(fields, str) or not isinstance(fields, Sequence) or not fields:
         raise ArgumentError(f'fields must be a list such as ("images", "labels"), not {fields!r}.')
     for field in fields:
-        one_of("each of fields", field, FIELDS)
+        one_of("each of fields", field, dict.fromkeys([*FIELDS, *own_fields]))
     if not isinstance(arguments["generator"], torch.Generator | None):
         raise ArgumentError(f"generator must be a torch.Generator, not {arguments['generator']!r}.")
     chain_of([arguments["transform"]])
@@ -55,6 +55,12 @@ def check_arguments(arguments: dict[str, Any]) -> None:
     if arguments["worker_init_fn"] is not None:
         warn_once("worker_init_fn is not called: our datasets are loaded without worker processes.")
     _check_combinations(**arguments)
+
+
+def check_for_stream(arguments: dict[str, Any]) -> None:
+    for name in ("shuffle", "sampler", "batch_sampler"):
+        if arguments[name] is not None and arguments[name] is not False:
+            raise ArgumentError(f"An ExternalSource decides the order itself. Leave out {name}.")
 
 
 def _check_combinations(

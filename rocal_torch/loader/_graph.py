@@ -11,7 +11,6 @@ import torch
 from ..datasets._files import FileDataset
 from ..decoding.chain import Batch, Chain, run_chain
 from ..decoding.encoded import EncodedImages
-from ..decoding.images import Images
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Ints
@@ -69,6 +68,7 @@ class Graph:
 
     def make(self, step: Step, workspace: Workspace) -> Made:
         source = self.dataset.read(step.indices, workspace)
+        assert isinstance(source, EncodedImages)
         draws = Draws(key_of("draws", self.seed, step.epoch), step.places)
         try:
             source.raise_problems()
@@ -83,7 +83,7 @@ class Graph:
 
     def _canvases(self, source: EncodedImages, draws: Draws) -> list[Canvas]:
         report, canvases = source.workspace.report, []
-        results: dict[int | None, Batch] = {None: Batch(Images.of(source), source.name_of)}
+        results: dict[int | None, Batch] = {None: source.as_batch()}
         with report.during("transform"):
             for number, node in enumerate(self.nodes):
                 if not self._users[number]:

@@ -2,6 +2,7 @@
 
 import functools
 import itertools
+import operator
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -10,21 +11,23 @@ from typing import Any, Literal
 
 import torch
 
+from ..datasets import Dataset, ExternalSource
 from ..decoding.chain import chain_of
-from ..values.errors import ArgumentError, whole_number
+from ..values.errors import ArgumentError, StateError, whole_number
 from ..values.machine import core_share
 from ..values.order import LastBatch, Step
 from ..values.seeds import torch_seed
-from ._arguments import check_arguments, resolve_device, torch_arguments
+from ._arguments import check_arguments, check_for_stream, resolve_device, torch_arguments
 from ._crew import Crew, Equipment, Job
 from ._pass import Pass, Plan
 from ._pipeline import Feed, Supply, wait_for
 from ._progress import Cursor, State
-from ._recipe import Recipe
+from ._recipe import Reader, Recipe
 from ._records import Records
 from ._sampling import Sampling
 from ._schedule import Schedule
 from ._stats import Stats, announce_slow_steps, describe_work
+from ._stream import Stream
 
 _DEPTH_ON_GPU, _DEPTH_ON_CPU = 6, 3
 _SKIPPABLE_SHARE, _ALWAYS_SKIPPABLE = 0.1, 16
@@ -40,7 +43,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         prefetch_factor: batches in the making or waiting, in all.
         device: by default, this rank's GPU if there is one, chosen at the first batch.
         transform: applied after the dataset's own.
-        fields: what each tuple holds, from images, labels, sizes, names, indices and padding.
+        fields: what each tuple holds, from images, labels, sizes, names, indices and padding,
+            and any that the dataset adds. By default, what the dataset's samples hold.
         last_batch: "partial", "drop" (as `drop_last=True`) or "fill" (with repeated samples).
         seed: by default the dataset's; else 0 when sharded, and from torch's generator otherwise.
         decoder: "auto", "gpu" or "cpu". It changes speed, never pixels.
@@ -73,7 +77,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         in_order: bool = True,
         device: torch.device | str | int | None = None,
         transform: Callable[..., Any] | None = None,
-        fields: Sequence[str] = ("images", "labels"),
+        fields: Sequence[str] | None = None,
         last_batch: LastBatch = "partial",
         seed: int | None = None,
         decoder: Literal["auto", "gpu", "cpu"] = "auto",
@@ -87,25 +91,35 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.seed, self.decoder, self.memory_format = seed, decoder, memory_format
         self.on_error, self.skip_limit, self.shuffle = on_error, skip_limit, shuffle
         self._schedule: Schedule | None = None
+        self._stream: Stream | None = None
         self._stats = Stats()
         self._forget_resources()
-        if (records := Records.behind(dataset)) is None:
+        records = Records.behind(dataset)
+        ours = records.dataset if records else dataset
+        if not isinstance(ours, Dataset | ExternalSource):
             super().__init__(**torch_arguments(arguments, DataLoader.__init__))
             return
 
-        check_arguments(arguments)
+        arguments["fields"] = ours.fields if fields is None else fields
+        check_arguments(arguments, ours.fields)
         # torch would refuse many arguments beside an iterable dataset or without worker processes.
         super().__init__(dataset)
         vars(self).update(
             arguments, last_batch=self.last_batch, drop_last=self.last_batch == "drop"
         )
+        if seed is None and generator is not None:
+            seed = torch_seed(generator)
+        if isinstance(ours, ExternalSource):
+            check_for_stream(arguments)
+            seed = next(given for given in (seed, ours.seed, torch_seed()) if given is not None)
+            self._stream = Stream(ours, batch_size or 1, self.last_batch, seed)
+            return
+        assert records is not None
         sampling = None
         if batch_sampler is not None:
             sampling = Sampling(batch_sampler, None, "partial")
         elif sampler is not None:
             sampling = Sampling(sampler, batch_size or 1, self.last_batch)
-        if seed is None and generator is not None:
-            seed = torch_seed(generator)
         self._schedule = Schedule(
             dataset,
             records,
@@ -119,10 +133,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def __len__(self) -> int:
         """The steps of a whole epoch, also when the next pass resumes in the middle of one."""
-        return self._schedule.length() if self._schedule else super().__len__()
+        course = self._schedule or self._stream
+        return course.length() if course else super().__len__()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        if not self._schedule:
+        if not (self._schedule or self._stream):
             return super().__iter__()
         self._notice_fork()
         new = Pass(self._plan, self.__len__)
@@ -131,7 +146,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch. The epoch of a state just loaded keeps its position."""
-        self._native().set_epoch(whole_number("epoch", epoch, least=0))
+        (self._stream or self._native()).set_epoch(whole_number("epoch", epoch, least=0))
 
     def state_dict(self) -> dict[str, Any]:
         """A few plain values, the same on every rank, that say which batches were handed over."""
@@ -150,22 +165,23 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def stats(self) -> dict[str, Any]:
         """Whether the loader or the model is the bottleneck, time per stage, and skipped files."""
-        self._native()
+        if not self._stream:
+            self._native()
         return self._stats.summary(prefetched=len(self._ahead.started) if self._ahead else 0)
 
     def explain(self) -> str:
         """What runs where, what is fused and what falls back. It makes one batch to find out."""
+        if self._stream:
+            return "\n".join(
+                ["samples as the source gives them; no trial batch takes any", *self._means()]
+            )
         if not self._schedule:
             return f"{type(self.dataset).__name__} is loaded as torch's DataLoader would load it."
         equipment, order = self._equip(), self._schedule.order(Cursor(0))
         manner = "shuffled" if order.shuffle else "in order"
         manner = f"{manner}, shard {order.shard.rank} of {order.shard.ranks}"
         manner = manner if self._schedule.sampling is None else "in your sampler's order"
-        lines = [
-            f"{order.size} samples, {manner}, seed {order.seed}",
-            f"reading on {self._threads()} threads, up to {self._depth()} batches ahead",
-            f"{equipment.decoding}; batches are delivered on {equipment.device}",
-        ]
+        lines = [f"{order.size} samples, {manner}, seed {order.seed}", *self._means()]
         recipe, crew = self._recipe(0), Crew(equipment, self._threads())
         try:
             for step in itertools.islice(replace(order, last_batch="partial"), 1):
@@ -184,7 +200,17 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         vars(self).update(state)
         self._forget_resources()
 
+    def _means(self) -> list[str]:
+        return [
+            f"reading on {self._threads()} threads, up to {self._depth()} batches ahead",
+            f"{self._equip().decoding}; batches are delivered on {self._equip().device}",
+        ]
+
     def _native(self) -> Schedule:
+        if self._stream:
+            raise StateError(
+                "An ExternalSource cannot be resumed. Save its position in your source."
+            )
         if not self._schedule:
             raise ArgumentError(
                 f"This needs one of rocal_torch's datasets, not {type(self.dataset).__name__}."
@@ -226,12 +252,19 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         )
 
     def _recipe(self, epoch: int) -> Recipe:
-        schedule, on_cpu = self._native(), self._equip().device.type == "cpu"
+        return self._recipe_for(self._native().records, self._native().draws_key(epoch))
+
+    def _recipe_for(self, reader: Reader, key: int) -> Recipe:
+        dataset = self._stream.source if self._stream else self._native().records.dataset
+        chain, on_cpu = (
+            chain_of([dataset.transform, self.transform]),
+            self._equip().device.type == "cpu",
+        )
         return Recipe(
-            schedule.records,
-            chain_of([schedule.records.dataset.transform, self.transform]),
-            tuple(self.fields),
-            schedule.draws_key(epoch),
+            reader,
+            chain,
+            tuple(self.fields or dataset.fields),
+            key,
             channels_last=self.memory_format == torch.channels_last,
             skips=self.on_error == "skip",
             pins=self.pin_memory and on_cpu and torch.cuda.is_available(),
@@ -246,6 +279,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return Feed(recipe, steps, (schedule.order(start), recipe) if predictable else None)
 
     def _plan(self) -> Plan:
+        means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)
+        if self._stream:
+            if isinstance(self._stream.source.source, Iterator):
+                self._stop_passes()  # an iterator serves one pass at a time
+            announce_slow_steps(chain_of([self._stream.source.transform, self.transform]))
+            feed, tracker = self._stream.begin(self._recipe_for)
+            return Plan(Supply(feed, *means), tracker, self._skips_allowed)
         schedule = self._native()
         start, steps = schedule.begin()
         feed = self._feed(start, steps)
@@ -258,13 +298,16 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             ahead = self._feed(cursor, schedule.steps(cursor)) if feed.identity else None
             return ahead if ahead and ahead.identity else None
 
-        means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)
         supply = Supply(feed, *means, following, self._keep)
         return Plan(supply, schedule.track(start), self._skips_allowed)
 
     def _skips_allowed(self, samples_so_far: int) -> float:
-        order = self._native().order(Cursor(0))
-        samples = max(order.size / order.shard.ranks, samples_so_far)
+        samples: float = samples_so_far
+        if self._schedule:
+            order = self._schedule.order(Cursor(0))
+            samples = max(order.size / order.shard.ranks, samples)
+        else:
+            samples = max(operator.length_hint(self.dataset), samples)
         if self.skip_limit is None:
             return max(_SKIPPABLE_SHARE * samples, _ALWAYS_SKIPPABLE)
         return self.skip_limit * samples

@@ -11,6 +11,7 @@ from ..decoding.report import profiler_range
 from ..values.errors import BadRecordError, Error
 from ._pipeline import Pipeline, Supply
 from ._progress import Tracker
+from ._stream import EndOfStream
 
 
 @dataclass
@@ -50,7 +51,7 @@ class Pass(Iterator[Any]):
 
     def close(self) -> None:
         if inspect.getgeneratorstate(self._batches) == inspect.GEN_SUSPENDED:
-            self._cut_short_by = "close() or load_state_dict()"
+            self._cut_short_by = "close(), load_state_dict() or a new pass over its iterator"
             self._batches.close()
 
 
@@ -62,7 +63,10 @@ def _batches(make_plan: Callable[[], Plan]) -> Generator[Any, None, None]:
     try:
         pipeline.top_up()
         while plan.supply.feed.started:
-            step, made = pipeline.take()
+            try:
+                step, made = pipeline.take()
+            except EndOfStream:
+                break
             samples, skipped = samples + len(step.indices), skipped + len(made.skipped)
             if made.skipped and skipped > plan.skips_allowed(samples):
                 raise BadRecordError(
@@ -70,6 +74,8 @@ def _batches(make_plan: Callable[[], Plan]) -> Generator[Any, None, None]:
                     f"is past skip_limit. The last: {next(reversed(made.skipped.values()))}."
                 )
             plan.tracker.handed(step)
+            if not made.samples:
+                continue
             handed = time.perf_counter()
             if stats.batches == 1:
                 stats.startup_seconds = handed - asked

@@ -2,24 +2,26 @@
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from ..decoding.chain import Batch, Chain, run_chain
-from ..decoding.encoded import EncodedImages
-from ..decoding.images import Images
+from ..decoding.chain import Batch, Chain
+from ..decoding.samples import Samples, Transformed
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Bools, Ints
 from ..values.errors import BadRecordError
 from ..values.order import Step
-from ._records import Records
 
-FIELDS = ("images", "labels", "sizes", "names", "indices", "padding")
-_STAND_IN_ATTEMPTS = 64
+
+class Reader(Protocol):
+    def read(self, indices: Ints, workspace: Workspace) -> Samples: ...
+    def field(self, name: str, samples: Samples) -> Any: ...
+    def stand_ins(self, index: int) -> Iterator[int] | None:
+        """None if a batch may come to nothing."""
 
 
 class Made(NamedTuple):
@@ -33,7 +35,7 @@ class Made(NamedTuple):
 class Recipe:
     """Equal recipes make equal batches from equal steps."""
 
-    records: Records
+    records: Reader
     chain: Chain
     fields: tuple[str, ...]
     key: int  # of the epoch's draws
@@ -49,9 +51,9 @@ class Recipe:
 
     def make(self, step: Step, workspace: Workspace) -> Made:
         skipped: dict[int, str] = {}
-        source = self._read(step.indices, workspace)
+        source = self.records.read(step.indices, workspace)
         places, padding = step.places, step.padding
-        stand_ins = self._stand_ins(step)
+        stand_ins = self.records.stand_ins(int(step.indices[0]))
         while True:
             try:
                 source.raise_problems()
@@ -67,8 +69,10 @@ class Recipe:
             good = np.setdiff1d(np.arange(len(places)), list(source.problems))
             if len(good):
                 source, places, padding = source.select(good), places[good], padding[good]
+            elif stand_ins is None:
+                return Made(None, [], 0, skipped)
             elif (index := next(stand_ins, None)) is not None:
-                source = self._read(np.array([index]), workspace)
+                source = self.records.read(np.array([index]), workspace)
                 places, padding = places[:1], np.ones(1, np.bool_)
             else:
                 raise BadRecordError(
@@ -76,44 +80,39 @@ class Recipe:
                     f"{source.describe_problem(0)}. Check that the data is there."
                 )
 
-    def _read(self, indices: Ints, workspace: Workspace) -> EncodedImages:
-        return self.records.dataset.read(self.records.to_dataset(indices), workspace)
-
-    def _stand_ins(self, step: Step) -> Iterator[int]:
-        """Spread over the dataset, since bad files often lie together."""
-        size = self.records.size
-        count = min(size, _STAND_IN_ATTEMPTS)
-        return ((int(step.indices[0]) + 1 + i * size // count) % size for i in range(count))
-
     def _finish(
-        self, source: EncodedImages, places: Ints, padding: Bools
+        self, source: Samples, places: Ints, padding: Bools
     ) -> tuple[Any, list[torch.Tensor]]:
         workspace = source.workspace
         plain: dict[str, Callable[[], Any]] = {
-            "labels": lambda: self.records.labels[source.indices],
             "sizes": lambda: np.stack([source.heights, source.widths], axis=1),
-            "names": lambda: [source.name_of(sample) for sample in range(len(places))],
+            "names": source.names,
             "indices": source.indices.copy,
             "padding": padding.copy,
         }
-        values = {name: plain[name]() for name in self.fields if name != "images"}
-        batch = Batch(Images.of(source), source.name_of)
-        batch = run_chain(self.chain, batch, Draws(self.key, places))
+        values = {
+            name: plain[name]() if name in plain else self.records.field(name, source)
+            for name in self.fields
+            if name != "images"
+        }
+        batch = source.transformed(self.chain, Draws(self.key, places))
         if self.collate is None and self.batched:
-            return self._stacked(batch, values)
+            return self._stacked(batch, values, workspace)
 
-        columns = {name: np.asarray(value).tolist() for name, value in values.items()}
-        columns["images"] = batch.images.samples(self.channels_last)
+        columns = {k: v if isinstance(v, list) else v.tolist() for k, v in values.items()}
+        columns["images"] = batch.samples(self.channels_last)
         samples = list(zip(*(columns[name] for name in self.fields), strict=True))
         with workspace.users_code():
             value = samples if self.batched else samples[0]
             value = self.collate(value) if self.collate else value
         if self.pins:
             value = pin_memory(value)
-        return value, [columns["images"][0], *_tensors_in(value)]
+        blocks = columns["images"][:1] if isinstance(batch, Batch) else columns["images"]
+        return value, [*blocks, *_tensors_in(value)]
 
-    def _stacked(self, batch: Batch, values: dict[str, Any]) -> tuple[Any, list[torch.Tensor]]:
-        workspace = batch.images.source.workspace
+    def _stacked(
+        self, batch: Transformed, values: dict[str, Any], workspace: Workspace
+    ) -> tuple[Any, list[torch.Tensor]]:
         with workspace.report.during("copy"):
             values = workspace.upload_arrays(values)
         with workspace.report.during("transform"):

@@ -1,6 +1,7 @@
 """Finds our dataset behind the one that a loader was given."""
 
 import zlib
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -9,8 +10,12 @@ import numpy as np
 import torch
 
 from ..datasets import Dataset
+from ..decoding.samples import Samples
+from ..decoding.workspace import Workspace
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
+
+_STAND_IN_ATTEMPTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +52,19 @@ class Records:
             and np.array_equal(self.labels, other.labels)
             and np.array_equal(np.asarray(self.chosen), np.asarray(other.chosen))
         )
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        return self.dataset.read(self.to_dataset(indices), workspace)
+
+    def field(self, name: str, samples: Samples) -> Any:
+        return (
+            self.labels[samples.indices] if name == "labels" else self.dataset.field(name, samples)
+        )
+
+    def stand_ins(self, index: int) -> Iterator[int]:
+        """For a batch that is all bad. Spread over the dataset, since bad files lie together."""
+        count = min(self.size, _STAND_IN_ATTEMPTS)
+        return ((index + 1 + i * self.size // count) % self.size for i in range(count))
 
     def to_dataset(self, indices: Ints) -> Ints:
         return indices if self.chosen is None else self.chosen[indices]

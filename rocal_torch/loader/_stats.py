@@ -26,7 +26,7 @@ class Stats:
     skipped_records: dict[int, str] = field(default_factory=dict)
 
     def add(self, made: Made, report: Report, gpu_decodes: bool) -> None:
-        self.batches += 1
+        self.batches += made.samples > 0
         self.samples += made.samples
         for stage, seconds in report.seconds.items():
             self.seconds[stage] = self.seconds.get(stage, 0.0) + seconds

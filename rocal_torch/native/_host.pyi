@@ -3,17 +3,26 @@
 A `busy` array has a byte for each sample, which is set while a thread works on that sample.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from pathlib import PurePath
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ..values.arrays import Bytes, Floats, Ints
+from ..values.index import Entries
 
 MAX_PIXELS: int
 LARGEST_EIGHTHS: int
 
+# csrc/host/entry.h describes an index's entries, and their forms.
+ENTRY: np.dtype[np.void]
+INDEX_VERSION: int
+WHOLE_FILE: int
+FLOATS: int
+
 # Routes. Those between KERNELS and PILLOW lead to libjpeg.
+PIXELS: int
 KERNELS: int
 PILLOW: int
 FAILED: int
@@ -29,7 +38,46 @@ class ThreadPool:
     def call_each(self, function: Callable[[int], None], busy: Bytes) -> None: ...
     def cancel(self) -> None:
         """From now on, every call skips the samples that it has not begun and raises Cancelled."""
-    def join(self) -> None: ...
+    def join(self) -> None:
+        """Also closes the record files that it has kept open."""
+
+class ScanFailure(Exception):
+    """The message completes a sentence that starts with the file's name."""
+
+class Format:
+    """csrc/formats/formats.h describes the arguments."""
+
+    @staticmethod
+    def tfrecord(
+        image: Sequence[str],
+        label: Sequence[str],
+        name: Sequence[str],
+        height: Sequence[str],
+        width: Sequence[str],
+        channels: Sequence[str],
+        needs_label: bool,
+        needs_name: bool,
+        shape: Sequence[int],
+    ) -> Format: ...
+    @staticmethod
+    def tar(
+        image: str, image_endings: Sequence[bytes], label: str, members: Sequence[str]
+    ) -> Format: ...
+    @staticmethod
+    def recordio() -> Format: ...
+    @staticmethod
+    def cifar10() -> Format: ...
+    @staticmethod
+    def caffe() -> Format: ...
+    @staticmethod
+    def caffe2() -> Format: ...
+    def may_start_with(self, head: bytes) -> bool:
+        """Always, for the formats that are never compressed."""
+    def scan(self, path: bytes, progress: Ints) -> tuple[bytes, ...]:
+        """The entries; the names and their ends; the extras and theirs; a line for each problem.
+
+        `progress` gets the position in the file, and its second value says stop.
+        """
 
 class Targets:
     """What to make of each image, and at which element of the output to put it."""
@@ -64,6 +112,13 @@ class GpuBatch:
     ) -> None: ...
     def refused(self, tables: Bytes) -> list[int]: ...
 
+class Request:
+    """With what, and how, to read a batch."""
+
+    def __init__(
+        self, pool: ThreadPool, arena: Bytes, busy: Bytes, for_gpu: bool, upright: bool, colour: int
+    ) -> None: ...
+
 class Records:
     """Encoded images in memory. They are of no use if `wanted` is more than the arena held."""
 
@@ -91,23 +146,20 @@ class Records:
         """Plans the rows that go to the kernels."""
 
 def read_files(
-    pool: ThreadPool,
-    root: bytes,
-    names: Bytes,
-    starts: Ints,
-    indices: Ints,
-    for_gpu: bool,
-    arena: Bytes,
-    busy: Bytes,
+    request: Request, root: bytes, names: Bytes, starts: Ints, indices: Ints
 ) -> Records: ...
+def read_entries(
+    request: Request, root: bytes, names: Bytes, starts: Ints, entries: Entries, indices: Ints
+) -> Records: ...
+def read_given(request: Request, images: list[PurePath | bytes | Bytes]) -> Records: ...
+def fetch_entries(
+    pool: ThreadPool, root: bytes, names: Bytes, starts: Ints, entries: Entries, busy: Bytes
+) -> list[bytes | str]: ...
 def read_headers(
     pool: ThreadPool, root: bytes, names: Bytes, starts: Ints, first: int, busy: Bytes
 ) -> Records:
     """The routes and sizes of `len(busy)` files from `first` on. The records hold no data."""
 
-def read_memory(
-    pool: ThreadPool, files: list[bytes], indices: Ints, for_gpu: bool, arena: Bytes, busy: Bytes
-) -> Records: ...
 def resample(
     pool: ThreadPool, pixels: Bytes, widths: Ints, heights: Ints, targets: Targets, output: Bytes
 ) -> None:

@@ -1,10 +1,7 @@
 """Compiles the kernels with hiprtc or NVRTC, whose functions differ in little but their prefix."""
 
 import ctypes
-import hashlib
-import os
 import re
-import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ..values import cache
 from ..values.errors import GpuError
 from .libraries import load_library
 
@@ -51,18 +49,12 @@ class Compiler:
         """Like `compile`, through a cache that ranks may share and that may be read-only."""
         major, minor = ctypes.c_int(), ctypes.c_int()
         self._call("Version", ctypes.byref(major), ctypes.byref(minor))
-        recipe = repr((source, self._options(target), major.value, minor.value, torch.version.hip))
-        path = _cache_folder() / f"kernels-{hashlib.sha256(recipe.encode()).hexdigest()[:32]}"
-        with suppress(OSError):
-            stored = path.read_bytes()
-            if hashlib.sha256(stored[32:]).digest() == stored[:32]:
-                return stored[32:]
-        code = self.compile(source, target)
-        with suppress(OSError):
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with tempfile.TemporaryDirectory(dir=path.parent) as private:
-                Path(private, "code").write_bytes(hashlib.sha256(code).digest() + code)
-                Path(private, "code").replace(path)
+        recipe = (source, self._options(target), major.value, minor.value, torch.version.hip)
+        path = cache.cache_folder() / f"kernels-{cache.digest_of(recipe)}"
+        if (code := cache.load(path)) is None:
+            code = self.compile(source, target)
+            with suppress(OSError):
+                cache.store(path, code)
         return code
 
     def compile(self, source: str, target: str) -> bytes:
@@ -101,9 +93,3 @@ class Compiler:
         function = self._function(name)
         if status := function(*arguments):
             raise GpuError(f"{function.__name__} failed with status {status}")
-
-
-def _cache_folder() -> Path:
-    if chosen := os.environ.get("ROCAL_TORCH_CACHE"):
-        return Path(chosen)
-    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "rocal_torch")

@@ -1,13 +1,31 @@
-"""The channels that images are decoded to. csrc/shared/decoding.h is its twin."""
+"""What images are decoded to. csrc/shared/decoding.h has the twin of `Colour`."""
 
 from enum import IntEnum
+from typing import NamedTuple
+
+from .errors import one_of
 
 
 class Colour(IntEnum):
     RGB = 0
     BGR = 1
-    GREY = 2  # a JPEG's own luma; of other files, Pillow's "L"
+    LUMA = 2  # a JPEG's own first component, as rocAL gives it; of other files, GREY
+    GREY = 3  # Pillow's "L" of the RGB pixels
 
     @property
     def channels(self) -> int:
-        return 1 if self is Colour.GREY else 3
+        return 3 if self in (Colour.RGB, Colour.BGR) else 1
+
+
+_MODES = {"RGB": Colour.RGB, "BGR": Colour.BGR} | dict.fromkeys(["L", "GRAY", "GREY"], Colour.GREY)
+
+
+class Appearance(NamedTuple):
+    colour: Colour = Colour.RGB
+    upright: bool = False  # whether EXIF's orientation is applied
+
+    @staticmethod
+    def of(mode: str, exif_orientation: bool) -> "Appearance":
+        name = one_of("mode", mode.upper() if isinstance(mode, str) else mode, _MODES)
+        upright = one_of("exif_orientation", exif_orientation, (False, True))
+        return Appearance(_MODES[name], bool(upright))

@@ -31,6 +31,14 @@ class LoaderTimeoutError(Error, TimeoutError):
     """A batch took longer than the loader's `timeout`."""
 
 
+class CacheError(Error, OSError):
+    """The cache cannot take a file that has to go there."""
+
+
+class NoLengthError(Error, TypeError):
+    """A stream's length is not known."""
+
+
 class GpuError(Error, RuntimeError):
     """The GPU's compiler or driver failed."""
 

@@ -35,8 +35,15 @@ class PathTable:
         root = os.path.join(root, b"")
         return PathTable.build(root, (path[len(root) :] for path in paths))
 
+    @property
+    def native(self) -> tuple[bytes, Bytes, Ints]:
+        return self.root, self.names, self.starts
+
     def relative(self) -> Iterator[bytes]:
         return (name[0] for name in re.finditer(b"[^\0]+", self.names.data))
+
+    def absolute(self) -> list[bytes]:
+        return [self.root + name for name in self.relative()]
 
     def __len__(self) -> int:
         return len(self.starts) - 1

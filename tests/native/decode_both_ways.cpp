@@ -1,6 +1,7 @@
 // Decodes each file named on standard input with the host code and with the emulated kernels,
-// at a random scale and through a random window, and prints what each made of it. Every buffer is a
-// heap block of its own, filled with rubbish, so that the sanitizers see any access past one.
+// at a random scale and orientation and through a random window, and prints what each made of it.
+// Every buffer is a heap block of its own, filled with rubbish, so that the sanitizers see any
+// access past one.
 
 #include <dlfcn.h>
 
@@ -63,18 +64,20 @@ bool render_with_kernels(const Record& record, const Target& target) {
 
 std::string outcome_of(const Bytes& file) {
   Arena no_arena(nullptr, 0);
-  Record on_cpu, on_gpu, measured;
-  read_bytes(file.data(), file.size(), false, no_arena, on_cpu);
-  read_bytes(file.data(), file.size(), true, no_arena, measured);
+  Record on_cpu, on_gpu, measured, with_tags;
+  read_bytes(file.data(), file.size(), {no_arena, false, true, kRgb}, with_tags);
+  read_bytes(file.data(), file.size(), {no_arena, false, false, kRgb}, on_cpu);
+  read_bytes(file.data(), file.size(), {no_arena, true, false, kRgb}, measured);
   Bytes memory(no_arena.wanted());
   Arena arena(memory.data(), memory.size());
-  read_bytes(file.data(), file.size(), true, arena, on_gpu);
+  read_bytes(file.data(), file.size(), {arena, true, false, kRgb}, on_gpu);
   const JpegHeader& header = on_cpu.header;
   if (on_cpu.route >= kPillow) return on_gpu.route == on_cpu.route ? "neither" : "different";
   if (i64(header.width) * header.height > 5'000'000) return "neither";
 
   on_cpu.decoding =
       on_gpu.decoding = {between(kRgb, kGrey), between(0, 1) ? 8 : between(1, kLargestEighths)};
+  on_cpu.orientation = on_gpu.orientation = Orientation(between(0, 1) ? 1 : between(2, 8));
   const Window window = {random_axis(on_cpu.width()), random_axis(on_cpu.height())};
   const int channels = between(1, 3), element_size = 1 << between(0, 3);
   const int pixel_stride = between(0, 1) ? 1 : channels;

@@ -20,19 +20,24 @@ i64 GpuBatch::Group::allocate(size_t bytes) {
   return i64(offset);
 }
 
-GpuBatch::Group GpuBatch::plan(const std::vector<Record*>& records, std::vector<int> samples,
+GpuBatch::Group GpuBatch::plan(const std::vector<Record*>& records, const std::vector<int>& samples,
                                const BatchTargets& targets) {
   Group group;
   GpuPlanner planner(targets.style, [&](size_t bytes) { return group.allocate(bytes); });
   group.scans = records[samples.front()]->data;
   for (const int i : samples) {
     const Record& record = *records[i];
-    planner.add_jpeg(record, record.data - group.scans, targets.windows[i], targets.offsets[i]);
+    const i64 staged = record.data - group.scans;
+    if (record.route == kPixels) {
+      planner.add_pixels(staged, record.width(), targets.windows[i], targets.offsets[i]);
+    } else {
+      planner.add_jpeg(record, staged, targets.windows[i], targets.offsets[i]);
+      group.samples.push_back(i);
+    }
     group.scan_bytes = record.data + record.size - group.scans;
   }
   group.scans_offset = group.allocate(group.scan_bytes);
   group.plan = planner.finish(group.scans_offset, targets.tone);
-  group.samples = std::move(samples);
   return group;
 }
 
@@ -41,7 +46,7 @@ GpuBatch::GpuBatch(const std::vector<Record*>& records, const BatchTargets& targ
   // In the arena's order, a group's scans lie together and take one copy.
   std::vector<int> staged;
   for (size_t i = 0; i < records.size(); i++) {
-    if (records[i]->route == kKernels) staged.push_back(int(i));
+    if (records[i]->is_staged()) staged.push_back(int(i));
   }
   if (staged.empty()) return;
   std::sort(staged.begin(), staged.end(),

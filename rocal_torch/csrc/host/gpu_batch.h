@@ -72,7 +72,7 @@ class GpuBatch {
     size_t refused_at() const { return plan.job.refused - plan.tables_offset; }
   };
 
-  static Group plan(const std::vector<Record*>& records, std::vector<int> samples,
+  static Group plan(const std::vector<Record*>& records, const std::vector<int>& samples,
                     const BatchTargets& targets);
 
   std::vector<Group> groups_;

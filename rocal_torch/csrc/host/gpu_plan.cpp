@@ -42,8 +42,8 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
   task.interval_ends = staged + i64(record.scan.interval_ends);
   task.components = header.components;
   task.decoding = record.decoding;
-  task.width = record.width();
-  task.height = record.height();
+  task.width = record.stored_width();
+  task.height = record.stored_height();
   task.mcus_across = header.mcus_across();
   task.blocks_per_mcu = header.blocks_per_mcu();
   // With the same codes for every block, a walk could never find its place in the MCU.
@@ -51,7 +51,8 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
   task.scan_bits = record.scan.bits;
   task.interval_mcus = header.interval_mcus();
 
-  const Region needed = needed_region(window, style_);
+  const Region needed =
+      record.orientation.stored(needed_region(window, style_), task.width, task.height);
   const int left = needed.x.first / 4 * 4;
   task.quads = divide_up(needed.x.first + needed.x.count - left, 4);
   task.area = {{left, 4 * task.quads}, needed.y};
@@ -87,16 +88,15 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
 
   ResampleTask& resample = add_resample(window, output);
   resample.pixels = task.pixels;
-  resample.left = left;
-  resample.top = needed.y.first;
-  resample.pitch = 4 * task.quads;
+  resample.steps =
+      record.orientation.steps(task.width, task.height, left, needed.y.first, 4 * task.quads);
   resample.jpeg = int(index);
 }
 
 void GpuPlanner::add_pixels(i64 pixels, int width, const Window& window, i64 output) {
   ResampleTask& resample = add_resample(window, output);
   resample.pixels = pixels;
-  resample.pitch = width;
+  resample.steps = {0, 1, width};
   resample.jpeg = -1;
 }
 
@@ -125,6 +125,7 @@ GpuPlan GpuPlanner::finish(i64 staging, const u8* tone) {
     task.tables += staging;
     task.interval_ends += staging;
   }
+  for (ResampleTask& task : resamples_) task.pixels += task.jpeg < 0 ? staging : 0;
   job.chunks = allocate_(sizeof(Chunk) * chunk_owner_.size());
 
   std::vector<i64*> offsets;

@@ -29,7 +29,7 @@ class GpuPlanner {
 
   // `staged` is where the record's bytes lie, counted from the `staging` that finish() gets.
   void add_jpeg(const Record& record, i64 staged, const Window& window, i64 output);
-  // `pixels` is the byte offset of an RGBX image in Job::source.
+  // `pixels` is the byte offset of an RGBX image in Job::source, also counted from `staging`.
   void add_pixels(i64 pixels, int width, const Window& window, i64 output);
 
   // Call once, after the last image.

@@ -20,6 +20,7 @@ enum Marker {
   kQuantTables = 0xDB,
   kRestartInterval = 0xDD,
   kJfif = 0xE0,
+  kMetadata = 0xE1,
   kAdobe = 0xEE,
   kLastApplication = 0xEF,
   kComment = 0xFE,
@@ -184,7 +185,8 @@ class Parser {
 
 }  // namespace
 
-bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables) {
+bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,
+                       OrientationTags* tags) {
   if (size < 2 || data[0] != 0xFF || data[1] != kStartOfImage) return false;
   Parser parser(header, tables);
   for (size_t at = 2; at + 4 <= size;) {
@@ -196,6 +198,7 @@ bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTabl
     const size_t length = read_u16(data + at + 2);
     if (length < 2 || at + 2 + length > size) return false;
     if (!parser.read_segment(marker, data + at + 4, int(length - 2))) return false;
+    if (tags && marker == kMetadata) tags->read_segment(data + at + 4, length - 2);
     at += 2 + length;
     if (marker == kStartOfScan) {
       header.scan_start = at;

@@ -2,7 +2,7 @@
 
 #include <cstddef>
 
-#include "../shared/gpu_job.h"
+#include "orientation.h"
 
 namespace rt {
 
@@ -23,7 +23,9 @@ struct JpegHeader {
 };
 
 // Reads up to the first scan. Returns false unless this is an 8-bit grey or three-component JPEG
-// whose segments follow one another in good order. Fills `tables` if the file suits the kernels.
-bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables);
+// whose segments follow one another in good order. Fills `tables` if the file suits the kernels,
+// and `tags` if there are any.
+bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,
+                       OrientationTags* tags = nullptr);
 
 }  // namespace rt

@@ -81,20 +81,21 @@ class Decoder {
                  unterminated_ ? size_without_blank_tail(record_) : record_.size);
     jpeg_read_header(&jpeg_, TRUE);
     const auto [colour, eighths] = record_.decoding;
-    jpeg_.out_color_space = colour == kGrey  ? JCS_GRAYSCALE
+    jpeg_.out_color_space = colour == kLuma  ? JCS_GRAYSCALE
                             : colour == kBgr ? JCS_EXT_BGRX
                                              : JCS_EXT_RGBX;
     jpeg_.scale_num = eighths;
     jpeg_.scale_denom = 8;
     jpeg_calc_output_dimensions(&jpeg_);
-    const int width = record_.width(), height = record_.height();
+    const int width = record_.stored_width(), height = record_.stored_height();
     if (int(jpeg_.output_width) != width || int(jpeg_.output_height) != height) leave_in_doubt();
     in_scans_ = true;
     jpeg_start_decompress(&jpeg_);
     if (!has_every_scan() || (unterminated_ && jpeg_.arith_code)) leave_in_doubt();
 
     // libjpeg upsamples as if the image ended where the region does, so that needs a margin.
-    const Region& region = resampler.region();
+    const Orientation& orientation = record_.orientation;
+    const Region region = orientation.stored(resampler.region(), width, height);
     const int margin = jpeg_.max_h_samp_factor > 1 ? 2 * jpeg_.max_h_samp_factor + 1 : 0;
     JDIMENSION left = 0, columns = width;
     // Before 3.0, libjpeg-turbo gets regions of some samplings wrong while it scales.
@@ -107,14 +108,20 @@ class Decoder {
 
     thread_local Scratch<u8> memory;
     const size_t pitch = size_t(divide_up(int(columns), 8)) * 32;
-    u8* band = memory.take(kBandRows * pitch + Resampler::kRowSlack);
+    // An image that has to be turned is kept whole, after the band.
+    const int kept_rows = orientation.upright() ? 0 : region.y.count;
+    u8* band = memory.take((kBandRows + kept_rows) * pitch + Resampler::kRowSlack);
+    u8* kept = band + kBandRows * pitch;
     const JDIMENSION top = region.y.first, bottom = top + region.y.count;
     if (takes_region && !unterminated_ && top) jpeg_skip_scanlines(&jpeg_, top);
     while (jpeg_.output_scanline < top) read_band(band, pitch, top);
     while (jpeg_.output_scanline < bottom) {
-      const int rows = read_band(band, pitch, bottom);
-      resampler.add_rows(band + 4 * size_t(region.x.first - left), pitch, rows);
+      const int rows =
+          read_band(kept_rows ? kept + (jpeg_.output_scanline - top) * pitch : band, pitch, bottom);
+      if (!kept_rows) resampler.add_rows(band + 4 * size_t(region.x.first - left), pitch, rows);
     }
+    if (kept_rows)
+      resampler.add_turned(kept, orientation.steps(width, height, left, top, int(pitch / 4)));
     while (unterminated_ && int(jpeg_.output_scanline) < height) read_band(band, pitch, height);
     resampler.finish();
   }
@@ -128,13 +135,23 @@ class Decoder {
       if (got == 0) leave_in_doubt();
       done += got;
     }
-    for (int i = 0; record_.decoding.colour == kGrey && i < count; i++) spread_grey(rows[i]);
+    for (int i = 0; i < count; i++) {
+      if (record_.decoding.colour == kLuma) spread_luma(rows[i]);
+      if (record_.decoding.colour == kGrey) make_grey(rows[i]);
+    }
     return count;
   }
 
   // From one byte a pixel to four, in place.
-  void spread_grey(u8* row) const {
+  void spread_luma(u8* row) const {
     for (size_t x = jpeg_.output_width; x-- > 0;) std::memset(row + 4 * x, row[x], 4);
+  }
+
+  void make_grey(u8* row) const {
+    for (u8* end = row + 4 * size_t(jpeg_.output_width); row < end; row += 4) {
+      const u32 grey = pixel_of(row[0], row[1], row[2], kGrey);
+      std::memcpy(row, &grey, 4);
+    }
   }
 
   const Record& record_;

@@ -1,41 +1,36 @@
 // The Python face of the host code. _host.pyi documents it.
 
-#include <pybind11/numpy.h>
-#include <pybind11/pybind11.h>
-#include <pybind11/stl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <cstdio>
 #include <cstdlib>
 
+#include "binding.h"
 #include "draws.h"
 #include "gpu_batch.h"
 #include "libjpeg_decoder.h"
 #include "thread_pool.h"
 
-namespace py = pybind11;
-
 namespace rt {
 namespace {
 
-template <class T>
-using Array = py::array_t<T, py::array::c_style>;
-
-void require(bool condition, const char* what) {
-  if (!condition) throw std::logic_error(std::string("a bug in rocal_torch: ") + what);
-}
+// Record files stay open for as long as the threads that read them live.
+struct Pool : ThreadPool {
+  using ThreadPool::ThreadPool;
+  OpenFiles files;
+};
 
 // A forked child has the pool's memory but none of its threads, so it must not join them.
 struct DeleteInOwnProcess {
   pid_t owner = getpid();
-  void operator()(ThreadPool* pool) const {
+  void operator()(Pool* pool) const {
     if (owner == getpid()) delete pool;
   }
 };
 
 // Marks the samples that threads are working on, so that a time-out can name them.
-void for_each_sample(ThreadPool& pool, Array<u8>& busy, const std::function<void(int)>& body,
+void for_each_sample(Pool& pool, Array<u8>& busy, const std::function<void(int)>& body,
                      bool heavy = true) {
   volatile u8* flags = busy.mutable_data();
   const int count = int(busy.size());
@@ -75,16 +70,24 @@ struct Targets {
   }
 };
 
+struct Request {
+  Pool& pool;
+  Array<u8> arena, busy;
+  bool for_gpu = false, upright = false;
+  int colour = kRgb;
+};
+
 struct Records {
   std::vector<Record> records;
   Array<u8> arena;
   size_t wanted = 0, outside_arena = 0;
 
   template <class Read>
-  Records(ThreadPool& pool, Array<u8> memory, Array<u8>& busy, Read read)
-      : records(busy.size()), arena(std::move(memory)) {
+  Records(Request request, Read read) : records(request.busy.size()), arena(request.arena) {
     Arena shares(arena.mutable_data(), arena.size());
-    for_each_sample(pool, busy, [&](int i) { read(i, shares, records[i]); }, /*heavy=*/false);
+    const Reading reading = {shares, request.for_gpu, request.upright, request.colour};
+    for_each_sample(
+        request.pool, request.busy, [&](int i) { read(i, reading, records[i]); }, /*heavy=*/false);
     wanted = shares.wanted();
     for (const Record& record : records) outside_arena += record.own_data.size();
   }
@@ -118,41 +121,100 @@ std::string path_of(const std::string& root, const Array<u8>& names, const Array
   return root + reinterpret_cast<const char*>(names.data() + starts.data()[index]);
 }
 
-Records read_files(ThreadPool& pool, const std::string& root, const Array<u8>& names,
-                   const Array<i64>& starts, const Array<i64>& indices, bool for_gpu,
-                   Array<u8> arena, Array<u8> busy) {
-  require(indices.size() == busy.size(), "one flag for each file");
-  return Records(pool, std::move(arena), busy, [&](int i, Arena& shares, Record& record) {
-    read_file(path_of(root, names, starts, indices.data()[i]).c_str(), for_gpu, shares, record);
+Records read_files(const Request& request, const std::string& root, const Array<u8>& names,
+                   const Array<i64>& starts, const Array<i64>& indices) {
+  require(indices.size() == request.busy.size(), "one flag for each file");
+  return Records(request, [&](int i, const Reading& reading, Record& record) {
+    read_file(path_of(root, names, starts, indices.data()[i]).c_str(), reading, record);
   });
 }
 
-Records read_headers(ThreadPool& pool, const std::string& root, const Array<u8>& names,
+Records read_headers(Pool& pool, const std::string& root, const Array<u8>& names,
                      const Array<i64>& starts, i64 first, Array<u8> busy) {
-  return Records(pool, Array<u8>(0), busy, [&](int i, Arena&, Record& record) {
+  return Records({pool, Array<u8>(0), busy}, [&](int i, const Reading&, Record& record) {
     read_header(path_of(root, names, starts, first + i).c_str(), record);
   });
 }
 
-Records read_memory(ThreadPool& pool, const std::vector<std::string>& files,
-                    const Array<i64>& indices, bool for_gpu, Array<u8> arena, Array<u8> busy) {
-  require(indices.size() == busy.size(), "one flag for each file");
-  const i64* index = indices.data();
-  return Records(pool, std::move(arena), busy, [&](int i, Arena& shares, Record& record) {
-    const std::string& file = files.at(index[i]);
-    read_bytes(reinterpret_cast<const u8*>(file.data()), file.size(), for_gpu, shares, record);
+Records read_entries(const Request& request, const std::string& root, const Array<u8>& names,
+                     const Array<i64>& starts, const Array<Entry>& entries,
+                     const Array<i64>& indices) {
+  require(indices.size() == request.busy.size(), "one flag for each record");
+  return Records(request, [&](int i, const Reading& reading, Record& record) {
+    const i64 index = indices.data()[i];
+    require(index >= 0 && index < entries.size(), "an index within the dataset");
+    const Entry& entry = entries.data()[index];
+    require(entry.problem || entry.form != kFloats, "no floats for the decoders");
+    read_entry(path_of(root, names, starts, entry.file), request.pool.files, entry, reading,
+               record);
   });
 }
 
-void decode(Records& self, ThreadPool& pool, const Array<i64>& rows, const Array<i64>& eighths,
+Records read_given(const Request& request, const py::list& images) {
+  require(py::ssize_t(images.size()) == request.busy.size(), "one flag for each image");
+  std::vector<std::function<void(const Reading&, Record&)>> readers;
+  for (const py::handle image : images) {
+    if (py::isinstance<py::bytes>(image)) {
+      readers.emplace_back([file = image.cast<std::string_view>()](auto& reading, auto& record) {
+        read_bytes(reinterpret_cast<const u8*>(file.data()), file.size(), reading, record);
+      });
+    } else if (py::isinstance<Array<u8>>(image)) {
+      const auto pixels = image.cast<Array<u8>>();
+      const Shape shape = {int(pixels.shape(0)), int(pixels.shape(1)), int(pixels.shape(2))};
+      require(pixels.size() && shape.channels != 2 && shape.channels <= 4, "an image's shape");
+      readers.emplace_back([data = pixels.data(), shape](auto& reading, auto& record) {
+        read_pixels(data, shape, reading, record);
+      });
+    } else {
+      const auto path = py::module_::import("os").attr("fsencode")(image).cast<std::string>();
+      readers.emplace_back(
+          [path](auto& reading, auto& record) { read_file(path.c_str(), reading, record); });
+    }
+  }
+  return Records(
+      request, [&](int i, const Reading& reading, Record& record) { readers[i](reading, record); });
+}
+
+py::list fetch_entries(Pool& pool, const std::string& root, const Array<u8>& names,
+                       const Array<i64>& starts, const Array<Entry>& entries, Array<u8> busy) {
+  require(entries.size() == busy.size(), "one flag for each record");
+  std::vector<std::string> contents(entries.size()), problems(entries.size());
+  for_each_sample(
+      pool, busy,
+      [&](int i) {
+        const Entry& entry = entries.data()[i];
+        if (entry.problem || !entry.size) return;
+        std::vector<u8> memory(entry.size);
+        try {
+          const auto file = pool.files.open(path_of(root, names, starts, entry.file));
+          contents[i].assign(
+              reinterpret_cast<const char*>(fetch_image(*file, entry, memory.data())),
+              entry.image_size);
+        } catch (const Problem& problem) {
+          problems[i] = problem.why;
+        }
+      },
+      /*heavy=*/false);
+  py::list results;
+  for (size_t i = 0; i < contents.size(); i++) {
+    results.append(problems[i].empty() ? py::object(py::bytes(contents[i])) : py::str(problems[i]));
+  }
+  return results;
+}
+
+void decode(Records& self, Pool& pool, const Array<i64>& rows, const Array<i64>& eighths,
             int colour, const Targets& targets, Array<u8> output, Array<u8> busy) {
   const std::vector<Record*> records = self.select(rows, eighths, colour, targets);
   require(size_t(output.size()) >= targets.bytes() && busy.size() == rows.size(), "enough room");
   const BatchTargets batch = targets.checked();
   u8* out = output.mutable_data();
   for_each_sample(pool, busy, [&](int i) {
-    if (records[i]->route == kLibjpeg || records[i]->route == kLibjpegWhole) {
-      render_with_libjpeg(*records[i], batch.one(i, out));
+    Record& record = *records[i];
+    if (record.route == kPixels) {
+      resample_scaled(record.data, record.header.width, record.header.height, record.width(),
+                      record.height(), batch.one(i, out));
+    } else if (record.route == kLibjpeg || record.route == kLibjpegWhole) {
+      render_with_libjpeg(record, batch.one(i, out));
     }
   });
 }
@@ -231,7 +293,7 @@ std::vector<PackedImage> packed_images(const Array<i64>& widths, const Array<i64
   return images;
 }
 
-void resample(ThreadPool& pool, const Array<u8>& pixels, const Array<i64>& widths,
+void resample(Pool& pool, const Array<u8>& pixels, const Array<i64>& widths,
               const Array<i64>& heights, const Targets& targets, Array<u8> output) {
   const std::vector<PackedImage> images = packed_images(widths, heights, targets, pixels.size());
   require(size_t(output.size()) >= targets.bytes(), "enough room");
@@ -258,7 +320,7 @@ void park_threads_at_exit() {
 #endif
 }
 
-void call_each(ThreadPool& pool, const py::function& function, Array<u8> busy) {
+void call_each(Pool& pool, const py::function& function, Array<u8> busy) {
   for_each_sample(pool, busy, [&](int i) {
     const py::gil_scoped_acquire acquire;
     function(i);
@@ -270,17 +332,21 @@ void call_each(ThreadPool& pool, const py::function& function, Array<u8> busy) {
 PYBIND11_MODULE(_host, module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.attr("LARGEST_EIGHTHS") = kLargestEighths;
+  module.attr("PIXELS") = int(kPixels);
   module.attr("KERNELS") = int(kKernels);
   module.attr("PILLOW") = int(kPillow);
   module.attr("FAILED") = int(kFailed);
+  bind_indexing(module);
   py::register_exception<Cancelled>(module, "Cancelled");
   py::register_exception<DriverError>(module, "DriverError");
 
-  py::class_<ThreadPool, std::unique_ptr<ThreadPool, DeleteInOwnProcess>>(module, "ThreadPool")
+  py::class_<Pool, std::unique_ptr<Pool, DeleteInOwnProcess>>(module, "ThreadPool")
       .def(py::init<int, int>(), py::arg("threads"), py::arg("reserve") = 0)
       .def("call_each", call_each)
-      .def("cancel", &ThreadPool::cancel)
-      .def("join", &ThreadPool::join, py::call_guard<py::gil_scoped_release>());
+      .def("cancel", &Pool::cancel)
+      .def(
+          "join", [](Pool& pool) { pool.join(), pool.files.close(); },
+          py::call_guard<py::gil_scoped_release>());
 
   py::class_<Targets>(module, "Targets")
       .def(py::init([](Array<int> windows, int filter, int padding, u32 fill, int channels,
@@ -289,14 +355,15 @@ PYBIND11_MODULE(_host, module) {
         return Targets{std::move(windows), style, std::move(tone), std::move(offsets)};
       }));
 
+  py::class_<Request>(module, "Request")
+      .def(py::init<Pool&, Array<u8>, Array<u8>, bool, bool, int>(), py::keep_alive<1, 2>());
+
   py::class_<Records>(module, "Records")
       .def_readonly("wanted", &Records::wanted)
       .def_readonly("outside_arena", &Records::outside_arena)
       .def("routes", [](Records& self) { return self.column([](auto& r) { return r.route; }); })
-      .def("widths",
-           [](Records& self) { return self.column([](auto& r) { return r.header.width; }); })
-      .def("heights",
-           [](Records& self) { return self.column([](auto& r) { return r.header.height; }); })
+      .def("widths", [](Records& self) { return self.column([](auto& r) { return r.width(); }); })
+      .def("heights", [](Records& self) { return self.column([](auto& r) { return r.height(); }); })
       .def("problem", [](Records& self, size_t row) { return self.records.at(row).problem; })
       .def("data",
            [](Records& self, size_t row) {
@@ -323,7 +390,9 @@ PYBIND11_MODULE(_host, module) {
   module.def("area_crops", random_crops<area_crop, int>);
   module.def("read_files", read_files);
   module.def("read_headers", read_headers);
-  module.def("read_memory", read_memory);
+  module.def("read_entries", read_entries);
+  module.def("read_given", read_given);
+  module.def("fetch_entries", fetch_entries);
   module.def("resample", resample);
   module.def("plan_resample", [](size_t bytes, const Array<i64>& widths, const Array<i64>& heights,
                                  const Targets& targets) {

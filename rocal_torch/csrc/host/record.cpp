@@ -1,67 +1,30 @@
 #include "record.h"
 
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <cerrno>
-#include <system_error>
 
 #include "scratch.h"
 
 namespace rt {
 namespace {
 
-class File {
- public:
-  // Non-blocking, so that a named pipe is refused instead of waited for.
-  explicit File(const char* path) : descriptor_(open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK)) {
-    // A file server on this machine may hold a lease on the file, and that is worth the wait.
-    if (descriptor_ < 0 && errno == EWOULDBLOCK) descriptor_ = open(path, O_RDONLY | O_CLOEXEC);
-  }
-  File(const File&) = delete;
-  ~File() {
-    if (descriptor_ >= 0) close(descriptor_);
-  }
-
-  bool describe(struct stat& status) const {
-    return descriptor_ >= 0 && fstat(descriptor_, &status) == 0;
-  }
-
-  // The number of bytes read, or -1.
-  ssize_t read_into(u8* to, size_t size) const {
-    size_t done = 0;
-    while (done < size) {
-      const ssize_t count = pread(descriptor_, to + done, size - done, off_t(done));
-      if (count == 0) break;
-      if (count < 0 && errno != EINTR) return -1;
-      if (count > 0) done += count;
-    }
-    return ssize_t(done);
-  }
-
- private:
-  int descriptor_;
-};
-
-std::string system_problem() {
-  return "cannot be read (" + std::generic_category().message(errno) + ")";
+void check_pixels(int width, int height) {
+  if (i64(width) * height <= kMaxPixels) return;
+  throw Problem{"is " + std::to_string(width) + " x " + std::to_string(height) +
+                ", past the limit of " + std::to_string(kMaxPixels) + " pixels"};
 }
 
-// The file's size, or -1 if the record has failed.
-ssize_t checked_size(const File& file, Record& record) {
-  struct stat status;
-  if (!file.describe(status)) {
-    record.fail(system_problem());
-  } else if (!S_ISREG(status.st_mode)) {
-    record.fail("is not a regular file");
-  } else if (status.st_size > kMaxFileBytes) {
-    record.fail("is past the limit of 1 GiB for a file");
-  } else {
-    return status.st_size;
+size_t checked_size(const File& file) {
+  if (file.size() > kMaxFileBytes) throw Problem{"is past the limit of 1 GiB for a file"};
+  return file.size();
+}
+
+template <class Read>
+void noting_problems(Record& record, Read read) {
+  try {
+    read();
+  } catch (Problem& problem) {
+    record.fail(std::move(problem.why));
   }
-  return -1;
 }
 
 Route route_of(ScanEnd end, Route if_complete) {
@@ -69,21 +32,23 @@ Route route_of(ScanEnd end, Route if_complete) {
   return end == ScanEnd::kUnterminated ? kLibjpegWhole : kPillow;
 }
 
-// Without an arena, nothing is staged.
-void choose_route(const u8* data, size_t size, Arena* staging, Record& record) {
+void choose_route(const u8* data, size_t size, const Reading& reading, Record& record) {
   record.data = data;
   record.size = size;
   JpegHeader& header = record.header;
   JpegTables tables;
-  if (size == 0) return record.fail("is empty");
-  if (!parse_jpeg_header(data, size, header, tables)) {
+  OrientationTags tags;
+  if (size == 0) throw Problem{"is empty"};
+  if (!parse_jpeg_header(data, size, header, tables, reading.upright ? &tags : nullptr) ||
+      tags.irregular()) {
     record.route = kPillow;
-  } else if (i64(header.width) * header.height > kMaxPixels) {
-    record.fail("is " + std::to_string(header.width) + " x " + std::to_string(header.height) +
-                ", past the limit of " + std::to_string(kMaxPixels) + " pixels");
-  } else if (!staging || !can_stage(size, header)) {
+    return;
+  }
+  check_pixels(header.width, header.height);
+  record.orientation = tags.orientation();
+  if (!reading.for_gpu || !can_stage(size, header)) {
     record.route = route_of(check_scan(data, size, header), kLibjpeg);
-  } else if (u8* out = staging->take(staged_size(size, header))) {
+  } else if (u8* out = reading.arena.take(staged_size(size, header))) {
     record.route = route_of(stage_scan(data, size, header, tables, out, record.scan), kKernels);
     if (record.route != kKernels) return;
     record.data = out;
@@ -91,45 +56,90 @@ void choose_route(const u8* data, size_t size, Arena* staging, Record& record) {
   }
 }
 
-}  // namespace
-
-void read_bytes(const u8* data, size_t size, bool for_gpu, Arena& arena, Record& record) {
-  choose_route(data, size, for_gpu ? &arena : nullptr, record);
+// For bytes that are gone once this returns.
+void take_encoded(const u8* data, size_t size, const Reading& reading, Record& record) {
+  choose_route(data, size, reading, record);
   if (record.route == kKernels || record.route == kFailed) return;
   record.own_data.assign(data, data + size);
   record.data = record.own_data.data();
 }
 
-void read_file(const char* path, bool for_gpu, Arena& arena, Record& record) {
-  const File file(path);
-  const ssize_t whole = checked_size(file, record);
-  if (whole < 0) return;
+void take_pixels(const u8* data, Form form, const Shape& shape, const Reading& reading,
+                 Record& record) {
+  check_pixels(shape.width, shape.height);
+  record.header.width = shape.width;
+  record.header.height = shape.height;
+  record.size = size_t(4) * shape.width * shape.height;
+  if (u8* out = reading.arena.take(record.size)) {
+    unpack_pixels(data, form, shape, reading.colour, reinterpret_cast<u32*>(out));
+    record.data = out;
+    record.route = kPixels;
+  }
+}
 
-  // Staging reads the bytes straight back, from memory that stays in this core's cache.
+// What is staged or unpacked is read straight back, from memory that stays in this core's cache.
+u8* warm_memory(size_t size) {
   thread_local Scratch<u8> warm;
-  u8* data = for_gpu ? warm.take(whole) : arena.take(whole);
-  if (!data && whole) return;
-  const ssize_t size = file.read_into(data, whole);
-  if (size < 0) return record.fail(system_problem());
-  if (for_gpu) return read_bytes(data, size, true, arena, record);
-  choose_route(data, size, nullptr, record);
+  return warm.take(size);
+}
+
+// `fill` gets `size` bytes of memory, and says where in them the image lies.
+template <class Fill>
+void read_encoded(size_t size, const Reading& reading, Record& record, Fill fill) {
+  u8* memory = reading.for_gpu ? warm_memory(size) : reading.arena.take(size);
+  if (!memory && size) return;
+  const auto [image, image_size] = fill(memory);
+  (reading.for_gpu ? take_encoded : choose_route)(image, image_size, reading, record);
+}
+
+}  // namespace
+
+void read_bytes(const u8* data, size_t size, const Reading& reading, Record& record) {
+  noting_problems(record, [&] { take_encoded(data, size, reading, record); });
+}
+
+void read_pixels(const u8* data, const Shape& shape, const Reading& reading, Record& record) {
+  noting_problems(record, [&] { take_pixels(data, kInterleavedRgb, shape, reading, record); });
+}
+
+void read_file(const char* path, const Reading& reading, Record& record) {
+  noting_problems(record, [&] {
+    const File file(path);
+    const size_t size = checked_size(file);
+    read_encoded(size, reading, record,
+                 [&](u8* memory) { return std::pair(memory, file.read_into(memory, size)); });
+  });
+}
+
+void read_entry(const std::string& path, OpenFiles& files, const Entry& entry,
+                const Reading& reading, Record& record) {
+  if (entry.problem) return;
+  if (entry.form == kWholeFile) return read_file(path.c_str(), reading, record);
+  noting_problems(record, [&] {
+    const auto fetch = [&](u8* memory) { return fetch_image(*files.open(path), entry, memory); };
+    if (entry.form != kEncoded) {
+      const u8* stored = fetch(warm_memory(entry.size));
+      return take_pixels(stored, Form(entry.form), entry.shape(), reading, record);
+    }
+    read_encoded(entry.size, reading, record,
+                 [&](u8* memory) { return std::pair(fetch(memory), entry.image_size); });
+  });
 }
 
 void read_header(const char* path, Record& record) {
-  const File file(path);
-  const ssize_t whole = checked_size(file, record);
-  if (whole < 0) return;
-  thread_local Scratch<u8> memory;
-  JpegTables tables;
-  // Thumbnails and colour profiles come before the size.
-  for (ssize_t wanted = 4096;; wanted = std::min(8 * wanted, whole)) {
-    u8* data = memory.take(wanted);
-    const ssize_t size = file.read_into(data, wanted);
-    if (size < 0) return record.fail(system_problem());
-    record.header = {};
-    record.route = parse_jpeg_header(data, size, record.header, tables) ? kLibjpeg : kPillow;
-    if (record.route == kLibjpeg || size < wanted || size >= whole || data[0] != 0xFF) return;
-  }
+  noting_problems(record, [&] {
+    const File file(path);
+    const size_t whole = checked_size(file);
+    JpegTables tables;
+    // Thumbnails and colour profiles come before the size.
+    for (size_t wanted = 4096;; wanted = std::min(8 * wanted, whole)) {
+      u8* data = warm_memory(wanted);
+      const size_t size = file.read_into(data, wanted);
+      record.header = {};
+      record.route = parse_jpeg_header(data, size, record.header, tables) ? kLibjpeg : kPillow;
+      if (record.route == kLibjpeg || size < wanted || size >= whole || data[0] != 0xFF) return;
+    }
+  });
 }
 
 }  // namespace rt

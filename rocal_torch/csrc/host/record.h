@@ -1,10 +1,11 @@
-// Reading encoded images into memory, and deciding which decoder gets each.
+// Reading images into memory, and deciding which decoder gets each.
 #pragma once
 
 #include <atomic>
 #include <string>
 #include <vector>
 
+#include "entry.h"
 #include "jpeg_scan.h"
 
 namespace rt {
@@ -14,6 +15,7 @@ constexpr i64 kMaxPixels = 178956970;
 constexpr i64 kMaxFileBytes = 1 << 30;
 
 enum Route : int {
+  kPixels,        // stored as pixels, and now RGBX in the arena
   kKernels,       // a baseline JPEG, staged for the GPU
   kLibjpeg,       // a JPEG, of which only the needed region is decoded
   kLibjpegWhole,  // a JPEG with no end marker: decoding all of it tells whether it is truncated
@@ -26,13 +28,19 @@ struct Record {
   const u8* data = nullptr;  // the file, or for kKernels the staged scan
   size_t size = 0;
   JpegHeader header;  // unless kPillow
+  Orientation orientation;
   Decoding decoding;
   StagedScan scan;
   std::vector<u8> own_data;
   std::string problem;
 
-  int width() const { return decoding.scaled(header.width); }
-  int height() const { return decoding.scaled(header.height); }
+  int stored_width() const { return decoding.scaled(header.width); }
+  int stored_height() const { return decoding.scaled(header.height); }
+  int width() const { return orientation.transposed() ? stored_height() : stored_width(); }
+  int height() const { return orientation.transposed() ? stored_width() : stored_height(); }
+  bool is_staged() const {
+    return route == kKernels || (route == kPixels && decoding.eighths == 8);
+  }
 
   void fail(std::string why) {
     route = kFailed;
@@ -59,10 +67,21 @@ class Arena {
   std::atomic<size_t> wanted_{0};
 };
 
-// For the GPU, the arena gets the staged scans alone; otherwise it gets the files. If it turns out
-// too small, the records are to be read again.
-void read_file(const char* path, bool for_gpu, Arena& arena, Record& record);
-void read_bytes(const u8* data, size_t size, bool for_gpu, Arena& arena, Record& record);
+// The arena gets pixels, and for the GPU the staged scans, or else the encoded images. If it turns
+// out too small, the records are to be read again.
+struct Reading {
+  Arena& arena;
+  bool for_gpu;
+  bool upright;  // whether EXIF's orientation counts
+  int colour;
+};
+
+void read_file(const char* path, const Reading& reading, Record& record);
+void read_bytes(const u8* data, size_t size, const Reading& reading, Record& record);
+void read_pixels(const u8* data, const Shape& shape, const Reading& reading, Record& record);
+// An entry with a problem of its own fails without a message.
+void read_entry(const std::string& path, OpenFiles& files, const Entry& entry,
+                const Reading& reading, Record& record);
 
 // Reads only as far as the header. A JPEG's route is then kLibjpeg, but it has no data.
 void read_header(const char* path, Record& record);

@@ -50,6 +50,22 @@ void Resampler::add_rows(const u8* pixels, size_t pitch, int count) {
   rows_added_ += count;
 }
 
+void Resampler::add_turned(const u8* pixels, const PixelSteps& steps) {
+  constexpr int kRows = 16;  // a transposed image has these in one cache line
+  const auto* stored = reinterpret_cast<const u32*>(pixels);
+  const size_t width = region_.x.count;
+  u32* band = turned_memory_.take(kRows * width + kRowSlack / 4);
+  for (int top = 0; top < region_.y.count; top += kRows) {
+    const int rows = std::min(kRows, region_.y.count - top);
+    int column =
+        steps.origin + region_.x.first * steps.across + (region_.y.first + top) * steps.down;
+    for (size_t x = 0; x < width; x++, column += steps.across) {
+      for (int y = 0; y < rows; y++) band[y * width + x] = stored[column + y * steps.down];
+    }
+    add_rows(reinterpret_cast<const u8*>(band), 4 * width, rows);
+  }
+}
+
 void Resampler::finish() {
   const Style& style = target_.style;
   const Axis& x = target_.window.x;

@@ -1,7 +1,7 @@
 // The CPU's twin of kernels/resample.hip.
 #pragma once
 
-#include "../shared/window.h"
+#include "../shared/gpu_job.h"
 #include "scratch.h"
 
 namespace rt {
@@ -45,6 +45,9 @@ class Resampler {
   // `pixels` is the region's left edge in the first of the rows.
   void add_rows(const u8* pixels, size_t pitch, int count);
 
+  // All the rows at once, from an image that is not stored upright.
+  void add_turned(const u8* pixels, const PixelSteps& steps);
+
   // Writes the output, once all rows are in.
   void finish();
 
@@ -63,7 +66,7 @@ class Resampler {
   size_t narrow_pitch_;
   int rows_added_;
   TapMemory across_memory_, down_memory_;
-  Scratch<u32> pixel_memory_;
+  Scratch<u32> pixel_memory_, turned_memory_;
 };
 
 // Renders from an RGBX image that is already in memory.

@@ -1,5 +1,5 @@
-// Upsamples chroma with libjpeg's triangle filter and converts YCbCr to RGBX or BGRX, with its
-// rounding. One thread makes four pixels of a row at a time.
+// Upsamples chroma with libjpeg's triangle filter and converts YCbCr with its rounding.
+// One thread makes four pixels of a row at a time.
 
 #include "../shared/gpu_job.h"
 
@@ -73,13 +73,13 @@ struct Upsampler {
   }
 };
 
-__device__ inline u32 to_pixel(int luma, int cb, int cr, int red_shift) {
+__device__ inline u32 to_pixel(int luma, int cb, int cr, int colour) {
   const int base = (luma << 16) + 32768;
   cb -= 128;
   cr -= 128;
-  return clamp((base + 91881 * cr) >> 16, 0, 255) << red_shift |
-         clamp((base - 22554 * cb - 46802 * cr) >> 16, 0, 255) << 8 |
-         clamp((base + 116130 * cb) >> 16, 0, 255) << (16 - red_shift);
+  return pixel_of(clamp((base + 91881 * cr) >> 16, 0, 255),
+                  clamp((base - 22554 * cb - 46802 * cr) >> 16, 0, 255),
+                  clamp((base + 116130 * cb) >> 16, 0, 255), colour);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
@@ -89,8 +89,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
   const Component* component = task.component;
   const Plane luma(job, task, component[0]);
   const Plane blue(job, task, component[1]), red(job, task, component[2]);
-  const bool has_chroma = task.components == 3 && task.decoding.colour != kGrey;
-  const int red_shift = task.decoding.colour == kBgr ? 16 : 0;
+  const int colour = task.decoding.colour;
+  const bool has_chroma = task.components == 3 && colour != kLuma;
   const Upsampler chroma(task);
   uint4* out = job.at<uint4>(task.pixels);
   const Region area = task.area;
@@ -106,10 +106,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) convert_colour(Job job) {
       chroma.load_four(red, x, y, cr);
     }
     uint4 pixels;
-    pixels.x = to_pixel(l[0], cb[0], cr[0], red_shift);
-    pixels.y = to_pixel(l[1], cb[1], cr[1], red_shift);
-    pixels.z = to_pixel(l[2], cb[2], cr[2], red_shift);
-    pixels.w = to_pixel(l[3], cb[3], cr[3], red_shift);
+    pixels.x = to_pixel(l[0], cb[0], cr[0], colour);
+    pixels.y = to_pixel(l[1], cb[1], cr[1], colour);
+    pixels.z = to_pixel(l[2], cb[2], cr[2], colour);
+    pixels.w = to_pixel(l[3], cb[3], cr[3], colour);
     out[quad] = pixels;
   }
 }

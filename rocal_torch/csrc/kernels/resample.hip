@@ -1,4 +1,4 @@
-// Crops, resizes, pads, mirrors and tones a ragged batch of RGBX images.
+// Turns, crops, resizes, pads, mirrors and tones a ragged batch of RGBX images.
 //
 // As in Pillow, the width is resampled first and rounded to uint8, then the height. One thread
 // block writes a square tile, and keeps the rows between the two passes in shared memory, a band
@@ -73,7 +73,8 @@ extern "C" __global__ void __launch_bounds__(kThreads) resample(Job job) {
 
   const u32* pixels = reinterpret_cast<const u32*>(job.source + task.pixels);
   const int *x_weights = job.at<int>(task.x.weights), *y_weights = job.at<int>(task.y.weights);
-  const int pitch = task.pitch, origin = across.first - task.left, source_top = task.top;
+  const PixelSteps steps = task.steps;
+  const int origin = steps.origin + across.first * steps.across;
   PixelSum sums[kRowsEach];
   for (int start = first_row; start < end_row; start += kBandRows) {
     const int rows = least(end_row - start, kBandRows);
@@ -82,13 +83,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) resample(Job job) {
       int offsets[kRowsEach];
 #pragma unroll
       for (int i = 0; i < kRowsEach; i++) {
-        offsets[i] = (start + least(row + i, rows - 1) - source_top) * pitch + origin;
+        offsets[i] = origin + (start + least(row + i, rows - 1)) * steps.down;
       }
 #pragma unroll 2
       for (int tap = 0; tap < across.count; tap++) {
         const int weight = x_weights[tap * width + x];
 #pragma unroll
-        for (int i = 0; i < kRowsEach; i++) narrow[i].add(pixels[offsets[i] + tap], weight);
+        for (int i = 0; i < kRowsEach; i++) {
+          narrow[i].add(pixels[offsets[i] + tap * steps.across], weight);
+        }
       }
 #pragma unroll
       for (int i = 0; i < kRowsEach; i++) band[row + i][column] = narrow[i].pixel();

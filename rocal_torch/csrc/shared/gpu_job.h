@@ -77,12 +77,18 @@ struct AxisTaps {
   i64 spans, weights;
 };
 
+// The pixel at (x, y) of the upright image has the index origin + x * across + y * down.
+struct PixelSteps {
+  int origin, across, down;
+};
+
 struct ResampleTask {
   Window window;
-  i64 pixels;  // byte offset in Job::source of the pixel at (`left`, `top`)
+  i64 pixels;  // byte offset in Job::source
   i64 output;  // element offset in Job::output
   AxisTaps x, y;
-  int left, top, pitch, first_tile;
+  PixelSteps steps;
+  int first_tile;
   int jpeg;  // the JpegTask that makes the pixels, or -1
 };
 

@@ -1,0 +1,79 @@
+// The Python face of the scanners. _host.pyi documents it.
+
+#include "../host/binding.h"
+
+#include "formats.h"
+
+namespace rt {
+namespace {
+
+template <class T>
+py::bytes bytes_of(const std::vector<T>& values) {
+  return {reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)};
+}
+
+struct Format {
+  std::function<void(Scanner&)> scan;
+  bool (*starts)(const u8*, size_t) = nullptr;
+};
+
+py::tuple scan(const Format& format, const std::string& path, Array<i64> progress) {
+  require(progress.size() == 2, "a position and a flag");
+  auto& shared = *reinterpret_cast<Progress*>(progress.mutable_data());
+  Index index;
+  try {
+    const py::gil_scoped_release release;
+    const File file(path.c_str());
+    Scanner scanner(file, shared);
+    format.scan(scanner);
+    index = std::move(scanner.index);
+  } catch (const Problem& problem) {
+    throw ScanFailure(problem.why);
+  }
+  std::string problems;
+  for (const std::string& problem : index.problems) problems += problem + "\n";
+  return py::make_tuple(bytes_of(index.entries), py::bytes(index.names.data),
+                        bytes_of(index.names.ends), py::bytes(index.extras.data),
+                        bytes_of(index.extras.ends), py::bytes(problems));
+}
+
+Format tfrecord(Keys image, Keys label, Keys name, Keys height, Keys width, Keys channels,
+                bool needs_label, bool needs_name, std::array<int, 3> shape) {
+  const ExampleKeys keys = {image,       label,      name,
+                            height,      width,      channels,
+                            needs_label, needs_name, {shape[0], shape[1], shape[2]}};
+  return {[=](Scanner& scanner) { scan_tfrecord(scanner, keys); }, starts_as_tfrecord};
+}
+
+Format tar(std::string image, Keys image_endings, std::string label, Keys members) {
+  const TarKeys keys = {image, image_endings, label, members};
+  return {[=](Scanner& scanner) { scan_tar(scanner, keys); }, starts_as_tar};
+}
+
+}  // namespace
+
+void bind_indexing(py::module_& module) {
+  PYBIND11_NUMPY_DTYPE(Entry, offset, label, file, number, size, image_start, image_size, crc,
+                       problem, height, width, channels, form, labelled, incomplete, split,
+                       has_own_crc, unused);
+  module.attr("ENTRY") = py::dtype::of<Entry>();
+  module.attr("INDEX_VERSION") = kIndexVersion;
+  module.attr("WHOLE_FILE") = int(kWholeFile);
+  module.attr("FLOATS") = int(kFloats);
+  py::register_exception<ScanFailure>(module, "ScanFailure");
+
+  py::class_<Format>(module, "Format")
+      .def_static("tfrecord", tfrecord)
+      .def_static("tar", tar)
+      .def_static("recordio", [] { return Format{scan_recordio}; })
+      .def_static("cifar10", [] { return Format{scan_cifar10}; })
+      .def_static("caffe", [] { return Format{scan_caffe}; })
+      .def_static("caffe2", [] { return Format{scan_caffe2}; })
+      .def("scan", scan)
+      .def("may_start_with", [](const Format& format, std::string_view head) {
+        return !format.starts ||
+               format.starts(reinterpret_cast<const u8*>(head.data()), head.size());
+      });
+}
+
+}  // namespace rt

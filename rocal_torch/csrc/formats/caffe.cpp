@@ -1,0 +1,99 @@
+// The values in Caffe's and Caffe2's databases. Their tools store pixels as BGR.
+//
+//   Datum            1: channels, 2: height, 3: width, 4: data, 5: label, 7: encoded
+//   AnnotatedDatum   1: Datum, 3: repeated {1: label, 2: repeated {2: box {5: label}}}
+//   TensorProtos     1: repeated TensorProto: the image, then its labels
+//   TensorProto      1: dims, 3: floats, 4: int32s, 5: bytes, 6: strings, 10: int64s
+
+#include "formats.h"
+#include "protobuf.h"
+
+namespace rt {
+namespace {
+
+// SSD's tools label each group of boxes, and rocAL's data labels each box.
+i64 first_objects_label(Scanner& scanner, Extent group) {
+  const auto inner = [&](std::optional<Extent> outer, int number) {
+    return outer ? Message(scanner, *outer).find(number) : outer;
+  };
+  auto label = inner(group, 1);
+  if (!label) label = inner(inner(inner(group, 2), 2), 5);
+  return label ? first_integer(scanner, *label) : -1;
+}
+
+void describe_datum(Scanner& scanner, Extent datum, Draft& draft) {
+  Shape shape;
+  std::optional<Extent> data;
+  bool encoded = false;
+  for (Message fields(scanner, datum); const auto field = fields.next();) {
+    if (field->is(4, Field::kDelimited) && !data) {
+      data = field->value;
+      scanner.set_contents(draft.entry, *data);  // while its start is at hand
+    }
+    if (field->type != Field::kVarint) continue;
+    const i64 value = first_integer(scanner, field->value);
+    if (field->number == 1) shape.channels = as_side(value);
+    if (field->number == 2) shape.height = as_side(value);
+    if (field->number == 3) shape.width = as_side(value);
+    if (field->number == 5) draft.set_label(int(value));
+    if (field->number == 7) encoded = value;
+  }
+  if (!data)
+    throw Problem{"is no Caffe Datum with an image in `data`. For TensorProtos, use Caffe2LMDB"};
+  if (!encoded) scanner.set_image(draft.entry, *data, shape, kPlanarBgr, "");
+}
+
+void describe_caffe(Scanner& scanner, Extent value, Draft& draft) {
+  const auto first = Message(scanner, value).next();
+  if (!first || !first->is(1, Field::kDelimited)) return describe_datum(scanner, value, draft);
+  describe_datum(scanner, first->value, draft);
+  const auto group = Message(scanner, value).find(3);
+  draft.set_label(group                  ? first_objects_label(scanner, *group)
+                  : draft.entry.labelled ? draft.entry.label
+                                         : -1);
+}
+
+void describe_caffe2(Scanner& scanner, Extent value, Draft& draft) {
+  const Problem foreign = {
+      "is no Caffe2 TensorProtos with an image's bytes first. For a Datum, use CaffeLMDB"};
+  Message tensors(scanner, value);
+  const auto image = tensors.next();
+  if (!image || !image->is(1, Field::kDelimited)) throw foreign;
+  std::vector<int> dims;
+  std::optional<Extent> data;
+  for (Message fields(scanner, image->value); const auto field = fields.next();) {
+    for (Message packed(scanner, field->value);
+         field->number == 1 && !packed.done() && dims.size() < 4;) {
+      dims.push_back(as_side(i64(packed.varint())));
+    }
+    if (!data && (field->is(5, Field::kDelimited) || field->is(6, Field::kDelimited)))
+      data = field->value;
+  }
+  if (!data) throw foreign;
+  if (dims.size() == 2) dims.push_back(1);
+  const Shape shape = dims.size() == 3 ? Shape{dims[0], dims[1], dims[2]} : Shape{};
+  scanner.set_image(draft.entry, *data, shape, kInterleavedBgr, "");
+
+  const auto labels = tensors.find(1);
+  if (!labels) return;
+  for (Message fields(scanner, *labels); const auto field = fields.next();) {
+    if (!field->value.size) continue;
+    if (field->number == 3)
+      return draft.set_float_label(scanner.number<float>(field->value.start), "");
+    if (field->number == 4 || field->number == 10)
+      return draft.set_label(first_integer(scanner, field->value));
+  }
+  draft.set_label(-1);
+}
+
+}  // namespace
+
+void scan_caffe(Scanner& scanner) {
+  scan_lmdb(scanner, [&](Draft& draft, Extent value) { describe_caffe(scanner, value, draft); });
+}
+
+void scan_caffe2(Scanner& scanner) {
+  scan_lmdb(scanner, [&](Draft& draft, Extent value) { describe_caffe2(scanner, value, draft); });
+}
+
+}  // namespace rt

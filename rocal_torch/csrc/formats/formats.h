@@ -1,0 +1,40 @@
+// A scanner for each format. Its file describes the layout.
+#pragma once
+
+#include <functional>
+
+#include "scanner.h"
+
+namespace rt {
+
+using Keys = std::vector<std::string>;
+
+// Of each list, a record's first key counts.
+struct ExampleKeys {
+  Keys image, label, name, height, width, channels;
+  bool needs_label, needs_name;
+  Shape shape;  // if given, in place of the record's own
+};
+
+struct TarKeys {
+  std::string image;   // if empty, the member with one of the endings
+  Keys image_endings;  // with their dots
+  std::string label;   // may be empty
+  Keys members;        // a record's extra holds an Entry for each
+};
+
+bool starts_as_tfrecord(const u8* head, size_t size);
+bool starts_as_tar(const u8* head, size_t size);
+
+void scan_tfrecord(Scanner& scanner, const ExampleKeys& keys);
+void scan_tar(Scanner& scanner, const TarKeys& keys);
+// A record's extra holds all its labels as float32.
+void scan_recordio(Scanner& scanner);
+void scan_cifar10(Scanner& scanner);
+void scan_caffe(Scanner& scanner);
+void scan_caffe2(Scanner& scanner);
+
+// Adds each value in the order of the keys, which are the names.
+void scan_lmdb(Scanner& scanner, const std::function<void(Draft&, Extent)>& describe);
+
+}  // namespace rt

@@ -1,0 +1,80 @@
+// Walks a protocol buffer's fields within a file, without reading those that are skipped.
+#pragma once
+
+#include "scanner.h"
+
+namespace rt {
+
+struct Field {
+  enum Type { kVarint = 0, kFixed64 = 1, kDelimited = 2, kFixed32 = 5 };
+
+  u64 number;
+  int type;
+  Extent value;  // a varint's own bytes, so that one number reads like a packed list of them
+
+  bool is(u64 wanted, Type of_type) const { return number == wanted && type == of_type; }
+};
+
+class Message {
+ public:
+  Message(Scanner& scanner, Extent extent)
+      : scanner_(scanner), at_(extent.start), end_(extent.end()) {}
+
+  bool done() const { return at_ >= end_; }
+
+  std::optional<Field> next() {
+    if (done()) return {};
+    const u64 tag = varint();
+    Field field = {tag >> 3, int(tag & 7), {at_, 0}};
+    if (field.number == 0) throw malformed();
+    if (field.type == Field::kVarint) {
+      varint();
+    } else if (field.type == Field::kDelimited) {
+      const u64 size = varint();
+      field.value.start = at_;
+      skip(size);
+    } else if (field.type == Field::kFixed32 || field.type == Field::kFixed64) {
+      skip(field.type == Field::kFixed32 ? 4 : 8);
+    } else {
+      throw malformed();
+    }
+    field.value.size = at_ - field.value.start;
+    return field;
+  }
+
+  // The next field of this number, of whatever type.
+  std::optional<Extent> find(u64 number) {
+    while (const auto field = next()) {
+      if (field->number == number) return field->value;
+    }
+    return {};
+  }
+
+  u64 varint() {
+    u64 value = 0;
+    for (int shift = 0; shift < 70 && !done(); shift += 7) {
+      const u8 byte = *scanner_.bytes(at_++, 1);
+      value |= u64(byte & 127) << shift;
+      if (byte < 128) return value;
+    }
+    throw malformed();
+  }
+
+ private:
+  static Problem malformed() { return {"is no protocol buffer, or a damaged one"}; }
+
+  void skip(u64 size) {
+    if (size > u64(end_ - at_)) throw malformed();
+    at_ += i64(size);
+  }
+
+  Scanner& scanner_;
+  i64 at_;
+  const i64 end_;
+};
+
+inline i64 first_integer(Scanner& scanner, Extent values) {
+  return i64(Message(scanner, values).varint());
+}
+
+}  // namespace rt

@@ -1,0 +1,100 @@
+// A part is the magic number, a word with its kind in the top 3 bits and its length in the rest,
+// and its bytes, padded to a multiple of 4. A record is one whole part, or a first, any middle ones
+// and a last. It holds a Header, as many further labels as that says, and the image.
+
+#include "formats.h"
+
+namespace rt {
+namespace {
+
+enum Kind : u32 { kWhole, kFirst, kMiddle, kLast, kNoPart };
+constexpr i64 kPartHeader = 8;
+
+struct Part {
+  u32 kind;
+  i64 end;
+  i64 next() const { return (end + 3) / 4 * 4; }
+};
+
+struct Header {
+  u32 labels;
+  float label;
+  u64 id, second_id;
+};
+
+Part part_at(Scanner& scanner, i64 at) {
+  if (at + kPartHeader > scanner.size() || scanner.number<u32>(at) != kRecordIoMagic)
+    return {kNoPart, at};
+  const u32 word = scanner.number<u32>(at + 4);
+  return {word >> 29, at + kPartHeader + (word & 0x1FFFFFFF)};
+}
+
+// The first record that starts from `at` on, or else the file's end.
+i64 find_record(Scanner& scanner, i64 at, i64 end) {
+  while (at < end && part_at(scanner, at).kind > kFirst) at += 4;
+  return at < end ? at : scanner.size();
+}
+
+void describe(Scanner& scanner, Extent record, Draft& draft) {
+  std::vector<u8> joined;
+  if (draft.entry.split) {
+    const u8* parts = scanner.bytes(record.start, record.size);
+    joined.assign(parts, parts + record.size);
+    record.size = i64(join_parts(joined.data(), joined.size()));
+  }
+  auto take = [&, at = kPartHeader](i64 count) mutable {
+    if (count > record.size - at)
+      throw Problem{"is too short for an image record's header and labels"};
+    at += count;
+    return draft.entry.split ? &joined[at - count]
+                             : scanner.bytes(record.start + at - count, count);
+  };
+  Header header;
+  std::memcpy(&header, take(sizeof header), sizeof header);
+  draft.name = std::to_string(header.id);
+  const i64 label_bytes = 4 * i64(header.labels);
+  const void* labels = label_bytes ? static_cast<const void*>(take(label_bytes)) : &header.label;
+  draft.extra.assign(static_cast<const char*>(labels), std::max<i64>(label_bytes, 4));
+  float first;
+  std::memcpy(&first, labels, sizeof first);
+
+  const i64 before = kPartHeader + sizeof header + label_bytes;
+  scanner.set_contents(draft.entry, {record.start + before, record.size - before});
+  // Face datasets keep tables of their identities in records with labels alone.
+  draft.entry.incomplete = label_bytes && before == record.size;
+  if (is_whole(first)) draft.set_label(i64(first));
+}
+
+}  // namespace
+
+void scan_recordio(Scanner& scanner) {
+  // If nothing sound follows a part, its length may be what is wrong. So the search starts in it.
+  i64 search_from = 4;
+  for (i64 at = 0; at < scanner.size();) {
+    Part part = part_at(scanner, at);
+    const bool split = part.kind == kFirst;
+    for (i64 start = at; part.kind == kFirst ? start == at : split && part.kind == kMiddle;) {
+      search_from = start + kPartHeader;
+      part = part_at(scanner, start = part.next());
+    }
+    if (part.kind != (split ? kLast : kWhole)) {
+      const i64 end = at ? scanner.size() : std::min(scanner.size(), kFirstRecordSearch);
+      const i64 next = find_record(scanner, search_from, end);
+      const bool foreign = at == 0 && !split && next == scanner.size();
+      scanner.add_problem(at, foreign ? "is no MXNet RecordIO file"
+                                      : "has no sound header: the file is truncated or damaged");
+      at = next;
+      continue;
+    }
+    const Extent record = {at, part.end - at};
+    scanner.add(record, [&](Draft& draft) {
+      draft.entry.split = split;
+      describe(scanner, record, draft);
+    });
+    const bool cut_off = part.end > scanner.size();
+    if (!split || !cut_off) search_from = split ? part.next() : at + kPartHeader;
+    at = cut_off ? find_record(scanner, search_from, scanner.size()) : part.next();
+  }
+}
+
+}  // namespace rt

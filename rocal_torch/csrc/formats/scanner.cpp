@@ -1,0 +1,139 @@
+#include "scanner.h"
+
+#include "../host/crc.h"
+
+namespace rt {
+namespace {
+
+using namespace std::string_view_literals;
+
+constexpr i64 kSmallestWindow = 4 << 10, kLargestWindow = 1 << 20, kLongestText = 4096;
+
+bool has_at(std::string_view text, size_t at, std::string_view part) {
+  return at <= text.size() && text.substr(at, part.size()) == part;
+}
+
+// Pixels can begin with any bytes, so this takes more than a short signature.
+bool is_surely_encoded(std::string_view head, std::string_view tail) {
+  return (has_at(head, 0, "\xFF\xD8\xFF") && tail == "\xFF\xD9") ||
+         has_at(head, 0, "\x89PNG\r\n\x1A\n") || has_at(head, 0, "GIF87a") ||
+         has_at(head, 0, "GIF89a") || (has_at(head, 0, "RIFF") && has_at(head, 8, "WEBP")) ||
+         has_at(head, 4, "ftypavi") || has_at(head, 4, "jP  \r\n");
+}
+
+bool may_be_encoded(std::string_view head) {
+  for (const auto start :
+       {"\xFF\xD8"sv, "BM"sv, "II*\0"sv, "MM\0*"sv, "II+\0"sv, "MM\0+"sv, "\xFF\x4F"sv}) {
+    if (has_at(head, 0, start)) return true;
+  }
+  return has_at(head, 4, "ftyp") ||
+         (head.size() > 1 && head[0] == 'P' && head[1] >= '1' && head[1] <= '6');
+}
+
+}  // namespace
+
+void Draft::set_float_label(float label, const char* cure) {
+  if (!is_whole(label)) {
+    throw Problem{std::string("has a label that is no whole number") + cure};
+  }
+  set_label(i64(label));
+}
+
+void Scanner::load(i64 start, i64 count) {
+  if (start < 0 || count > size() - start) throw Problem{"is cut off by the end of the file"};
+  if (progress_.stop) throw ScanFailure("was left unread");
+  if (start > progress_.position) progress_.position = start;
+  // Small records are read in ever longer runs, and large ones are hopped over.
+  const i64 held = i64(window_.size());
+  const bool goes_on = start >= window_start_ && start <= window_start_ + held + kSmallestWindow;
+  const i64 wanted =
+      goes_on ? std::clamp(2 * held, kSmallestWindow, kLargestWindow) : kSmallestWindow;
+  window_.resize(std::max(count, std::min(wanted, size() - start)));
+  window_start_ = start;
+  try {
+    if (file_.read_into(window_.data(), window_.size(), start) < window_.size()) {
+      throw Problem{"shrank while it was being read"};
+    }
+  } catch (const Problem& problem) {
+    throw ScanFailure(problem.why);
+  }
+}
+
+std::string Scanner::text(Extent extent) {
+  const i64 count = std::min(extent.size, kLongestText);
+  return count ? std::string(reinterpret_cast<const char*>(bytes(extent.start, count)), count) : "";
+}
+
+u32 Scanner::masked_crc(Extent extent) {
+  u32 crc = 0;
+  for (i64 at = extent.start; at < extent.end(); at += kLargestWindow) {
+    const i64 count = std::min(kLargestWindow, extent.end() - at);
+    crc = crc32c(bytes(at, count), count, crc);
+  }
+  return masked(crc);
+}
+
+void Scanner::start_entry(Entry& entry, Extent record) const {
+  if (record.size && record.size > size() - record.start) {
+    throw Problem{"declares " + std::to_string(record.size) + " bytes, but only " +
+                  std::to_string(std::max<i64>(size() - record.start, 0)) +
+                  " remain: the file is truncated or damaged"};
+  }
+  if (record.size > kMaxFileBytes) throw Problem{"is past the limit of 1 GiB for a record"};
+  entry.offset = record.start;
+  entry.size = u32(record.size);
+}
+
+void Scanner::set_contents(Entry& entry, Extent contents) {
+  entry.image_start = u32(contents.start - entry.offset);
+  entry.image_size = u32(contents.size);
+  if (!entry.has_own_crc) entry.crc = masked_crc({entry.offset, entry.checked_end()});
+}
+
+void Scanner::set_image(Entry& entry, Extent image, Shape shape, Form form_of_pixels,
+                        const char* cure) {
+  if (image.size == 0) throw Problem{"has an empty image"};
+  set_contents(entry, image);
+  const std::string head = text({image.start, std::min<i64>(image.size, 12)});
+  const i64 area = i64(shape.width) * shape.height;
+  const i64 channels = area && image.size % area == 0 ? image.size / area : 0;
+  const bool fits = (channels == 1 || channels == 3 || channels == 4) &&
+                    (!shape.channels || shape.channels == channels);
+  const bool needs_tail = fits && image.size >= 2 && head[0] == '\xFF';
+  if (is_surely_encoded(head, needs_tail ? text({image.end() - 2, 2}) : "")) return;
+  if (fits) {
+    entry.form = form_of_pixels;
+    entry.height = shape.height, entry.width = shape.width, entry.channels = u8(channels);
+  } else if (!may_be_encoded(head)) {
+    const std::string of_channels = shape.channels ? " x " + std::to_string(shape.channels) : "";
+    const std::string pixels = area ? std::to_string(shape.height) + " x " +
+                                          std::to_string(shape.width) + of_channels +
+                                          " pixels of 1, 3 or 4 bytes"
+                                    : "pixels of a known size";
+    throw Problem{"holds " + std::to_string(image.size) +
+                  " bytes that are neither an encoded image nor " + pixels + cure};
+  }
+}
+
+void Scanner::finish(Draft& draft) {
+  draft.entry.number = u32(index.entries.size());
+  if (!draft.problem.empty()) {
+    const auto [known, is_new] =
+        problem_numbers_.try_emplace(draft.problem, u32(index.problems.size() + 1));
+    if (is_new) index.problems.push_back(draft.problem);
+    draft.entry.problem = known->second;
+    draft.entry.labelled = false;
+  }
+  if (!draft.entry.labelled) draft.entry.label = -1;
+  index.entries.push_back(draft.entry);
+  index.names.add(draft.name);
+  index.extras.add(draft.extra);
+}
+
+std::string quoted(std::string_view text) {
+  std::string shown(text.substr(0, 100));
+  std::replace_if(shown.begin(), shown.end(), [](u8 c) { return c < ' ' || c == 127; }, '?');
+  return "'" + shown + "'";
+}
+
+}  // namespace rt

@@ -1,0 +1,53 @@
+#include "pixels.h"
+
+#include <iterator>
+#include <numeric>
+#include <utility>
+
+#include "../shared/decoding.h"
+
+namespace rt {
+namespace {
+
+// With a constant step and colour, the compiler vectorises this.
+template <int kStep, int kColour>
+void unpack(const u8* red, const u8* green, const u8* blue, size_t count, u32* __restrict out) {
+  for (size_t i = 0; i < count; i++) {
+    out[i] = pixel_of(red[kStep * i], green[kStep * i], blue[kStep * i], kColour);
+  }
+}
+
+template <int kColour>
+auto unpacker(int step) {
+  return step == 1 ? unpack<1, kColour> : step == 3 ? unpack<3, kColour> : unpack<4, kColour>;
+}
+
+}  // namespace
+
+void unpack_pixels(const u8* stored, Form form, const Shape& shape, int colour, u32* out) {
+  const size_t count = size_t(shape.width) * shape.height;
+  const bool planar = form == kPlanarRgb || form == kPlanarBgr;
+  const size_t apart = shape.channels == 1 ? 0 : planar ? count : 1;
+  const u8 *red = stored, *green = stored + apart, *blue = stored + 2 * apart;
+  if (form == kInterleavedBgr || form == kPlanarBgr) std::swap(red, blue);
+  if (colour == kBgr) std::swap(red, blue);
+  const int step = planar ? 1 : shape.channels;
+  (colour >= kLuma ? unpacker<kGrey>(step) : unpacker<kRgb>(step))(red, green, blue, count, out);
+}
+
+void resample_scaled(const u8* pixels, int width, int height, int scaled_width, int scaled_height,
+                     const Target& target) {
+  if (scaled_width == width && scaled_height == height) {
+    return resample_image(pixels, width, target);
+  }
+  const auto whole = [](int from, int to) { return Axis{0, from, 0, to, 0, to, 0}; };
+  u8 unchanged[3 * 256];
+  std::iota(std::begin(unchanged), std::end(unchanged), 0);
+  thread_local Scratch<u8> memory;
+  u8* scaled = memory.take(size_t(4) * scaled_width * scaled_height);
+  const Window window = {whole(width, scaled_width), whole(height, scaled_height)};
+  resample_image(pixels, width, {window, {kBilinear, kConstant, 0, 3, 1, 4}, unchanged, scaled});
+  resample_image(scaled, scaled_width, target);
+}
+
+}  // namespace rt

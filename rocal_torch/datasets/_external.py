@@ -1,0 +1,204 @@
+"""Samples from the user's own iterable."""
+
+import itertools
+import numbers
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
+from dataclasses import dataclass
+from pathlib import PurePath
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from PIL import Image
+from torch.utils.data import IterableDataset, get_worker_info
+
+from ..decoding import pillow
+from ..decoding.arrays import ArraySamples
+from ..decoding.chain import chain_of
+from ..decoding.encoded import EncodedImages
+from ..decoding.samples import Samples
+from ..decoding.stores import GivenStore
+from ..decoding.workspace import Workspace
+from ..native.draws import Draws
+from ..values.arrays import Bytes, Ints
+from ..values.colour import Appearance, Colour
+from ..values.errors import ArgumentError, NoLengthError, whole_number
+from ..values.machine import world
+from ..values.seeds import key_of, torch_seed
+from ._base import AnyTransform
+from ._listing import absolute
+
+_Image = PurePath | bytes | Bytes | torch.Tensor | pillow.Undecodable
+_IMAGE_CHANNELS = (1, 3, 4)
+
+
+class Given(NamedTuple):
+    """Ours to keep: the source may reuse its buffers."""
+
+    image: _Image
+    label: int
+
+
+class ExternalSource(IterableDataset[tuple[torch.Tensor, int]]):
+    """Images as the source gives them: never sharded or shuffled, and not resumable.
+
+    Args:
+        source: an iterable of images or of (image, label), or a function that returns one for each
+            epoch. An image is a path, encoded bytes, a PIL image, an [H, W, C] or [H, W] array, or
+            a [C, H, W] tensor.
+        seed: for the transforms' draws.
+
+    `Dataset` describes the other arguments.
+    """
+
+    fields = ("images", "labels")
+
+    def __init__(
+        self,
+        source: Iterable[Any] | Callable[[], Iterable[Any]],
+        *,
+        transform: AnyTransform = None,
+        seed: int | None = None,
+        mode: str = "RGB",
+        exif_orientation: bool = False,
+    ) -> None:
+        is_iterable = isinstance(source, Iterable) or hasattr(source, "__getitem__")
+        if isinstance(source, str | bytes) or not (is_iterable or callable(source)):
+            raise ArgumentError(
+                f"source must be an iterable of images or a function that returns one, not "
+                f"{source!r:.60}."
+            )
+        chain_of([transform])
+        self.source, self.transform, self._is_function = source, transform, not is_iterable
+        self.seed = None if seed is None else whole_number("seed", seed)
+        self.appearance = Appearance.of(mode, exif_orientation)
+        self.epoch_setting = (0, 0)  # the epoch, and how often it has been set
+
+    @property
+    def runs_once(self) -> bool:
+        """If so, each pass goes on where the last one stopped."""
+        # An __iter__ that names no attribute cannot rewind.
+        code = getattr(getattr(type(self.source), "__iter__", None), "__code__", None)
+        return isinstance(self.source, Iterator) and not (code and code.co_names)
+
+    def __len__(self) -> int:
+        if not isinstance(self.source, Sized):
+            raise NoLengthError("This ExternalSource has no length, since its source has none.")
+        return len(self.source)
+
+    def __bool__(self) -> bool:
+        return True
+
+    def set_epoch(self, epoch: int) -> None:
+        """Chooses the random draws of the next pass."""
+        self.epoch_setting = (whole_number("epoch", epoch, least=0), self.epoch_setting[1] + 1)
+
+    def given(self, first: int = 0, stride: int = 1) -> Generator[Given, None, None]:
+        source: Any = self.source
+        items = enumerate(source() if self._is_function else source)
+        for position, item in itertools.islice(items, first, None, stride):
+            yield _kept(item, position, self.appearance)
+
+    def __iter__(self) -> Iterator[tuple[torch.Tensor, int]]:
+        worker = get_worker_info()
+        first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
+        if stride > 1 and not isinstance(self.source, Sequence):
+            raise ArgumentError(
+                "torch's workers would each run a copy of this source. Give it a list, use "
+                "num_workers=0 or 1, or use rocal_torch.DataLoader."
+            )
+        seed = torch_seed() if self.seed is None else self.seed
+        key = stream_key(seed, self.epoch_setting[0])
+        workspace, chain = Workspace(torch.device("cpu")), chain_of([self.transform])
+        for position, sample in zip(itertools.count(first, stride), self.given(first, stride)):
+            indices = np.array([position])
+            samples = GivenBatch([sample], position, self.appearance).read(indices, workspace)
+            samples.raise_problems()
+            yield samples.transformed(chain, Draws(key, indices)).tensor()[0], sample.label
+
+
+def stream_key(seed: int, epoch: int) -> int:
+    return key_of(f"draws of rank {world().rank}", seed, epoch)
+
+
+@dataclass(frozen=True)
+class GivenBatch:
+    """The source's samples from number `first` on."""
+
+    samples: list[Given]
+    first: int
+    appearance: Appearance
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        store = GivenStore([_native(sample.image) for sample in self.samples], self.first)
+        images = [self.samples[index - self.first].image for index in indices.tolist()]
+        tensors = [image for image in images if isinstance(image, torch.Tensor)]
+        if not tensors:
+            encoded = EncodedImages(store, indices, workspace, self.appearance)
+            failed = enumerate(images)
+            encoded.problems |= {i: str(e) for i, e in failed if isinstance(e, pillow.Undecodable)}
+            return encoded
+        if len(tensors) < len(images) or self.appearance.colour is not Colour.RGB:
+            raise ArgumentError(
+                f"The source's samples from {self.first} on include {tensors[0].dtype} "
+                f"{list(tensors[0].shape)}. What is not uint8 with 1, 3 or 4 channels is left as "
+                "it is, so it goes neither with other images nor with mode=."
+            )
+        return ArraySamples(tensors, store, indices, workspace, are_images=True)
+
+    def field(self, name: str, samples: Samples) -> Ints:
+        return np.array([label for _, label in self.samples], np.int64)[
+            samples.indices - self.first
+        ]
+
+    def stand_ins(self, index: int) -> None:
+        """A stream has no steps to keep in line with other ranks'."""
+
+
+def _native(image: _Image) -> PurePath | bytes | Bytes:
+    return b"" if isinstance(image, torch.Tensor | pillow.Undecodable) else image
+
+
+def _kept(item: Any, position: int, appearance: Appearance) -> Given:
+    image, label = item if isinstance(item, tuple | list) and len(item) == 2 else (item, -1)
+    if isinstance(label, torch.Tensor | np.ndarray | np.generic) and np.prod(label.shape) == 1:
+        label = label.item()
+    if not isinstance(label, numbers.Integral) or not -(2**63) <= int(label) < 2**63:
+        raise ArgumentError(
+            f"The label of the source's sample {position} must be a whole number, not "
+            f"{label!r:.60}. A source gives one image or one (image, label) at a time."
+        )
+    return Given(_kept_image(image, position, appearance), int(label))
+
+
+def _kept_image(image: Any, position: int, appearance: Appearance) -> _Image:
+    if isinstance(image, str | os.PathLike):
+        return PurePath(os.fsdecode(absolute(image)))
+    if isinstance(image, bytes | bytearray | memoryview):
+        return bytes(image)
+    if isinstance(image, Image.Image):
+        try:
+            return pillow.pixels_of(image, appearance.upright)
+        except pillow.Undecodable as problem:
+            return problem
+    found = f"{getattr(image, 'dtype', type(image))} {list(getattr(image, 'shape', ''))}"
+    if isinstance(image, torch.Tensor):
+        image = image.detach().as_subclass(torch.Tensor).cpu()
+        image = image[None] if image.ndim == 2 else image
+        is_pixels = image.ndim == 3 and len(image) in _IMAGE_CHANNELS
+        if image.dtype == torch.uint8 and (is_pixels or image.ndim == 1):
+            image = image.movedim(0, -1).numpy()
+        elif image.ndim == 3 and image.numel() and not image.shape[2] <= 4 < len(image):
+            return torch.clone(image)
+    if isinstance(image, np.ndarray) and image.dtype.kind in "biuf":
+        if image.ndim == 1 and image.dtype == np.uint8:
+            return image.tobytes()
+        image = image[:, :, None] if image.ndim == 2 else image
+        if image.ndim == 3 and image.size and image.shape[2] in _IMAGE_CHANNELS:
+            copy = np.array(image, image.dtype.newbyteorder("="), order="C")
+            return copy if copy.dtype == np.uint8 else torch.from_numpy(copy).permute(2, 0, 1)
+    raise ArgumentError(
+        f"The source's sample {position} is {found}. An image must be a path, encoded bytes, a PIL "
+        "image, an [H, W, C] array with 1, 3 or 4 channels, or a [C, H, W] tensor."
+    )

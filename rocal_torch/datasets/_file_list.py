@@ -1,0 +1,93 @@
+"""Image files that a text file names and labels."""
+
+import os
+import unicodedata
+from collections.abc import Sequence
+
+import numpy as np
+from typing_extensions import Unpack
+
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError
+from ..values.paths import PathTable
+from ._base import AnyTransform, ImageOptions
+from ._files import FileDataset, number_classes
+from ._label_list import label_number, read_rows
+from ._listing import Path, absolute
+
+_FILES_TO_TRY = 32
+
+
+class FileList(FileDataset):
+    """A text or CSV file with an image's path and its label on each line.
+
+    Args:
+        path: the list. docs/formats.md describes its forms.
+        root: where relative paths start. By default, the list's folder.
+        classes: where labels are names, those in the order of their numbers. By default, sorted.
+
+    `Dataset` describes the other arguments.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        root: Path | None = None,
+        *,
+        transform: AnyTransform = None,
+        classes: Sequence[str] | None = None,
+        **options: Unpack[ImageOptions],
+    ) -> None:
+        super().__init__(transform, **options)
+        top = os.path.dirname(absolute(path)) if root is None else absolute(root)
+        files, kinds = [], []
+        labels: dict[str, tuple[int, int]] = {}  # each distinct one's number, and its first line
+        for line, name, label in read_rows(path):
+            files.append(os.path.join(top, name))
+            label = unicodedata.normalize("NFC", label)
+            kinds.append(labels.setdefault(label, (len(labels), line))[0])
+        if not any(map(os.path.exists, files[:: len(files) // _FILES_TO_TRY + 1])):
+            raise ArgumentError(
+                f"{path} lists files that are not there, such as {os.fsdecode(files[0])}. Pass "
+                "the folder where its paths start as root=. If they are not in the first column, "
+                "add a header such as 'label,path'."
+            )
+        self.paths = PathTable.of_absolute(files)
+        lines = {label: line for label, (_, line) in labels.items()}
+        self.classes, numbers = _numbered(path, lines, classes)
+        self.targets = numbers[kinds]
+
+
+def _numbered(
+    path: Path, lines: dict[str, int], classes: Sequence[str] | None
+) -> tuple[list[str] | None, Ints]:
+    """The classes, and the number of each label in `lines`."""
+
+    def refusal(label: str, why: str) -> ArgumentError:
+        return ArgumentError(f"{path}, line {lines[label]}: the label {label!r:.60} {why}.")
+
+    known = None if classes is None else list(classes)
+    if list(lines) == [""]:
+        return known, np.array([-1])
+    if "" in lines:
+        raise refusal("", "is missing, though other lines have one. Add it, or write -1")
+    if known is not None:
+        composed = [unicodedata.normalize("NFC", str(name)) for name in known]
+        if set(lines) <= set(composed):
+            return known, number_classes(list(lines), composed)[1]
+    numbers = {label: label_number(label) for label in lines}
+    names = [label for label, number in numbers.items() if number is None]
+    if not names:
+        return known, np.array(list(numbers.values()), np.int64)
+    if known is not None:
+        raise refusal(next(label for label in lines if label not in composed), "is not in classes=")
+    cure = "Mend the line or, if these are all class names, list them in classes="
+    folded: dict[str, str] = {}
+    for name in names:
+        if not any(map(str.isalpha, name)):
+            raise refusal(name, f"is neither a whole number nor a name. {cure}")
+        if len(names) < len(lines):
+            raise refusal(name, f"is a name, and other lines have numbers. {cure}")
+        if (other := folded.setdefault(name.casefold(), name)) != name:
+            raise refusal(name, f"differs from {other!r} only in letter case. {cure}")
+    return number_classes(names, sorted(names))

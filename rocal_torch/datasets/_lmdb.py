@@ -1,0 +1,54 @@
+"""Caffe's and Caffe2's databases. They are read as plain files: no lock, no map and no library."""
+
+import os
+from typing import ClassVar
+
+from typing_extensions import Unpack
+
+from ._base import AnyTransform, ImageOptions
+from ._indexing import Format, index_of
+from ._listing import Paths
+from ._record_files import record_files
+from ._records import RecordDataset, requiring_labels
+
+
+class _Lmdb(RecordDataset):
+    _format: ClassVar[str]
+
+    def __init__(
+        self, path: Paths, *, transform: AnyTransform = None, **options: Unpack[ImageOptions]
+    ) -> None:
+        super().__init__(transform, **options)
+        files = record_files(path, _is_database, "LMDB database (data.mdb)")
+        index = index_of(files, Format(self._format))
+        if self._format == "caffe" and index.entries["labelled"].any():
+            # A Datum's label is 0 by default, and some writers leave defaults out.
+            index.entries["label"][index.sound & (index.entries["labelled"] == 0)] = 0
+        else:
+            index = requiring_labels(index, "has no label, though other records have one")
+        self._open(index)
+
+
+class CaffeLMDB(_Lmdb):
+    """Datums or AnnotatedDatums, encoded or as BGR pixels, in the order of their keys.
+
+    Args:
+        path: the folder that holds data.mdb, the file itself, a pattern, or a list of these.
+
+    `Dataset` describes the other arguments.
+    """
+
+    _format = "caffe"
+
+
+class Caffe2LMDB(_Lmdb):
+    """TensorProtos with an image, encoded or as BGR pixels, and then its label.
+
+    The arguments are those of `CaffeLMDB`.
+    """
+
+    _format = "caffe2"
+
+
+def _is_database(name: bytes) -> bool:
+    return os.path.splitext(name)[1] in (b".mdb", b".lmdb") and name != b"lock.mdb"

@@ -1,0 +1,121 @@
+"""NumPy's .npy files."""
+
+import io
+import math
+import os
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from typing_extensions import Unpack
+
+from ..decoding.arrays import ArraySamples
+from ..decoding.samples import Samples
+from ..decoding.stores import FileStore
+from ..decoding.workspace import Workspace
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError, one_of
+from ._base import AnyTransform, Options
+from ._files import FileDataset
+from ._listing import Paths, named_files
+
+_HEADER_READERS = {
+    (1, 0): np.lib.format.read_array_header_1_0,
+    (2, 0): np.lib.format.read_array_header_2_0,
+    (3, 0): np.lib.format.read_array_header_2_0,  # they differ only in the names of fields
+}
+_LONGEST_HEADER = 1 << 16
+
+
+class NumpyFiles(FileDataset):
+    """One array in each file, delivered as `images` with its shape and type unchanged.
+
+    Args:
+        path: a file, a folder, a pattern, or a list of these.
+        labels, classes: as for `ImageFiles`.
+        layout: says that the arrays are images, with these axes or just [H, W]. They then come as
+            [C, H, W], which our transforms take.
+
+    `Dataset` describes the other arguments.
+    """
+
+    holds_arrays = True
+
+    def __init__(
+        self,
+        path: Paths,
+        labels: Any = None,
+        *,
+        transform: AnyTransform = None,
+        classes: Sequence[str] | None = None,
+        layout: Literal["HWC", "CHW"] | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if image_options := {"mode", "exif_orientation"} & set(options):
+            raise ArgumentError(f"NumpyFiles leaves arrays unchanged, and has no {image_options}.")
+        super().__init__(transform, **options)
+        self.layout = one_of("layout", layout, (None, "HWC", "CHW"))
+        self._list(named_files(path, (b".npy",)), labels, classes)
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        arrays: list[torch.Tensor | str] = [""] * len(indices)
+
+        def load(sample: int) -> None:
+            arrays[sample] = self._load_array(self.paths[indices[sample]])
+
+        with workspace.report.during("read"):
+            busy = workspace.report.watch(len(indices), lambda i: self.paths[indices[i]])
+            workspace.pool.call_each(load, busy)
+        return ArraySamples(arrays, FileStore(self.paths), indices, workspace, bool(self.layout))
+
+    def check_joinable(self, other: Any) -> None:
+        if not isinstance(other, NumpyFiles) or other.layout != self.layout:
+            raise ArgumentError("NumpyFiles joins only NumpyFiles with the same layout.")
+        super().check_joinable(other)
+
+    def _load_array(self, path: str) -> torch.Tensor | str:
+        try:
+            array = _read(path)
+        except OSError as error:
+            return f"cannot be read ({error.strerror})"
+        except _Unreadable as problem:
+            return str(problem)
+        if self.layout is None:
+            return array
+        if array.ndim not in (2, 3):
+            return f"has the shape {list(array.shape)}, which is no image in layout={self.layout!r}"
+        if array.ndim == 2:
+            return array[None]
+        return array.permute(2, 0, 1) if self.layout == "HWC" else array
+
+
+class _Unreadable(Exception):
+    """The message completes a sentence that starts with the file's name."""
+
+
+def _read(path: str) -> torch.Tensor:
+    """Not `np.load`, which allocates whatever the header declares."""
+    if os.path.exists(path) and not os.path.isfile(path):
+        raise _Unreadable("is not a regular file")
+    with open(path, "rb") as file:
+        head = io.BytesIO(file.read(_LONGEST_HEADER))
+        try:
+            shape, fortran_order, dtype = _HEADER_READERS[np.lib.format.read_magic(head)](head)
+        except Exception as error:  # the header is parsed as a Python literal
+            raise _Unreadable(f"is no .npy file, or its header is damaged ({error})") from error
+        if dtype.kind not in "biufc" or min(shape, default=0) < 0:
+            raise _Unreadable(f"holds {dtype} of shape {shape}, which no tensor can hold")
+        start, size = head.tell(), math.prod(shape) * dtype.itemsize
+        if size != (present := os.fstat(file.fileno()).st_size - start):
+            raise _Unreadable(
+                f"declares {size} bytes from byte {start} on, but has {present}: "
+                "it is truncated or damaged, or holds several arrays"
+            )
+        file.seek(start)
+        values = np.fromfile(file, dtype, math.prod(shape))
+    try:
+        array = values.reshape(shape, order="F" if fortran_order else "C")
+        return torch.from_numpy(np.asarray(array, dtype.newbyteorder("="), order="C"))
+    except (TypeError, ValueError) as error:
+        raise _Unreadable(f"holds {dtype} of shape {shape}, which no tensor can hold") from error

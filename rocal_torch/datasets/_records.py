@@ -1,0 +1,75 @@
+"""Datasets whose samples lie side by side in large files."""
+
+import hashlib
+import os
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..decoding.encoded import EncodedImages
+from ..decoding.samples import Samples
+from ..decoding.stores import RecordStore
+from ..decoding.workspace import Workspace
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError, BadRecordError, warn_once
+from ..values.index import Index
+from ._base import Dataset
+
+
+class RecordDataset(Dataset):
+    """A record that cannot be indexed stays a sample, which fails when it is read."""
+
+    store: RecordStore
+
+    def _open(self, index: Index) -> None:
+        self.store = store = RecordStore(index)
+        self.targets = index.entries["label"].copy()
+        if not len(index):
+            raise ArgumentError(f"{self.location()} holds no samples. Check the path.")
+        if len(bad := np.flatnonzero(~index.sound)):
+            first = f"{store.place_of(bad[0])} {store.known_problem(bad[0])}."
+            if len(bad) == len(index):
+                raise BadRecordError(f"No record can be read. {first}")
+            warn_once(f"{len(bad)} of {len(index)} records will fail when they are read. {first}")
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        return EncodedImages(self.store, indices, workspace, self.appearance)
+
+    def fingerprint(self) -> str:
+        return self._fingerprint
+
+    @cached_property
+    def _fingerprint(self) -> str:
+        # Saved states hold this, so it takes only what the formats themselves define.
+        index = self.store.index
+        digest = hashlib.sha256(index.entries["image_size"].astype("<u4").data)
+        digest.update(index.names.data.data)
+        return digest.hexdigest()[:16]
+
+    def location(self) -> str:
+        return os.fsdecode(os.path.commonpath([file.path for file in self.store.index.files]))
+
+    def as_index(self) -> Index:
+        return self.store.index
+
+    def __add__(self, other: Any) -> Dataset:  # type: ignore[override]
+        return joined_records(self, other)
+
+
+def joined_records(first: Dataset, second: Any) -> RecordDataset:
+    first.check_joinable(second)
+    index = Index.joined([first.as_index(), second.as_index()])
+    # Of one format, it keeps that format's fields.
+    kind = RecordDataset
+    if isinstance(first, RecordDataset) and type(first) is type(second):
+        kind = type(first)
+    joined = first.joined_with(second, kind)
+    joined.store = RecordStore(index)
+    return joined
+
+
+def requiring_labels(index: Index, problem: str) -> Index:
+    """Where other records have labels, one without is bad."""
+    labelled = index.entries["labelled"] != 0
+    return index.failing(~labelled, problem) if labelled.any() else index

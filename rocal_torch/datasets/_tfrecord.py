@@ -1,0 +1,122 @@
+"""TensorFlow's record files."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from typing_extensions import Unpack
+
+from ..decoding.arrays import ArraySamples
+from ..decoding.samples import Samples
+from ..decoding.workspace import Workspace
+from ..native import _host
+from ..values.arrays import Ints
+from ..values.colour import Appearance
+from ..values.errors import ArgumentError, whole_number
+from ._base import AnyTransform, ImageOptions
+from ._indexing import Format, index_of
+from ._listing import Paths
+from ._record_files import record_files
+from ._records import RecordDataset, requiring_labels
+
+_USUAL = "auto"
+_IMAGE_KEYS = ("image/encoded", "image_raw", "image", "image/raw", "img_raw")
+_LABEL_KEYS = (
+    "image/class/label",
+    "label",
+    "image/label",
+    "class",
+    "target",
+    "image/object/class/label",
+)
+_NAME_KEYS = ("image/filename", "filename", "file_name", "image_name")
+_SIZE_KEYS = (
+    ("image/height", "height"),
+    ("image/width", "width"),
+    ("image/channels", "image/depth", "channels", "depth"),
+)
+# Record files may have any ending, so a folder's other files are known by theirs.
+_COMPANIONS = (b".idx", b".index", b".json", b".txt", b".pbtxt", b".csv", b".md", b".yaml", b".yml")
+_NOTES = (b"_", b"license", b"readme")
+
+
+class TFRecord(RecordDataset):
+    """Examples with an encoded image, uint8 pixels or a list of floats; plain, GZIP or ZLIB.
+
+    Args:
+        path: a file, a folder, a pattern, or a list of these.
+        image_key, label_key, name_key: features. "auto" tries the usual keys. With None there is
+            no label, or no name.
+        shape: (height, width) or (height, width, channels) of pixels whose records do not say.
+
+    `Dataset` describes the other arguments.
+    """
+
+    def __init__(
+        self,
+        path: Paths,
+        *,
+        transform: AnyTransform = None,
+        image_key: str = _USUAL,
+        label_key: str | None = _USUAL,
+        name_key: str | None = _USUAL,
+        shape: Sequence[int] | None = None,
+        **options: Unpack[ImageOptions],
+    ) -> None:
+        super().__init__(transform, **options)
+        if image_key is None:
+            raise ArgumentError("image_key must be a feature's name, not None.")
+        keys = (
+            _keys("image_key", image_key, _IMAGE_KEYS),
+            _keys("label_key", label_key, _LABEL_KEYS),
+            _keys("name_key", name_key, _NAME_KEYS),
+        )
+        needed = (key not in (None, _USUAL) for key in (label_key, name_key))
+        format = Format(
+            "tfrecord", (*keys, *_SIZE_KEYS, *needed, _shape(shape)), has_checksums=True
+        )
+        index = index_of(record_files(path, _may_hold_records, "TFRecord files"), format)
+        index = requiring_labels(index, "has no label, though other records have one")
+        floats = index.entries["form"] == _host.FLOATS
+        self.holds_arrays = 2 * floats[index.sound].sum() > index.sound.sum()
+        self._open(index.failing(floats != self.holds_arrays, "stores its image unlike the others"))
+        if self.holds_arrays and self.appearance.colour != Appearance().colour:
+            raise ArgumentError(f"{self.location()} holds floats, to which mode= does not apply.")
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        if not self.holds_arrays:
+            return super().read(indices, workspace)
+        store, entries = self.store, self.store.index.entries[indices]
+        with workspace.report.during("read"):
+            busy = workspace.report.watch(len(indices), lambda i: store.place_of(indices[i]))
+            fetched = store.fetch(workspace.pool, entries, busy)
+
+        def image(index: int, data: bytes | str, entry: np.void) -> torch.Tensor | str:
+            if entry["problem"] or isinstance(data, str):
+                return store.known_problem(index) or str(data)
+            values = np.frombuffer(data, "<f4").reshape(entry["height"], entry["width"], -1)
+            return torch.tensor(values).permute(2, 0, 1)
+
+        images = list(map(image, indices.tolist(), fetched, entries))
+        return ArraySamples(images, store, indices, workspace, are_images=True)
+
+
+def _may_hold_records(name: bytes) -> bool:
+    return not name.lower().endswith(_COMPANIONS) and not name.lower().startswith(_NOTES)
+
+
+def _keys(argument: str, given: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:
+    if not isinstance(given, str | None):
+        raise ArgumentError(f"{argument} must be a feature's name, not {given!r}.")
+    return () if given is None else usual if given == _USUAL else (given,)
+
+
+def _shape(shape: Sequence[int] | None) -> tuple[int, ...]:
+    if shape is None:
+        return (0, 0, 0)
+    if not isinstance(shape, Sequence) or len(shape) not in (2, 3):
+        raise ArgumentError(f"shape must be (height, width, channels), not {shape!r}.")
+    sides = [whole_number("each of shape", side, least=1) for side in shape]
+    if max(sides) > _host.MAX_PIXELS:
+        raise ArgumentError(f"shape={shape} is past the limit of {_host.MAX_PIXELS} pixels.")
+    return (*sides, 0)[:3]

@@ -1,0 +1,103 @@
+"""Tar archives in WebDataset's convention."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import numpy as np
+from typing_extensions import Unpack
+
+from ..decoding.samples import Samples
+from ..native import _host
+from ..values.errors import ArgumentError, one_of, warn_once
+from ..values.index import Entries, Index
+from ._base import FIELDS, AnyTransform, ImageOptions
+from ._indexing import Format, index_of
+from ._listing import EXTENSIONS, Paths
+from ._record_files import record_files
+from ._records import RecordDataset
+
+_ARCHIVES = (b".tar", b".tar.gz", b".tgz")
+_USUAL_LABEL = "cls"
+
+
+class WebDataset(RecordDataset):
+    """Tar shards, plain or gzipped, in which neighbours with one base name form a sample.
+
+    Args:
+        path: a file, a folder, a pattern such as "train-{000..146}.tar", or a list of these.
+        image_key: the image's extension. By default, the one member that is an image.
+        label_key: the extension of the member that holds the label as text, or None.
+        members: further extensions. Each becomes a field of that name, with a list of bytes.
+        missing: a sample that lacks any of these is an "error", is left out ("skip"), or gets
+            the label -1 and no bytes ("empty"). It always needs its image.
+
+    `Dataset` describes the other arguments.
+    """
+
+    def __init__(
+        self,
+        path: Paths,
+        *,
+        transform: AnyTransform = None,
+        image_key: str | None = None,
+        label_key: str | None = _USUAL_LABEL,
+        members: Sequence[str] = (),
+        missing: Literal["error", "skip", "empty"] = "error",
+        **options: Unpack[ImageOptions],
+    ) -> None:
+        super().__init__(transform, **options)
+        one_of("missing", missing, ("error", "skip", "empty"))
+        if isinstance(members, str) or not isinstance(members, Sequence):
+            raise ArgumentError(f'members must be a list such as ["json"], not {members!r}.')
+        self._members = tuple(map(_extension, members))
+        if taken := set(self._members) & set(FIELDS):
+            raise ArgumentError(f"The member {taken.pop()!r} has the name of one of our fields.")
+        self.fields += self._members
+        image, label = ("" if key is None else _extension(key) for key in (image_key, label_key))
+        files = record_files(path, lambda name: name.lower().endswith(_ARCHIVES), "tar archives")
+        index = index_of(files, Format("tar", (image, EXTENSIONS, label, self._members)))
+
+        lacking = {}
+        if label and (label != _USUAL_LABEL or index.entries["labelled"].any()):
+            lacking[label] = index.entries["labelled"] == 0
+        sizes = np.ones((len(index), len(self._members)), np.int64)
+        sizes[index.sound] = _member_entries(index, index.sound, len(self._members))["size"]
+        lacking |= {name: sizes[:, i] == 0 for i, name in enumerate(self._members)}
+        if missing == "skip":
+            left_out = np.any([np.zeros(len(index)), *lacking.values()], axis=0) & index.sound
+            left_out |= index.entries["incomplete"] != 0
+            if left_out.any():
+                warn_once(f"{left_out.sum()} samples in {path} lack a member, and are left out.")
+            index = index.select(~left_out)
+        for name, records in lacking.items() if missing == "error" else ():
+            index = index.failing(
+                records,
+                f"has no {name!r} member next to its image. "
+                'Pass missing="skip" or "empty" if that is expected',
+            )
+        self._open(index)
+
+    def field(self, name: str, samples: Samples) -> Any:
+        workspace, index = samples.workspace, self.store.index
+        entries = _member_entries(index, samples.indices, len(self._members))
+        entries = entries[:, self._members.index(name)].copy()
+        entries["file"] = index.entries["file"][samples.indices]
+        with workspace.report.during("read"):
+            busy = workspace.report.watch(len(entries), samples.place_of)
+            fetched = self.store.fetch(workspace.pool, entries, busy)
+        samples.problems |= {i: why for i, why in enumerate(fetched) if isinstance(why, str)}
+        samples.raise_problems()
+        return fetched
+
+
+def _member_entries(index: Index, sound_records: Any, count: int) -> Entries:
+    """[records, members]. A member that is missing has the size 0."""
+    firsts = index.extras.starts[sound_records] // _host.ENTRY.itemsize
+    entries: Entries = index.extras.data.view(_host.ENTRY)[firsts[:, None] + np.arange(count)]
+    return entries
+
+
+def _extension(given: Any) -> str:
+    if not isinstance(given, str) or not given.lstrip("."):
+        raise ArgumentError(f'A member is named by its extension, such as "json", not {given!r}.')
+    return given.lstrip(".").lower()

@@ -1,0 +1,105 @@
+"""Samples that need no decoding: arrays of any shape and type."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..native.draws import Draws
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError
+from .chain import Batch, Chain, EachSample, run_chain
+from .decoded import TensorImages
+from .images import Images
+from .samples import Naming, Samples, Transformed
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Tensors:
+    """On any device; they are delivered on the workspace's."""
+
+    tensors: Sequence[torch.Tensor]
+    workspace: Workspace
+    place_of: Callable[[int], str]
+
+    def tensor(self, channels_last: bool = False) -> torch.Tensor:
+        self.require_alike(lambda tensor: (tensor.dtype, tensor.shape), "one shape and type")
+        stacked = torch.stack(list(self.tensors))
+        if channels_last and stacked.ndim == 4:
+            stacked = stacked.contiguous(memory_format=torch.channels_last)
+        return self.workspace.deliver(stacked)
+
+    def samples(self, channels_last: bool = False) -> list[torch.Tensor]:
+        samples = [tensor.to(self.workspace.device, copy=True) for tensor in self.tensors]
+        self.workspace.wait()
+        return samples
+
+    def require_alike(self, trait: Callable[[torch.Tensor], object], what: str) -> None:
+        for i, tensor in enumerate(self.tensors):
+            if trait(tensor) != trait(self.tensors[0]):
+                raise ArgumentError(
+                    f"A batch's arrays must have {what}, but this one holds {self.describe(0)}, "
+                    f"and {self.describe(i)}. Add a transform that makes them alike."
+                )
+
+    def describe(self, sample: int) -> str:
+        tensor = self.tensors[sample]
+        return f"{self.place_of(sample)}, which is {tensor.dtype} {list(tensor.shape)}"
+
+    def as_batch(self, known_to_be_images: bool) -> Batch:
+        for i, tensor in enumerate(self.tensors):
+            channels_seem_last = tensor.ndim == 3 and tensor.shape[2] <= 4 < tensor.shape[0]
+            if tensor.ndim != 3 or not tensor.numel() or (channels_seem_last > known_to_be_images):
+                raise ArgumentError(
+                    f"Our transforms take [C, H, W] images, but got {self.describe(i)}. Pass "
+                    'layout="HWC" or "CHW" to NumpyFiles, or reshape first, in a callable.'
+                )
+        self.require_alike(lambda tensor: (tensor.dtype, len(tensor)), "one type and channels")
+        alike = len({tensor.shape for tensor in self.tensors}) == 1
+        images = TensorImages(self.tensor() if alike else self.samples(), self.workspace)
+        return Batch(Images.of(images), self.place_of)
+
+
+class ArraySamples(Samples):
+    """`arrays` has a tensor on the CPU for each sample, or else its problem."""
+
+    def __init__(
+        self,
+        arrays: Sequence[torch.Tensor | str],
+        naming: Naming,
+        indices: Ints,
+        workspace: Workspace,
+        are_images: bool,
+    ) -> None:
+        super().__init__(naming, indices, workspace)
+        self._are_images = are_images
+        self.problems = {i: why for i, why in enumerate(arrays) if isinstance(why, str)}
+        self._tensors = [torch.empty(0) if isinstance(a, str) else a for a in arrays]
+        sizes = np.array([(1, 1, *tensor.shape)[-2:] for tensor in self._tensors], np.int64)
+        self.heights, self.widths = sizes.T
+        workspace.report.bytes += 2 * sum(tensor.nbytes for tensor in self._tensors)
+
+    def select(self, samples: Ints) -> "ArraySamples":
+        chosen = super().select(samples)
+        chosen._tensors = [self._tensors[i] for i in samples]
+        return chosen
+
+    def transformed(self, chain: Chain, draws: Draws) -> Transformed:
+        """Callables that come first get arrays of any shape, and may return any."""
+        tensors = Tensors(self._tensors, self.workspace, self.place_of)
+        self.workspace.report.decoders["raw"] += len(self._tensors)
+        done = 0
+        if chain and isinstance(chain[0], EachSample) and not self._are_images:
+            results = chain[0].results(tensors.samples(), self.workspace, _as_tensor)
+            tensors, done = Tensors(results, self.workspace, self.place_of), 1
+        if done == len(chain):
+            return tensors
+        return run_chain(chain, tensors.as_batch(self._are_images), draws, first=done)
+
+
+def _as_tensor(result: object, origin: str) -> torch.Tensor:
+    if not isinstance(result, torch.Tensor):
+        raise ArgumentError(f"{origin} must be a tensor, not {type(result)}.")
+    return result

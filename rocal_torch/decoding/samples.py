@@ -1,0 +1,61 @@
+"""What a dataset reads for one batch."""
+
+import copy
+from abc import ABC, abstractmethod
+from typing import Protocol, TypeVar
+
+import torch
+
+from ..native.draws import Draws
+from ..values.arrays import Ints
+from ..values.errors import BadRecordError
+from .chain import Chain
+from .workspace import Workspace
+
+Self = TypeVar("Self", bound="Samples")
+
+
+class Naming(Protocol):
+    def name_of(self, index: int) -> str: ...
+    def place_of(self, index: int) -> str: ...
+
+
+class Transformed(Protocol):
+    def tensor(self, channels_last: bool = False) -> torch.Tensor: ...
+    def samples(self, channels_last: bool = False) -> list[torch.Tensor]: ...
+
+
+class Samples(ABC):
+    """A sample that turns out bad, now or when its pixels are made, is listed in `problems`."""
+
+    widths: Ints
+    heights: Ints
+
+    def __init__(self, naming: Naming, indices: Ints, workspace: Workspace) -> None:
+        self.naming, self.indices, self.workspace = naming, indices, workspace
+        self.problems: dict[int, str] = {}
+
+    @abstractmethod
+    def transformed(self, chain: Chain, draws: Draws) -> Transformed: ...
+
+    def select(self: Self, samples: Ints) -> Self:
+        chosen = copy.copy(self)
+        chosen.indices, chosen.problems = self.indices[samples], {}
+        chosen.widths, chosen.heights = self.widths[samples], self.heights[samples]
+        return chosen
+
+    def names(self) -> list[str]:
+        return list(map(self.naming.name_of, self.indices.tolist()))
+
+    def place_of(self, sample: int) -> str:
+        return self.naming.place_of(int(self.indices[sample]))
+
+    def describe_problem(self, sample: int) -> str:
+        return f"{self.place_of(sample)} (sample {self.indices[sample]}) {self.problems[sample]}"
+
+    def raise_problems(self) -> None:
+        if self.problems:
+            raise BadRecordError(
+                f"{self.describe_problem(min(self.problems))}. Replace or remove the file, "
+                'or pass on_error="skip" to rocal_torch.DataLoader.'
+            )
