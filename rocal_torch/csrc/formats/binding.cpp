@@ -2,6 +2,8 @@
 
 #include "../host/binding.h"
 
+#include <array>
+
 #include "formats.h"
 
 namespace rt {

@@ -1,6 +1,7 @@
 #include "record.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "scratch.h"
 
