@@ -165,10 +165,16 @@ def test_a_tar_is_not_trusted_when_its_gzip_checksum_fails(tmp_path):
         D.WebDataset(path)
 
 
+def test_bytes_after_a_gzip_stream_spoil_no_sample(tmp_path):
+    _, path, samples = written("WebDataset gzip", tmp_path, 10)
+    path.write_bytes(path.read_bytes() + b"<html>")
+    assert survivors(D.WebDataset(path), samples) == list(range(10))
+
+
 def test_an_unfinished_download_of_a_tar(tmp_path):
     _, path, _ = written("WebDataset", tmp_path)
     end = offsets_in(D.WebDataset(path))[7] - 2048
-    path.write_bytes(path.read_bytes()[:end] + bytes(5 << 20))
+    path.write_bytes(path.read_bytes()[:end] + bytes(1 << 20))
     with pytest.raises(rt.BadRecordError, match=r"record 7 .* zero bytes"):
         load(D.WebDataset(path))
 

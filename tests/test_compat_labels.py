@@ -121,7 +121,7 @@ def test_a_list_filters_before_sharding(create, pets, tmp_path, caplog):
         (b"cat/1.jpg\t\t3\tx\ndog/1.jpg 99999999999\n", "line 2"),
         (b'cat/1.jpg,"1,200"', "line 1"),
         (b"cat/1.jpg;1.000", "line 1"),
-        (b"file,width,height,kind\ncat/1.jpg,500,375,3", "called 'label'"),
+        (b"file,x,y,kind\ncat/1.jpg,500,375,3", "called 'label'"),
         (b"", "no line"),
         (PLAIN.encode("utf-16"), "UTF-8"),
         (b"x" * 100_000, "UTF-8"),

@@ -120,18 +120,52 @@ def test_an_iterator_goes_on_where_the_last_pass_stopped():
         list(loader)
 
 
-def test_an_iterator_that_rewinds_itself():
+def test_loaders_take_turns_at_an_iterator():
+    dataset = ExternalSource(counting(9))
+    first = iter(rt.DataLoader(dataset, 2))
+    assert labels_of([next(first)]) + labels_of(rt.DataLoader(dataset, 3)) == list(range(9))
+    with pytest.raises(rt.Error, match="taken over"):
+        next(first)
+
+
+@pytest.mark.parametrize("loader", [rt.DataLoader, torch.utils.data.DataLoader])
+def test_a_later_epoch_is_never_silently_empty(loader):
+    samples = counting(3)
+    batches = loader(ExternalSource(lambda: samples))
+    assert labels_of(batches) == [0, 1, 2]
+    with pytest.raises(rt.Error, match="used up"):
+        list(batches)
+
+
+def test_an_iterator_may_rewind_itself_after_its_end():
     class Rewinding:
         def __iter__(self):
-            self.samples = counting(5)
+            self.samples = counting(6)
             return self
 
         def __next__(self):
             return next(self.samples)
 
-    loader = rt.DataLoader(ExternalSource(Rewinding()), 2)
-    next(iter(loader))
-    assert labels_of(loader) == labels_of(loader) == list(range(5))
+    loader = rt.DataLoader(ExternalSource(Rewinding()), 2, prefetch_factor=1)
+    assert labels_of([next(iter(loader))]) + labels_of(loader) == labels_of(loader) == [*range(6)]
+    for _ in range(20):
+        assert labels_of(itertools.islice(loader, 3)) == list(range(6))
+
+
+def test_a_source_with_indices_ends_at_its_length():
+    class Indexed(torch.utils.data.Dataset):
+        def __len__(self):
+            return 3
+
+        def __getitem__(self, index):
+            return JPEG, index
+
+    assert labels_of(rt.DataLoader(ExternalSource(Indexed()), 2)) == [0, 1, 2]
+
+
+def test_a_share_may_be_skipped_from_the_start_of_a_stream():
+    dataset = ExternalSource(itertools.chain([b""], counting(30)))
+    assert len(load(dataset, on_error="skip", skip_limit=0.05)) == 30
 
 
 def test_a_source_that_waits_for_the_consumer_and_then_hangs():
@@ -175,6 +209,8 @@ def test_bad_images_obey_on_error(tmp_path, device):
     "mistake, cause",
     [
         (lambda: ExternalSource("image.jpg"), "must be an iterable"),
+        (lambda: ExternalSource({"image.jpg": 1}), "must be an iterable"),
+        (lambda: load(ExternalSource(lambda: None)), "must return an iterable"),
         (lambda: load(ExternalSource([JPEG, None])), "sample 1 is <class 'NoneType'>"),
         (lambda: load(ExternalSource([(JPEG, "cat")])), "label of the source's sample 0"),
         (lambda: load(ExternalSource([[JPEG, JPEG]])), "one image or one"),

@@ -38,6 +38,12 @@ FORMS = {
     "label first": ("Label,Image\n", "{label},{path}\n"),
     "pandas' index": (",filename,class\n", "7,{path},{label}\n"),
     "label among others": ("path\twidth\tclass_note\tLABEL\n", "{path}\t640\t\t{label}\n"),
+    "a column that rows leave out": (
+        "path,width,label,notes\n# labels by Ann\n",
+        "{path},640,{label}\n",
+    ),
+    "a rule below the header": ("id width label\n-- ----- -----\n", '{path} 640 "{label}"\n'),
+    "masks first": ("mask,image,class_id,class_name\n", "2 dogs.png,{path},{label},x\n"),
     "savetxt": ("# label;path\n", "{label};{path}\n"),
 }
 
@@ -72,7 +78,8 @@ def test_order_repeats_roots_and_missing_files(listed, tmp_path):
     "labels, classes, expected",
     [
         (["", ""], None, [-1, -1]),
-        (["1.0", "+2"], None, [1, 2]),
+        (["1.0", "+2", "1.200000e+01"], None, [1, 2, 12]),
+        (["b", "-1", "a\xa0a", "a a"], None, [1, -1, 0, 0]),
         (["b", "a"], ["c", "b", "a"], [1, 2]),
         (["A", "a"], ["a", "A"], [1, 0]),
         (["7", "B"], ["B", "7"], [1, 0]),
@@ -100,15 +107,25 @@ def test_labels(listed, labels, classes, expected):
         ("file,a,b,c\ncats/1.jpg,0,1,0\n", "called 'label'"),
         ("file,label\ncats/1.jpg,tabby, tabby cat\n", "more columns"),
         ("file,coarse_class,fine_class\ncats/1.jpg,1,2\n", "called 'label'"),
+        ("cats/1.jpg,crane, bird\n", "more columns"),
+        ("cats/1.jpg 0 0 1\n", "several labels"),
+        ("breed,path\npug,cats/1.jpg\n", "called 'label'"),
+        ("IMG 1.heic,3\ncats/1.jpg,3\n", "line 1: there is no path"),
+        ("img_1 3\ncats/1.jpg 3\n", "line 1: there is no path"),
         ("3,cats/1.jpg\n", "not there, .* 'label,path'"),
         ("elsewhere/1.jpg 3\n", "root="),
-        ("id,label\n0a1b,3\n", "endings"),
+        ("id,label\n0a1b,3\n", "ending"),
         ("cats/1.jpg 3".encode("utf-16"), "UTF-8"),
     ],
 )
 def test_doubtful_lists_are_refused(listed, text, cause):
     with pytest.raises(rt.ArgumentError, match=cause):
         listed(text)
+
+
+@pytest.mark.parametrize("text", [",path\n0,cats/1.jpg", "id,file,width\n17,cats/1.jpg,500"])
+def test_other_numbers_are_no_labels(listed, text):
+    assert listed(text).targets.tolist() == [-1]
 
 
 def test_a_name_outside_the_given_classes(listed):

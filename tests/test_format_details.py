@@ -46,12 +46,12 @@ def test_tfrecord_keys(tmp_path):
 
 
 def test_tfrecord_labels(tmp_path):
-    labels = [2**40, -1, [4, 5], [], 3.0]
+    labels = [2**40, -1, [4, 5], [], 3.0, [0, 0, 1], [0.0, 1.0], [1, 1]]
     path = examples(tmp_path / "data", *({"image": PNG, "label": label} for label in labels))
-    assert D.TFRecord(path).targets.tolist() == [2**40, -1, 4, -1, 3]
+    assert D.TFRecord(path).targets.tolist() == [2**40, -1, 4, -1, 3, 2, 1, 1]
     assert D.TFRecord(examples(tmp_path / "none", {"image": PNG})).targets.tolist() == [-1]
     with pytest.raises(rt.BadRecordError, match=r"none, record 0 .*no label, though"):
-        D.TFRecord([path, tmp_path / "none"])[5]
+        D.TFRecord([path, tmp_path / "none"])[8]
     with pytest.raises(rt.BadRecordError, match="no whole number"):
         D.TFRecord(examples(tmp_path / "half", {"image": PNG, "label": 0.5}))
 
@@ -62,10 +62,10 @@ def test_raw_tfrecords_without_their_size(tmp_path, channels):
     pixels.reshape(-1)[:3] = 0xFF, 0xD8, 0xFF
     path = examples(tmp_path / "data", {"image_raw": pixels.tobytes()})
     expected = torch.from_numpy(pixels).permute(2, 0, 1)[:3].expand(3, 4, 5)
-    for shape in [(4, 5), pixels.shape]:
+    for shape in [pixels.shape, *[(4, 5)] * (channels < 4)]:
         assert_same(D.TFRecord(path, shape=shape)[0][0], expected)
     path = examples(tmp_path / "data", {"image_raw": bytes(pixels.size)})
-    for shape in [None, (4, 4), (4, 5, 2)]:
+    for shape in [None, (4, 4), (4, 5, 2), *[(4, 5)] * (channels == 4)]:
         with pytest.raises(rt.BadRecordError, match=f"holds {pixels.size} bytes .*shape="):
             D.TFRecord(path, shape=shape)
 
@@ -230,6 +230,7 @@ def test_cifar_never_mixes_its_sets_unasked(tmp_path):
     (folder / "batches.meta.txt").write_text("airplane\nautomobile\nbird\n\n")
     for path, prefix, labels in [
         (tmp_path, None, [0, 1]),
+        ([tmp_path / "cif*"], None, [0, 1]),
         (folder, "test", [2]),
         (folder, "", [0, 1, 2]),
         (folder / "test_batch.bin", None, [2]),
@@ -259,6 +260,23 @@ def test_webdataset_members_from_its_own_writer(tmp_path, device):
     with pytest.raises(rt.BadRecordError, match=r"'jpg' and 'seg.png'. Pass one as image_key"):
         D.WebDataset(tmp_path)
     assert_same(D.WebDataset(tmp_path, image_key="seg.png")[0][0], pillow_rgb(PNG))
+
+
+def test_webdataset_labels_under_other_names_or_elsewhere(tmp_path):
+    members = [("a.input.jpg", JPEG), ("a.output.cls", b"4"), (".cache/b.jpg", JPEG)]
+    assert D.WebDataset(writers.write_tar(tmp_path / "a.tar", members)).targets.tolist() == [4]
+    apart = [("a.jpg", JPEG), ("b.jpg", JPEG), ("a.cls", b"1"), ("b.cls", b"2")]
+    with pytest.raises(rt.BadRecordError, match="no 'cls' member next to"):
+        D.WebDataset(writers.write_tar(tmp_path / "a.tar", apart), missing="skip")
+
+
+def test_a_folder_gives_no_sample_twice_and_mixes_no_splits(tmp_path, caplog):
+    path = examples(tmp_path / "license_plates-train.tfrecord", {"image": PNG})
+    path.with_suffix(".tfrecord.gz").write_bytes(gzip.compress(path.read_bytes()))
+    assert len(D.TFRecord(tmp_path)) == 1 and "unpacked copy" in caplog.text
+    examples(tmp_path / "validation-00000-of-00001", {"image": PNG})
+    with pytest.raises(rt.ArgumentError, match="several splits"):
+        D.TFRecord(tmp_path)
 
 
 def test_webdataset_missing_members(tmp_path):

@@ -60,7 +60,8 @@ def test_callables_that_come_first_take_any_shape(tmp_path, device):
         6,
     ]
     expected = torch.stack([torch.from_numpy(volume)[:, 0] for volume in volumes])
-    for steps, wanted in [([], expected), ([T.RandomVerticalFlip(1)], expected.flip(2))]:
+    flattened = ([T.Batched(lambda batch: batch.flatten(1))], expected.flatten(1))
+    for steps, wanted in [([], expected), flattened, ([T.RandomVerticalFlip(1)], expected.flip(2))]:
         dataset = NumpyFiles(tmp_path, transform=T.Compose([lambda volume: volume[:, 0], *steps]))
         ((images, _),) = rt.DataLoader(dataset, 2, device=device)
         assert_same(images, wanted)

@@ -9,11 +9,9 @@ from typing_extensions import Unpack
 from ..values.errors import ArgumentError
 from ._base import AnyTransform, ImageOptions
 from ._indexing import Format, index_of
-from ._listing import Paths
+from ._listing import Paths, absolute_paths
 from ._record_files import record_files
 from ._records import RecordDataset
-
-_TRAINING = b"data_batch"
 
 
 class CIFAR10(RecordDataset):
@@ -38,18 +36,23 @@ class CIFAR10(RecordDataset):
         super().__init__(transform, **options)
         if not isinstance(prefix, str | None):
             raise ArgumentError(f'prefix must be text such as "test", not {prefix!r}.')
-        what = ".bin files, which the binary version of CIFAR-10 has"
-        files = record_files(path, lambda name: name.lower().endswith(b".bin"), what, descends=True)
-        names = [os.path.basename(file) for file in files]
-        wanted = os.fsencode(prefix or "")
-        one_folder = isinstance(path, str | os.PathLike) and os.path.isdir(os.path.expanduser(path))
-        if prefix is None and one_folder and any(name.startswith(_TRAINING) for name in names):
-            wanted = _TRAINING
-        if not (files := [file for file in files if wanted in os.path.basename(file)]):
-            raise ArgumentError(
-                f"No name in {path} holds prefix={prefix!r}: {list(map(os.fsdecode, names[:9]))}."
-            )
+        found = [
+            file for given in absolute_paths(path) for file in _files_in(given, prefix is None)
+        ]
+        if not (files := [f for f in found if os.fsencode(prefix or "") in os.path.basename(f)]):
+            names = [os.fsdecode(os.path.basename(file)) for file in found[:9]]
+            raise ArgumentError(f"No name in {path} holds prefix={prefix!r}: {names}.")
         self._open(index_of(files, Format("cifar10")))
         with suppress(OSError):
             listing = Path(os.fsdecode(files[0])).with_name("batches.meta.txt")
             self.classes = listing.read_text("utf-8-sig", "replace").split()
+
+
+def _files_in(path: bytes, prefers_training: bool) -> list[bytes]:
+    def is_binary(name: bytes) -> bool:
+        return name.lower().endswith(b".bin")
+
+    what = ".bin files, which the binary version of CIFAR-10 has"
+    files = record_files(os.fsdecode(path), is_binary, what, descends=True)
+    training = [file for file in files if os.path.basename(file).startswith(b"data_batch")]
+    return training if training and prefers_training and not is_binary(path) else files

@@ -3,7 +3,7 @@
 import itertools
 import numbers
 import os
-from collections.abc import Callable, Generator, Iterable, Iterator, Sequence, Sized
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence, Sized
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any, NamedTuple
@@ -23,7 +23,7 @@ from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Bytes, Ints
 from ..values.colour import Appearance, Colour
-from ..values.errors import ArgumentError, NoLengthError, whole_number
+from ..values.errors import ArgumentError, Error, NoLengthError, whole_number
 from ..values.machine import world
 from ..values.seeds import key_of, torch_seed
 from ._base import AnyTransform
@@ -64,9 +64,9 @@ class ExternalSource(IterableDataset[tuple[torch.Tensor, int]]):
         exif_orientation: bool = False,
     ) -> None:
         is_iterable = isinstance(source, Iterable) or hasattr(source, "__getitem__")
-        if isinstance(source, str | bytes) or not (is_iterable or callable(source)):
+        if isinstance(source, str | bytes | Mapping) or not (is_iterable or callable(source)):
             raise ArgumentError(
-                f"source must be an iterable of images or a function that returns one, not "
+                f"source must be an iterable of samples or a function that returns one, not "
                 f"{source!r:.60}."
             )
         chain_of([transform])
@@ -74,13 +74,11 @@ class ExternalSource(IterableDataset[tuple[torch.Tensor, int]]):
         self.seed = None if seed is None else whole_number("seed", seed)
         self.appearance = Appearance.of(mode, exif_orientation)
         self.epoch_setting = (0, 0)  # the epoch, and how often it has been set
+        self.intakes: dict[int, Any] = {}  # by process: what loaders have drawn from an iterator
+        self._has_given = False
 
-    @property
-    def runs_once(self) -> bool:
-        """If so, each pass goes on where the last one stopped."""
-        # An __iter__ that names no attribute cannot rewind.
-        code = getattr(getattr(type(self.source), "__iter__", None), "__code__", None)
-        return isinstance(self.source, Iterator) and not (code and code.co_names)
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "intakes": {}}
 
     def __len__(self) -> int:
         if not isinstance(self.source, Sized):
@@ -96,9 +94,21 @@ class ExternalSource(IterableDataset[tuple[torch.Tensor, int]]):
 
     def given(self, first: int = 0, stride: int = 1) -> Generator[Given, None, None]:
         source: Any = self.source
-        items = enumerate(source() if self._is_function else source)
-        for position, item in itertools.islice(items, first, None, stride):
+        source = source() if self._is_function else source
+        if not isinstance(source, Iterable):
+            if not hasattr(source, "__getitem__"):
+                raise ArgumentError(f"The source must return an iterable, not {source!r:.60}.")
+            if isinstance(sized := source, Sized):
+                source = map(source.__getitem__, range(len(sized)))
+        position = None
+        for position, item in itertools.islice(enumerate(source), first, None, stride):
+            self._has_given = True
             yield _kept(item, position, self.appearance)
+        if position is None and self._has_given and not first:
+            raise Error(
+                "This ExternalSource gives no more samples: its iterator is used up. For more than "
+                "one epoch, give it a list, or a function that makes a new iterator each time."
+            )
 
     def __iter__(self) -> Iterator[tuple[torch.Tensor, int]]:
         worker = get_worker_info()

@@ -1,8 +1,9 @@
 """Image files that a text file names and labels."""
 
 import os
+import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from typing_extensions import Unpack
@@ -44,7 +45,7 @@ class FileList(FileDataset):
         labels: dict[str, tuple[int, int]] = {}  # each distinct one's number, and its first line
         for line, name, label in read_rows(path):
             files.append(os.path.join(top, name))
-            label = unicodedata.normalize("NFC", label)
+            label = _plain(label)
             kinds.append(labels.setdefault(label, (len(labels), line))[0])
         if not any(map(os.path.exists, files[:: len(files) // _FILES_TO_TRY + 1])):
             raise ArgumentError(
@@ -71,23 +72,36 @@ def _numbered(
         return known, np.array([-1])
     if "" in lines:
         raise refusal("", "is missing, though other lines have one. Add it, or write -1")
-    if known is not None:
-        composed = [unicodedata.normalize("NFC", str(name)) for name in known]
-        if set(lines) <= set(composed):
-            return known, number_classes(list(lines), composed)[1]
     numbers = {label: label_number(label) for label in lines}
     names = [label for label, number in numbers.items() if number is None]
-    if not names:
-        return known, np.array(list(numbers.values()), np.int64)
-    if known is not None:
-        raise refusal(next(label for label in lines if label not in composed), "is not in classes=")
+    labelled = [label for label in lines if label != "-1"]
+    if known is None and names:
+        _check_names(names, len(names) < len(labelled), refusal)
+        known = sorted(names)
+    listed = [_plain(str(name)) for name in known or ()]
+    if known is not None and set(labelled) <= set(listed):
+        numbers |= zip(labelled, number_classes(labelled, listed)[1].tolist(), strict=True)
+    elif names:
+        raise refusal(
+            next(label for label in labelled if label not in listed), "is not in classes="
+        )
+    return known, np.array(list(numbers.values()), np.int64)
+
+
+def _check_names(
+    names: list[str], among_numbers: bool, refusal: Callable[[str, str], Exception]
+) -> None:
     cure = "Mend the line or, if these are all class names, list them in classes="
     folded: dict[str, str] = {}
     for name in names:
-        if not any(map(str.isalpha, name)):
+        if not any(map(str.isalpha, name)) or re.fullmatch(r"[-+.0-9]+[eE][-+][0-9]+", name):
             raise refusal(name, f"is neither a whole number nor a name. {cure}")
-        if len(names) < len(lines):
+        if among_numbers:
             raise refusal(name, f"is a name, and other lines have numbers. {cure}")
         if (other := folded.setdefault(name.casefold(), name)) != name:
             raise refusal(name, f"differs from {other!r} only in letter case. {cure}")
-    return number_classes(names, sorted(names))
+
+
+def _plain(label: str) -> str:
+    """Names that look alike are one class."""
+    return " ".join(unicodedata.normalize("NFC", label).split())

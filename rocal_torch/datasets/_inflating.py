@@ -15,6 +15,7 @@ from ..values import cache
 from ..values.arrays import Ints
 from ..values.errors import CacheError
 
+_FIRST_BYTES = b"\x1f\x78"  # of GZIP and of ZLIB
 _CHUNK = 1 << 20
 _TELLING_BYTES = 512
 _MOST_LEFT_FREE = 1 << 30
@@ -69,8 +70,8 @@ def inflated(path: bytes, folder: Path, stamp: str, progress: Ints) -> Inflation
             with open(path, "rb") as source, Path(private, "copy").open("wb") as copy:
                 try:
                     _copy(source, copy, folder, progress)
-                except EOFError:
-                    problem = "is lost: the compressed file is truncated"
+                except EOFError as error:
+                    problem = f"is lost: the compressed file {error}"
                 except zlib.error as error:
                     problem, may_be_wrong = f"is in a damaged compressed file ({error})", True
             status = Path(private, "copy").stat()
@@ -98,12 +99,14 @@ def _chunks(source: BinaryIO) -> Iterator[bytes]:
     while data := source.read(_CHUNK >> 4):
         while data := data.lstrip(b"\0") if stream.eof else data:
             if stream.eof:
+                if data[0] not in _FIRST_BYTES:
+                    raise EOFError("has other bytes after a stream's end")
                 stream = zlib.decompressobj(_GZIP_OR_ZLIB)
             yield stream.decompress(data, _CHUNK)
             data = stream.unused_data if stream.eof else stream.unconsumed_tail
     yield stream.flush()
     if not stream.eof:
-        raise EOFError
+        raise EOFError("is truncated")
 
 
 def _remove_abandoned(folder: Path) -> None:

@@ -6,11 +6,13 @@ import os
 import re
 from collections.abc import Callable
 
-from ..values.errors import ArgumentError
+from ..values.errors import ArgumentError, warn_once
 from ._listing import Paths, absolute_paths, list_folder, matching
 
 _BRACES = re.compile(rb"\{(?:(\d{1,18})\.\.(\d{1,18})|([^{}]*,[^{}]*))\}")
 _MOST_FILES = 1_000_000
+_TRAINING = re.compile(rb"(?<![a-z])train(ing)?(?![a-z])", re.IGNORECASE)
+_HELD_OUT = re.compile(rb"(?<![a-z])(e?val|valid|validation|test|dev)(?![a-z])", re.IGNORECASE)
 
 
 def record_files(
@@ -23,7 +25,9 @@ def record_files(
 
     def in_folder(folder: bytes, descends: bool) -> list[bytes]:
         folders, names = list_folder(folder, endings=(b"",))
-        files = [os.path.join(folder, name) for name in names if suits(name)]
+        names = _without_twins(folder, list(filter(suits, names)))
+        _check_one_split(folder, names)
+        files = [os.path.join(folder, name) for name in names]
         if files or not descends:
             return files
         inner = [found for f in folders if (found := in_folder(os.path.join(folder, f), False))]
@@ -53,6 +57,25 @@ def record_files(
         return found
 
     return [file for path in absolute_paths(paths) for file in files_of(path)]
+
+
+def _without_twins(folder: bytes, names: list[bytes]) -> list[bytes]:
+    if twins := set(names) & {name + b".gz" for name in names}:
+        twin = os.fsdecode(os.path.join(folder, min(twins)))
+        warn_once(
+            f"{len(twins)} files, such as {twin}, lie beside their unpacked copy, and are left out."
+        )
+    return [name for name in names if name not in twins]
+
+
+def _check_one_split(folder: bytes, names: list[bytes]) -> None:
+    training = [name for name in names if _TRAINING.search(name)]
+    others = [name for name in names if _HELD_OUT.search(name) and not _TRAINING.search(name)]
+    if training and others:
+        raise ArgumentError(
+            f"{os.fsdecode(folder)} seems to hold several splits: {os.fsdecode(training[0])} and "
+            f"{os.fsdecode(others[0])}. Choose with a pattern such as 'train*', or '*' for all."
+        )
 
 
 def _matches(pattern: bytes) -> list[bytes]:

@@ -37,7 +37,7 @@ _SIZE_KEYS = (
 )
 # Record files may have any ending, so a folder's other files are known by theirs.
 _COMPANIONS = (b".idx", b".index", b".json", b".txt", b".pbtxt", b".csv", b".md", b".yaml", b".yml")
-_NOTES = (b"_", b"license", b"readme")
+_NOTES = (b"license", b"readme")
 
 
 class TFRecord(RecordDataset):
@@ -102,7 +102,10 @@ class TFRecord(RecordDataset):
 
 
 def _may_hold_records(name: bytes) -> bool:
-    return not name.lower().endswith(_COMPANIONS) and not name.lower().startswith(_NOTES)
+    name = name.lower()
+    return not (
+        name.endswith(_COMPANIONS) or name.startswith(b"_") or name.split(b".")[0] in _NOTES
+    )
 
 
 def _keys(argument: str, given: str | None, usual: tuple[str, ...]) -> tuple[str, ...]:

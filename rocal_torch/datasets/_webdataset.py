@@ -17,7 +17,8 @@ from ._record_files import record_files
 from ._records import RecordDataset
 
 _ARCHIVES = (b".tar", b".tar.gz", b".tgz")
-_USUAL_LABEL = "cls"
+_USUAL_LABEL, _USUAL_LABEL_ENDINGS = "cls", (".cls", ".class", ".label")
+_HAS_ONLY_A_LABEL = 2
 
 
 class WebDataset(RecordDataset):
@@ -55,21 +56,23 @@ class WebDataset(RecordDataset):
         self.fields += self._members
         image, label = ("" if key is None else _extension(key) for key in (image_key, label_key))
         files = record_files(path, lambda name: name.lower().endswith(_ARCHIVES), "tar archives")
-        index = index_of(files, Format("tar", (image, EXTENSIONS, label, self._members)))
+        labels = _USUAL_LABEL_ENDINGS if label == _USUAL_LABEL else (label,) * bool(label)
+        index = index_of(files, Format("tar", (image, EXTENSIONS, labels, self._members)))
 
         lacking = {}
-        if label and (label != _USUAL_LABEL or index.entries["labelled"].any()):
+        has_label = index.entries["labelled"] | (index.entries["incomplete"] == _HAS_ONLY_A_LABEL)
+        if label and (label != _USUAL_LABEL or has_label.any()):
             lacking[label] = index.entries["labelled"] == 0
         sizes = np.ones((len(index), len(self._members)), np.int64)
         sizes[index.sound] = _member_entries(index, index.sound, len(self._members))["size"]
         lacking |= {name: sizes[:, i] == 0 for i, name in enumerate(self._members)}
-        if missing == "skip":
-            left_out = np.any([np.zeros(len(index)), *lacking.values()], axis=0) & index.sound
-            left_out |= index.entries["incomplete"] != 0
+        left_out = np.any([np.zeros(len(index)), *lacking.values()], axis=0) & index.sound
+        left_out |= index.entries["incomplete"] != 0
+        if missing == "skip" and not left_out.all():  # if all do, an error must say what they lack
             if left_out.any():
                 warn_once(f"{left_out.sum()} samples in {path} lack a member, and are left out.")
-            index = index.select(~left_out)
-        for name, records in lacking.items() if missing == "error" else ():
+            index, lacking = index.select(~left_out), {}
+        for name, records in lacking.items() if missing != "empty" else ():
             index = index.failing(
                 records,
                 f"has no {name!r} member next to its image. "

@@ -9,10 +9,10 @@ import torch
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
-from .chain import Batch, Chain, EachSample, run_chain
+from .chain import Batch, Chain, Transformed, run_chain
 from .decoded import TensorImages
 from .images import Images
-from .samples import Naming, Samples, Transformed
+from .samples import Naming, Samples
 from .workspace import Workspace
 
 
@@ -51,10 +51,11 @@ class Tensors:
     def as_batch(self, known_to_be_images: bool) -> Batch:
         for i, tensor in enumerate(self.tensors):
             channels_seem_last = tensor.ndim == 3 and tensor.shape[2] <= 4 < tensor.shape[0]
-            if tensor.ndim != 3 or not tensor.numel() or (channels_seem_last > known_to_be_images):
+            is_image = tensor.ndim == 3 and tensor.numel() and not tensor.is_complex()
+            if not is_image or (channels_seem_last and not known_to_be_images):
                 raise ArgumentError(
-                    f"Our transforms take [C, H, W] images, but got {self.describe(i)}. Pass "
-                    'layout="HWC" or "CHW" to NumpyFiles, or reshape first, in a callable.'
+                    f"Our transforms take [C, H, W] images, but got {self.describe(i)}. For "
+                    'images, give NumpyFiles layout="HWC" or "CHW". Others take only callables.'
                 )
         self.require_alike(lambda tensor: (tensor.dtype, len(tensor)), "one type and channels")
         alike = len({tensor.shape for tensor in self.tensors}) == 1
@@ -90,16 +91,9 @@ class ArraySamples(Samples):
         """Callables that come first get arrays of any shape, and may return any."""
         tensors = Tensors(self._tensors, self.workspace, self.place_of)
         self.workspace.report.decoders["raw"] += len(self._tensors)
-        done = 0
-        if chain and isinstance(chain[0], EachSample) and not self._are_images:
-            results = chain[0].results(tensors.samples(), self.workspace, _as_tensor)
-            tensors, done = Tensors(results, self.workspace, self.place_of), 1
-        if done == len(chain):
-            return tensors
-        return run_chain(chain, tensors.as_batch(self._are_images), draws, first=done)
-
-
-def _as_tensor(result: object, origin: str) -> torch.Tensor:
-    if not isinstance(result, torch.Tensor):
-        raise ArgumentError(f"{origin} must be a tensor, not {type(result)}.")
-    return result
+        for number, operation in enumerate(chain):
+            results = None if self._are_images else operation.run_on_arrays(tensors, self.workspace)
+            if results is None:
+                return run_chain(chain, tensors.as_batch(self._are_images), draws, first=number)
+            tensors = Tensors(results, self.workspace, self.place_of)
+        return tensors

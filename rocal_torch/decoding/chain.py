@@ -6,7 +6,7 @@ It lives below both datasets and transforms, which do not know each other.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, ClassVar, cast
+from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
 import torch
@@ -17,6 +17,11 @@ from ..values.errors import ArgumentError
 from .decoded import TensorImages
 from .images import Images
 from .workspace import Workspace
+
+
+class Transformed(Protocol):
+    def tensor(self, channels_last: bool = False) -> torch.Tensor: ...
+    def samples(self, channels_last: bool = False) -> list[torch.Tensor]: ...
 
 
 @dataclass(frozen=True)
@@ -59,6 +64,12 @@ class Operation(ABC):
 
     @abstractmethod
     def run(self, batch: Batch, draws: Draws) -> Batch: ...
+
+    def run_on_arrays(
+        self, arrays: Transformed, workspace: Workspace
+    ) -> Sequence[torch.Tensor] | None:
+        """For samples of any shape. None if it takes only images."""
+        return None
 
     def operations(self) -> tuple["Operation", ...]:
         return (self,)
@@ -113,6 +124,12 @@ def as_image_tensor(image: Any, origin: str) -> torch.Tensor:
     return image.as_subclass(torch.Tensor)
 
 
+def as_tensor(result: Any, origin: str) -> torch.Tensor:
+    if not isinstance(result, torch.Tensor):
+        raise ArgumentError(f"{origin} must be a tensor, not {type(result)}.")
+    return result
+
+
 def with_tensors(batch: Batch, images: torch.Tensor | Sequence[torch.Tensor]) -> Batch:
     return replace(batch, images=Images.of(TensorImages(images, batch.images.source.workspace)))
 
@@ -135,14 +152,17 @@ class EachSample(Operation):
         return f"The result of {name_of(self.functions[-1])}"
 
     def run(self, batch: Batch, draws: Draws) -> Batch:
-        results = self.results(batch.samples(), batch.images.source.workspace, as_image_tensor)
+        results = self._results(batch.samples(), batch.images.source.workspace, as_image_tensor)
         if len({(image.dtype, len(image)) for image in results}) > 1:
             raise ArgumentError(
                 f"{self._origin} must have the same type and channels for every image."
             )
         return with_tensors(batch, results)
 
-    def results(
+    def run_on_arrays(self, arrays: Transformed, workspace: Workspace) -> list[torch.Tensor]:
+        return self._results(arrays.samples(), workspace, as_tensor)
+
+    def _results(
         self,
         samples: list[torch.Tensor],
         workspace: Workspace,

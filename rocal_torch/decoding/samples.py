@@ -4,12 +4,10 @@ import copy
 from abc import ABC, abstractmethod
 from typing import Protocol, TypeVar
 
-import torch
-
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import BadRecordError
-from .chain import Chain
+from .chain import Chain, Transformed
 from .workspace import Workspace
 
 Self = TypeVar("Self", bound="Samples")
@@ -18,11 +16,6 @@ Self = TypeVar("Self", bound="Samples")
 class Naming(Protocol):
     def name_of(self, index: int) -> str: ...
     def place_of(self, index: int) -> str: ...
-
-
-class Transformed(Protocol):
-    def tensor(self, channels_last: bool = False) -> torch.Tensor: ...
-    def samples(self, channels_last: bool = False) -> list[torch.Tensor]: ...
 
 
 class Samples(ABC):

@@ -281,8 +281,6 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def _plan(self) -> Plan:
         means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)
         if self._stream:
-            if isinstance(self._stream.source.source, Iterator):
-                self._stop_passes()  # an iterator serves one pass at a time
             announce_slow_steps(chain_of([self._stream.source.transform, self.transform]))
             feed, tracker = self._stream.begin(self._recipe_for)
             return Plan(Supply(feed, *means), tracker, self._skips_allowed)
@@ -306,8 +304,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         if self._schedule:
             order = self._schedule.order(Cursor(0))
             samples = max(order.size / order.shard.ranks, samples)
-        else:
-            samples = max(operator.length_hint(self.dataset), samples)
+        elif length := operator.length_hint(self.dataset):
+            samples = max(length, samples)
+        elif self.skip_limit:  # a share of the first few samples would allow none
+            return max(self.skip_limit * samples, _ALWAYS_SKIPPABLE)
         if self.skip_limit is None:
             return max(_SKIPPABLE_SHARE * samples, _ALWAYS_SKIPPABLE)
         return self.skip_limit * samples

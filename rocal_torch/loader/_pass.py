@@ -51,7 +51,7 @@ class Pass(Iterator[Any]):
 
     def close(self) -> None:
         if inspect.getgeneratorstate(self._batches) == inspect.GEN_SUSPENDED:
-            self._cut_short_by = "close(), load_state_dict() or a new pass over its iterator"
+            self._cut_short_by = "close() or load_state_dict()"
             self._batches.close()
 
 

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from ..decoding.chain import Batch, Chain
-from ..decoding.samples import Samples, Transformed
+from ..decoding.chain import Batch, Chain, Transformed
+from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Bools, Ints

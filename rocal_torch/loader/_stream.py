@@ -5,7 +5,6 @@ import os
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
@@ -18,28 +17,37 @@ from ._pipeline import Feed
 from ._progress import Progress, Tracker
 from ._recipe import Made, Reader, Recipe
 
+_TAKEN_OVER = "A newer pass has taken over this ExternalSource's iterator."
+
 
 class EndOfStream(Exception):
     pass
 
 
 class Intake:
-    """One run of the source, and those of its samples that have not been handed over."""
+    """A run of the source, and those of its samples that have not been handed over.
 
-    def __init__(self, source: ExternalSource, batch_size: int, earlier: "Intake | None") -> None:
+    That of an iterator serves one pass after another, so that none of them is lost.
+    """
+
+    def __init__(self, source: ExternalSource) -> None:
         self.first = 0  # the number of `_samples[0]`
-        self.spent = False  # whether a pass has met the source's end or its exception
-        self._given, self._batch_size = source.given(), batch_size
-        self._lasts = source.runs_once
-        self._repeats_a_run = self._lasts and earlier is not None
-        # An object that rewinds itself must not be in use then.
-        shared = earlier and isinstance(source.source, Iterator)
-        self._thread: threading.Thread | None = earlier._thread if earlier and shared else None
+        self.owner: object = None  # stands for the latest pass
+        self._source, self._given = source, source.given()
         self._samples: list[Given] = []
         self._wanted = 0
+        self._batch_size = self._least = 1
         self._ending: BaseException | None = None
         self._changed = threading.Condition()
-        self._drawing = False
+        self._drawing = self._may_start_over = False
+
+    def begin_pass(self, owner: object, batch_size: int, drops: bool) -> None:
+        with self._changed:
+            self._may_start_over = self.owner is not None
+            self.owner, self._batch_size = owner, batch_size
+            self._least = batch_size if drops else 1
+            if self._ending:
+                self._meet(self._ending)
 
     def want(self, end: int) -> None:
         """Lets the source run up to there. With 0, the thread ends after the sample in hand."""
@@ -48,10 +56,7 @@ class Intake:
             self._changed.notify_all()
             if end and not self._drawing and not self._ending:
                 self._drawing = True
-                self._thread = threading.Thread(
-                    target=self._draw, args=(self._thread,), name="rocal_torch", daemon=True
-                )
-                self._thread.start()
+                threading.Thread(target=self._draw, name="rocal_torch", daemon=True).start()
 
     def take(self, start: int, end: int, workspace: Workspace) -> list[Given]:
         """Fewer at the source's end. Its exception comes in place of the batch that it spoils."""
@@ -60,71 +65,69 @@ class Intake:
                 workspace.stop_if_cancelled()
                 self._changed.wait(0.1)
             samples = self._samples[start - self.first : end - self.first]
-        if self._ending and len(samples) < end - start and type(self._ending) is not EndOfStream:
-            raise self._ending
-        return samples
-
-    def end_pass(self, exhausted: bool) -> None:
-        self.want(0)
-        with self._changed:
-            least = 1 if type(self._ending) is EndOfStream else self._batch_size
-            self.spent |= exhausted or (self._ending is not None and len(self._samples) < least)
+            if (
+                len(samples) < end - start
+                and self._ending
+                and type(self._ending) is not StopIteration
+            ):
+                raise self._ending
+            return samples
 
     def release(self, end: int) -> None:
         with self._changed:
             count = min(end - self.first, len(self._samples))
             del self._samples[:count]
             self.first += count
+            self._may_start_over = False
 
-    def _draw(self, predecessor: threading.Thread | None) -> None:
-        if predecessor:
-            predecessor.join()
-        try:
-            while self._may_draw():
+    def _meet(self, ending: BaseException) -> None:
+        """A pass that would find nothing but an earlier pass's end asks the source anew."""
+        is_old_error = ending is self._ending and type(ending) is not StopIteration
+        least = self._batch_size if is_old_error else self._least
+        over = (is_old_error or type(ending) is StopIteration) and len(self._samples) < least
+        if over and self._may_start_over:
+            self._given, self._ending, self._may_start_over = self._source.given(), None, False
+            self._samples.clear()
+        else:
+            self._ending = ending
+        self._changed.notify_all()
+
+    def _draw(self) -> None:
+        while self._may_draw():
+            try:
                 sample = next(self._given)
+            except BaseException as ending:
                 with self._changed:
-                    self._samples.append(sample)
-                    if (self.first + len(self._samples) - self._wanted) % self._batch_size == 0:
-                        self._changed.notify_all()
-            if not self._lasts:
-                self._given.close()  # on the thread that it has run on
-        except BaseException as error:
+                    self._meet(ending)
+                continue
             with self._changed:
-                self._ending = self._ending_for(error)
-                self._changed.notify_all()
-
-    def _ending_for(self, error: BaseException) -> BaseException:
-        if not isinstance(error, StopIteration):
-            return error
-        if self._repeats_a_run and not self.first and not self._samples:
-            return Error(
-                "This ExternalSource's iterator is used up. For more than one epoch, give it a "
-                "list, or a function that returns a new iterator."
-            )
-        return EndOfStream()
+                self._samples.append(sample)
+                if (self.first + len(self._samples) - self._wanted) % self._batch_size == 0:
+                    self._changed.notify_all()
+        if not isinstance(self._source.source, Iterator):
+            self._given.close()  # on the thread that it has run on
 
     def _may_draw(self) -> bool:
         with self._changed:
-            while 0 < self._wanted <= self.first + len(self._samples):
+            while 0 < self._wanted <= self.first + len(self._samples) and not self._ending:
                 self._changed.wait()
-            self._drawing = self._wanted > 0
+            self._drawing = self._wanted > 0 and not self._ending
             return self._drawing
 
 
 class _StreamTracker(Tracker):
     def __init__(self, progress: Progress, intake: Intake) -> None:
         super().__init__(progress, progress.start.epoch, lambda: None)
-        self._intake = intake
+        self._intake, self.token = intake, object()
 
     def handed(self, step: Step) -> None:
+        if self._intake.owner is not self.token:
+            raise Error(_TAKEN_OVER)
         self._intake.release(step.reached)
 
-    def exhausted(self) -> None:
-        super().exhausted()
-        self._intake.end_pass(exhausted=True)
-
     def abandoned(self) -> None:
-        self._intake.end_pass(exhausted=False)
+        if self._intake.owner is self.token:
+            self._intake.want(0)
 
 
 @dataclass
@@ -137,7 +140,6 @@ class Stream:
     seed: int
     progress: Progress = field(default_factory=Progress)
     _settings: int = 0
-    _intakes: dict[int, Intake] = field(default_factory=dict)  # by process
 
     def length(self) -> int:
         whole, rest = divmod(len(self.source), self.batch_size)
@@ -150,28 +152,29 @@ class Stream:
     def begin(self, recipe_for: Callable[[Reader, int], Recipe]) -> tuple[Feed, Tracker]:
         if self.source.epoch_setting[1] != self._settings:
             self.set_epoch(self.source.epoch_setting[0])
-        intake = self._intakes.get(os.getpid())
-        if intake is None or intake.spent or not self.source.runs_once:
-            intake = self._intakes[os.getpid()] = Intake(self.source, self.batch_size, intake)
+        intake = Intake(self.source)
+        if isinstance(self.source.source, Iterator):
+            intake = self.source.intakes.setdefault(os.getpid(), intake)
+        tracker = _StreamTracker(self.progress, intake)
+        intake.begin_pass(tracker.token, self.batch_size, self.last_batch == "drop")
         key = stream_key(self.seed, self.progress.start.epoch)
         recipe = recipe_for(GivenBatch([], 0, self.source.appearance), key)
-        maker = _Maker(intake, recipe, self.source.appearance, self.last_batch)
-        return Feed(maker, self._steps(intake)), _StreamTracker(self.progress, intake)
+        maker = _Maker(intake, tracker.token, recipe, self.source.appearance, self.last_batch)
+        return Feed(maker, self._steps(intake, tracker.token)), tracker
 
-    def __getstate__(self) -> dict[str, Any]:
-        return {**vars(self), "_intakes": {}}
-
-    def _steps(self, intake: Intake) -> Iterator[Step]:
+    def _steps(self, intake: Intake, owner: object) -> Iterator[Step]:
         """Without end, and each lets the source run one batch further."""
         for start in itertools.count(intake.first, self.batch_size):
             places = np.arange(start, start + self.batch_size, dtype=np.int64)
-            intake.want(start + self.batch_size)
+            if intake.owner is owner:
+                intake.want(start + self.batch_size)
             yield Step(places, places, places < 0, start + self.batch_size)
 
 
 @dataclass(frozen=True)
 class _Maker:
     intake: Intake
+    owner: object
     recipe: Recipe
     appearance: Appearance
     last_batch: LastBatch
@@ -180,6 +183,8 @@ class _Maker:
         start, wanted = int(step.indices[0]), len(step.indices)
         with workspace.report.during("your source"):
             samples = self.intake.take(start, step.reached, workspace)
+        if self.intake.owner is not self.owner:
+            raise Error(_TAKEN_OVER)
         if not samples or (len(samples) < wanted and self.last_batch == "drop"):
             raise EndOfStream
         slots = np.arange(wanted if self.last_batch == "fill" else len(samples), dtype=np.int64)

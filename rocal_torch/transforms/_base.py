@@ -12,7 +12,9 @@ from ..decoding.chain import (
     Batch,
     Chain,
     Operation,
+    Transformed,
     as_image_tensor,
+    as_tensor,
     chain_of,
     name_of,
     run_chain,
@@ -102,3 +104,13 @@ class Batched(Transform):
                 raise ArgumentError(f"{self} must return [{len(images)}, C, H, W], not {found}.")
             # A copy, in case the function writes its next result to the same memory.
             return with_tensors(batch, result.to(workspace.device, copy=True))
+
+    def run_on_arrays(self, arrays: Transformed, workspace: Workspace) -> Sequence[torch.Tensor]:
+        stacked = arrays.tensor()
+        with workspace.users_code():
+            result = as_tensor(self.function(stacked), f"The result of {self}")
+            if result.shape[:1] != stacked.shape[:1]:
+                raise ArgumentError(
+                    f"{self} must return {len(stacked)} samples, not {result.shape}."
+                )
+            return result.to(workspace.device, copy=True).unbind()

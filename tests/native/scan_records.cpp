@@ -20,7 +20,8 @@ int main(int, char** arguments) {
                                {}};
   const std::map<std::string, std::function<void(Scanner&)>> scanners = {
       {"tfrecord", [&](Scanner& scanner) { scan_tfrecord(scanner, example); }},
-      {"tar", [](Scanner& scanner) { scan_tar(scanner, {"", {".jpg", ".png"}, "cls", {"txt"}}); }},
+      {"tar",
+       [](Scanner& scanner) { scan_tar(scanner, {"", {".jpg", ".png"}, {".cls"}, {"txt"}}); }},
       {"recordio", scan_recordio},
       {"cifar10", scan_cifar10},
       {"caffe", scan_caffe},

@@ -47,8 +47,8 @@ Format tfrecord(Keys image, Keys label, Keys name, Keys height, Keys width, Keys
   return {[=](Scanner& scanner) { scan_tfrecord(scanner, keys); }, starts_as_tfrecord};
 }
 
-Format tar(std::string image, Keys image_endings, std::string label, Keys members) {
-  const TarKeys keys = {image, image_endings, label, members};
+Format tar(std::string image, Keys image_endings, Keys labels, Keys members) {
+  const TarKeys keys = {image, image_endings, labels, members};
   return {[=](Scanner& scanner) { scan_tar(scanner, keys); }, starts_as_tar};
 }
 

@@ -19,7 +19,7 @@ struct ExampleKeys {
 struct TarKeys {
   std::string image;   // if empty, the member with one of the endings
   Keys image_endings;  // with their dots
-  std::string label;   // may be empty
+  Keys labels;         // extensions, or with their dots the ends of extensions
   Keys members;        // a record's extra holds an Entry for each
 };
 

@@ -61,7 +61,7 @@ void describe(Scanner& scanner, Extent record, Draft& draft) {
   const i64 before = kPartHeader + sizeof header + label_bytes;
   scanner.set_contents(draft.entry, {record.start + before, record.size - before});
   // Face datasets keep tables of their identities in records with labels alone.
-  draft.entry.incomplete = label_bytes && before == record.size;
+  draft.entry.incomplete = label_bytes && before == record.size ? 2 : 0;
   if (is_whole(first)) draft.set_label(i64(first));
 }
 

@@ -97,7 +97,8 @@ void Scanner::set_image(Entry& entry, Extent image, Shape shape, Form form_of_pi
   const std::string head = text({image.start, std::min<i64>(image.size, 12)});
   const i64 area = i64(shape.width) * shape.height;
   const i64 channels = area && image.size % area == 0 ? image.size / area : 0;
-  const bool fits = (channels == 1 || channels == 3 || channels == 4) &&
+  // Four bytes a pixel may as well be one float, so four channels must be declared.
+  const bool fits = (channels == 1 || channels == 3 || (channels == 4 && shape.channels)) &&
                     (!shape.channels || shape.channels == channels);
   const bool needs_tail = fits && image.size >= 2 && head[0] == '\xFF';
   if (is_surely_encoded(head, needs_tail ? text({image.end() - 2, 2}) : "")) return;
@@ -106,10 +107,10 @@ void Scanner::set_image(Entry& entry, Extent image, Shape shape, Form form_of_pi
     entry.height = shape.height, entry.width = shape.width, entry.channels = u8(channels);
   } else if (!may_be_encoded(head)) {
     const std::string of_channels = shape.channels ? " x " + std::to_string(shape.channels) : "";
-    const std::string pixels = area ? std::to_string(shape.height) + " x " +
-                                          std::to_string(shape.width) + of_channels +
-                                          " pixels of 1, 3 or 4 bytes"
-                                    : "pixels of a known size";
+    const std::string pixels = area
+                                   ? std::to_string(shape.height) + " x " +
+                                         std::to_string(shape.width) + of_channels + " uint8 pixels"
+                                   : "pixels of a known size";
     throw Problem{"holds " + std::to_string(image.size) +
                   " bytes that are neither an encoded image nor " + pixels + cure};
   }

@@ -10,7 +10,7 @@ namespace {
 
 constexpr i64 kBlock = 512;
 // Writers pad to their blocking factor. More zeros than this are an unfinished download's.
-constexpr i64 kLongestPadding = 4 << 20;
+constexpr i64 kLongestPadding = 256 << 10;
 
 struct Header {
   char name[100], mode[8], user[8], group[8], size[12], time[12], checksum[8], type;

@@ -107,11 +107,28 @@ class Example {
       throw Problem{"has text under " + quoted(label->key) + ", not a number" + cure};
     } else if (!label->first.size) {
       draft.set_label(-1);
+    } else if (const auto place = one_hot_place(*label)) {
+      draft.set_label(*place);
     } else if (label->kind == kFloatList) {
       draft.set_float_label(scanner_.number<float>(label->first.start), cure);
     } else {
       draft.set_label(first_integer(scanner_, label->first));
     }
+  }
+
+  // Nothing, unless the values are zeros and ones and are not those of an image's objects.
+  std::optional<i64> one_hot_place(const Feature& label) const {
+    if (label.key.find("object") != label.key.npos) return {};
+    const int size = label.kind == kFloatList ? 4 : 1;
+    i64 count = 0, ones = 0, place = 0;
+    for (i64 at = label.first.start; at + size <= label.first.end(); at += size, count++) {
+      const float value = size == 4 ? scanner_.number<float>(at) : scanner_.number<u8>(at);
+      if (value != 0 && value != 1) return {};
+      if (value == 1) ones++, place = count;
+    }
+    if (count < 2 || ones == count) return {};
+    if (ones == 1) return place;
+    throw Problem{"marks no class or several under " + quoted(label.key) + ". Pass label_key=None"};
   }
 
   bool may_have_label() const {

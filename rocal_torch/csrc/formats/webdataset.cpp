@@ -14,11 +14,22 @@ bool ends_with(std::string_view text, std::string_view end) {
   return text.size() >= end.size() && text.substr(text.size() - end.size()) == end;
 }
 
-// Hidden files, macOS's additions, and what WebDataset's writer adds as "__name__".
-bool is_no_sample(std::string_view path, size_t base) {
-  const std::string_view top = path.substr(0, path.find('/'));
-  return path.substr(base, 1) == "." || top == "__MACOSX" ||
-         (top.substr(0, 2) == "__" && ends_with(top, "__"));
+bool has_ending(const std::string& extension, const Keys& endings) {
+  return std::any_of(endings.begin(), endings.end(), [&](const std::string& ending) {
+    return ending[0] == '.' ? ends_with("." + extension, ending) : extension == ending;
+  });
+}
+
+// Hidden files and folders, macOS's additions, and what WebDataset's writer adds as "__name__".
+bool is_no_sample(std::string_view path) {
+  for (size_t start = 0, end; start <= path.size(); start = end + 1) {
+    end = std::min(path.find('/', start), path.size());
+    const std::string_view name = path.substr(start, end - start);
+    const bool hidden = name.substr(0, 1) == "." && name != "." && name != "..";
+    const bool added = start == 0 && name.substr(0, 2) == "__" && ends_with(name, "__");
+    if (hidden || added || name == "__MACOSX") return true;
+  }
+  return false;
 }
 
 class Samples {
@@ -28,7 +39,7 @@ class Samples {
   void add(const TarMember& member) {
     const std::string& path = member.path;
     const size_t base = path.rfind('/') + 1, dot = path.find('.', base);
-    const bool belongs = dot != path.npos && !is_no_sample(path, base);
+    const bool belongs = dot != path.npos && !is_no_sample(path);
     if (!belongs && member.damage.empty()) return;
     std::string extension = belongs ? path.substr(dot + 1) : "";
     for (char& c : extension) c += c >= 'A' && c <= 'Z' ? 'a' - 'A' : 0;
@@ -40,7 +51,7 @@ class Samples {
     Draft& draft = members_[extension];
     if (!member.damage.empty()) damage_ = member.damage;
     try {
-      if (damage_.empty()) describe(member, extension == keys_.label, draft);
+      if (damage_.empty()) describe(member, has_ending(extension, keys_.labels), draft);
     } catch (const Problem& problem) {
       draft.problem = "has a member " + quoted("." + extension) + " that " + problem.why;
     }
@@ -93,10 +104,7 @@ class Samples {
     Keys all, unclaimed;
     for (const auto& member : members_) {
       const std::string& extension = member.first;
-      const auto is_its = [&](const std::string& ending) {
-        return ends_with("." + extension, ending);
-      };
-      if (std::none_of(keys_.image_endings.begin(), keys_.image_endings.end(), is_its)) continue;
+      if (!has_ending(extension, keys_.image_endings)) continue;
       all.push_back(extension);
       if (!std::count(keys_.members.begin(), keys_.members.end(), extension))
         unclaimed.push_back(extension);
@@ -112,12 +120,20 @@ class Samples {
       throw Problem{"has the images " + quoted(images[0]) + " and " + quoted(images[1]) +
                     ". Pass one as image_key"};
     }
-    draft.entry.incomplete = images.empty();
+    Keys labels;
+    for (const auto& member : members_) {
+      if (has_ending(member.first, keys_.labels)) labels.push_back(member.first);
+    }
+    if (labels.size() > 1 && std::count(labels.begin(), labels.end(), "cls")) labels = {"cls"};
+    if (labels.size() > 1) {
+      throw Problem{"has the labels " + quoted(labels[0]) + " and " + quoted(labels[1]) +
+                    ". Pass one as label_key"};
+    }
+    draft.entry.incomplete = !images.empty() ? 0 : labels.empty() ? 1 : 2;
     if (images.empty()) throw Problem{lacks(keys_.image.empty() ? "image" : quoted(keys_.image))};
     draft.entry = sound(images[0])->entry;
     draft.entry.labelled = false;
-    if (const Draft* label = keys_.label.empty() ? nullptr : sound(keys_.label))
-      draft.set_label(label->entry.label);
+    if (!labels.empty()) draft.set_label(sound(labels[0])->entry.label);
     for (const std::string& wanted : keys_.members) {
       const Draft* member = sound(wanted);
       const Entry entry = member ? member->entry : Entry{};
@@ -132,7 +148,8 @@ class Samples {
       present += (present.empty() ? "" : ", ") + quoted(member->first);
     }
     return "has no " + what + " member, only [" + present +
-           "]. A sample's members must be neighbours, as tar --sort=name puts them. Pass "
+           "]. Check image_key. A sample's members must be neighbours, as tar --sort=name puts "
+           "them. Pass "
            "missing=\"skip\" to leave such samples out";
   }
 

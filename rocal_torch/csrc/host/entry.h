@@ -25,7 +25,7 @@ struct Entry {
   int height, width;            // unless encoded
   u8 channels, form;
   u8 labelled;
-  u8 incomplete;   // it lacks a member that was asked for
+  u8 incomplete;   // it has no image: 1, or 2 if it has a label all the same
   u8 split;        // a RecordIO record in several parts
   u8 has_own_crc;  // a TFRecord's, which covers all that follows the header
   u8 unused[6];
@@ -33,7 +33,7 @@ struct Entry {
   Shape shape() const { return {height, width, channels}; }
 
   // Without a CRC of the format's own, the record's start tells whether the file has changed.
-  static constexpr u32 kTfRecordHeader = 12, kCheckedImageBytes = 64;
+  static constexpr u32 kTfRecordHeader = 12, kCheckedImageBytes = 1024;
   u32 checked_start() const { return has_own_crc ? kTfRecordHeader : 0; }
   u32 checked_end() const {
     return has_own_crc ? size : std::min(size, image_start + kCheckedImageBytes);
