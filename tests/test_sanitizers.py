@@ -12,8 +12,12 @@ from test_orientation import damaged_tags
 from toolchain import HOST, NATIVE, build, emulated_source, sanitizer
 
 
+def faces_python(source):
+    return 'binding.h"' in source.read_text()
+
+
 def host_sources():
-    return [path for path in sorted(HOST.glob("*.cpp")) if path.name != "module.cpp"]
+    return [path for path in sorted(HOST.glob("*.cpp")) if not faces_python(path)]
 
 
 def address_flags():
@@ -68,7 +72,7 @@ def test_real_files(decode_both_ways, real_data):
 
 @pytest.mark.parametrize("portable", [False, True], ids=["simd", "portable"])
 def test_damaged_record_files(tmp_path, portable):
-    scanners = [path for path in HOST.parent.glob("formats/*.cpp") if path.name != "binding.cpp"]
+    scanners = [path for path in HOST.parent.glob("formats/*.cpp") if not faces_python(path)]
     sources = [*host_sources(), *sorted(scanners), NATIVE / "scan_records.cpp"]
     program = build(sources, address_flags(), ["-ljpeg"])
     for seed, (name, format) in enumerate(FORMATS.items()):

@@ -18,8 +18,9 @@ from rocal_torch import transforms as T
 from rocal_torch.decoding.chain import Batch
 from rocal_torch.decoding.images import Images
 from rocal_torch.native.draws import Draws
+from rocal_torch.native.windows import Windows
 from rocal_torch.values.tone import Tone
-from rocal_torch.values.windows import Filter, Padding, PaddingMode, Windows
+from rocal_torch.values.windows import Filter, Padding, PaddingMode
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 SIZES = [(61, 40), (33, 57), (48, 48), (20, 31)]

@@ -37,8 +37,9 @@ class Batch:
 
     def tensor(self, channels_last: bool = False) -> torch.Tensor:
         """[B, C, H, W]."""
-        widths, heights = self.images.widths, self.images.heights
-        if (odd := (widths != widths[0]) | (heights != heights[0])).any():
+        if not self.images.windows.axes.alike:
+            widths, heights = self.images.widths, self.images.heights
+            odd = (widths != widths[0]) | (heights != heights[0])
             raise ArgumentError(
                 f"A batch's images must have one size, but this one holds {self.describe(0)}, and "
                 f"{self.describe(int(odd.argmax()))}. Add a transform such as "

@@ -8,10 +8,11 @@ import torch
 import torch.nn.functional as F
 
 from ..native import _host
+from ..native.windows import Windows
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, warn_once
 from ..values.tone import Tone, working_type
-from ..values.windows import Filter, Padding, PaddingMode, Windows
+from ..values.windows import Filter, Padding, PaddingMode
 from .targets import NATIVE_CHANNELS, Layout, Targets
 from .workspace import Workspace
 
@@ -79,7 +80,7 @@ class TensorImages:
     def render(self, targets: Targets) -> torch.Tensor:
         untouched = targets.windows.leave_alone(self.widths, self.heights)
         if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
-            flat = self._render_with_torch(targets, targets.windows.packed())
+            flat = self._render_with_torch(targets, targets.windows.axes.packed)
             if self.workspace.lasting:
                 self.workspace.wait()
             return flat

@@ -1,6 +1,7 @@
 """A batch of images in memory: their sizes are known, and no pixel has been decoded."""
 
 import copy
+import functools
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -20,6 +21,11 @@ from .targets import Targets
 from .workspace import Workspace
 
 
+@functools.lru_cache(8)
+def _all_rows_unscaled(count: int) -> tuple[Ints, Ints]:
+    return np.arange(count, dtype=np.int64), np.full(count, 8, np.int64)
+
+
 class EncodedImages(Samples):
     """Reads the store's images. They are valid until the workspace reads again."""
 
@@ -31,8 +37,7 @@ class EncodedImages(Samples):
         super().__init__(store, indices, workspace)
         self._store, self._appearance = store, appearance
         self.channels = appearance.colour.channels
-        self._rows = np.arange(len(indices), dtype=np.int64)
-        self._eighths = np.full(len(indices), 8, np.int64)
+        self._rows, self._eighths = _all_rows_unscaled(len(indices))
         with workspace.report.during("read"):
             self._read()
             self.widths, self.heights = self._records.widths(), self._records.heights()
@@ -66,10 +71,9 @@ class EncodedImages(Samples):
     def render(self, targets: Targets) -> torch.Tensor:
         workspace = self.workspace
         with workspace.report.during("decode"):
-            routes = self._routes()
-            staged = (routes == _host.KERNELS) | (routes == _host.PIXELS) & (self._eighths == 8)
-            if workspace.gpu and staged.any():
-                output = self._render_on_gpu(targets, (~staged).nonzero()[0])
+            for_cpu, raw = self._records.share_out(self._rows, self._eighths)
+            if workspace.gpu and len(for_cpu) < len(self.indices):
+                output = self._render_on_gpu(targets, for_cpu, raw)
             else:
                 output = workspace.deliver(targets.tensor_of(self._render_on_cpu(targets)))
         self.raise_problems()
@@ -94,7 +98,7 @@ class EncodedImages(Samples):
     def _routes(self) -> Ints:
         return self._records.routes()[self._rows]
 
-    def _render_on_gpu(self, targets: Targets, for_cpu: Ints) -> torch.Tensor:
+    def _render_on_gpu(self, targets: Targets, for_cpu: Ints, raw: int) -> torch.Tensor:
         workspace = self.workspace
         assert workspace.gpu is not None
         output = targets.new_tensor(workspace.device)
@@ -106,9 +110,8 @@ class EncodedImages(Samples):
         with workspace.report.during("gpu"):
             workspace.wait()
         refused = np.array(planned.refused(tables), np.int64)
-        by_kernels = int(np.count_nonzero(self._routes() == _host.KERNELS))
-        raw = len(self.indices) - len(for_cpu) - by_kernels
-        workspace.report.decoders.update(gpu=by_kernels - len(refused), raw=raw)
+        by_kernels = len(self.indices) - len(for_cpu) - raw - len(refused)
+        workspace.report.decoders.update(gpu=by_kernels, raw=raw)
         if len(refused):
             self._decode_again(refused, targets, output)
         return output
@@ -164,9 +167,9 @@ class EncodedImages(Samples):
 
     def _each_for_pillow(self, work: Callable[[int, bytes], None]) -> int:
         """Notes native code's failures, gives `work` what it left to Pillow, and counts those."""
-        routes = self._routes()
-        if routes.max() < _host.PILLOW:
+        if self._records.are_all_native():
             return 0
+        routes = self._routes()
         for sample in np.flatnonzero(routes == _host.FAILED).tolist():
             problem = self._records.problem(self._rows[sample])
             self.problems[sample] = problem or self._store.known_problem(self.indices[sample])

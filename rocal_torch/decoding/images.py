@@ -7,10 +7,11 @@ import numpy as np
 import torch
 
 from ..native import _host
+from ..native.windows import Windows
 from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError
 from ..values.tone import Tone, ToneStep, working_type
-from ..values.windows import Filter, Padding, PaddingMode, PerSample, Windows
+from ..values.windows import Filter, Padding, PaddingMode, PerSample
 from .decoded import PackedImages, TensorImages, split_images
 from .targets import NATIVE_CHANNELS, Layout, Targets
 from .workspace import Workspace
@@ -53,11 +54,11 @@ class Images:
 
     @property
     def widths(self) -> Ints:
-        return self.windows.x.view_length
+        return self.windows.axes.widths
 
     @property
     def heights(self) -> Ints:
-        return self.windows.y.view_length
+        return self.windows.axes.heights
 
     @property
     def untouched(self) -> bool:
@@ -65,7 +66,7 @@ class Images:
         return whole and not self.tone.steps
 
     def fit_into(self, width: int, height: int) -> bool:
-        return bool(self.widths.max() <= width and self.heights.max() <= height)
+        return self.windows.axes.widest <= width and self.windows.axes.tallest <= height
 
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Images":
         return Images(self.source, self.windows.crop(x, y, width, height), self.tone)
@@ -77,9 +78,9 @@ class Images:
         if self.unshrunk is not None:
             return self.unshrunk.resize(width, height, filter)
         blurs = filter is Filter.GAUSSIAN  # even at the same size
-        if not (blurs or ((self.widths != width) | (self.heights != height)).any()):
-            return self
         _check_size(width, height)
+        if not blurs and self.windows.axes.have_size(width, height):
+            return self
         return self._resized(width, height, filter)
 
     def shrunk_to_fit(self, width: int, height: int) -> "Images":
@@ -100,14 +101,15 @@ class Images:
     def pad(
         self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample, padding: Padding
     ) -> "Images":
-        if not np.any(left + top + right + bottom):
+        across, down, axes = left + right, top + bottom, self.windows.axes
+        if not _most(across) and not _most(down):
             return self
-        width, height = self.widths + left + right, self.heights + top + bottom
-        _check_size(width, height)
+        if (axes.widest + _most(across)) * (axes.tallest + _most(down)) > _host.MAX_PIXELS:
+            _check_size(self.widths + across, self.heights + down)
         fill_would_be_toned = self.tone.steps and padding.mode is PaddingMode.CONSTANT
         images = self if self.windows.can_pad and not fill_would_be_toned else self._carried_out()
         return Images(
-            images.source, images.windows.pad(left, top, width, height, padding), images.tone
+            images.source, images.windows.pad(left, top, right, bottom, padding), images.tone
         )
 
     def toned(self, step: ToneStep) -> "Images":
@@ -124,7 +126,7 @@ class Images:
 
     def canvas(self, width: int, height: int, channels_last: bool) -> torch.Tensor:
         """[B, C, height, width], with each image at the top left, and zeros beside it."""
-        if self.widths.min() == width and self.heights.min() == height:
+        if self.windows.axes.have_size(width, height):
             return self.tensor(channels_last)
         right, bottom = width - self.widths, height - self.heights
         padded = self._untoned().pad(0, 0, right, bottom, Padding())
@@ -175,6 +177,10 @@ class Images:
     def _render(self, targets: Targets) -> torch.Tensor:
         self.source.workspace.report.bytes += targets.bytes
         return self.source.render(targets)
+
+
+def _most(values: PerSample) -> int:
+    return values if isinstance(values, int) else int(values.max())
 
 
 def _check_size(width: PerSample, height: PerSample) -> None:

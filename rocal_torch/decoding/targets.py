@@ -7,10 +7,11 @@ from functools import cached_property
 import torch
 
 from ..native import _host
-from ..values.arrays import Bytes, Ints, starts_of
+from ..native.windows import Windows
+from ..values.arrays import Bytes, Ints
 from ..values.errors import ArgumentError
 from ..values.tone import Tone, tone_table
-from ..values.windows import Padding, Windows
+from ..values.windows import Padding
 
 NATIVE_CHANNELS = 3
 
@@ -34,11 +35,11 @@ class Targets:
 
     @property
     def widths(self) -> Ints:
-        return self.windows.x.view_length
+        return self.windows.axes.widths
 
     @property
     def heights(self) -> Ints:
-        return self.windows.y.view_length
+        return self.windows.axes.heights
 
     @property
     def stored_channels(self) -> int:
@@ -47,7 +48,7 @@ class Targets:
     @cached_property
     def offsets(self) -> Ints:
         """In elements."""
-        return starts_of(self.widths * self.heights * self.stored_channels)
+        return self.windows.axes.offsets(self.stored_channels)
 
     @property
     def bytes(self) -> int:
@@ -78,7 +79,7 @@ class Targets:
         if not all(0 <= value <= 255 for value in fill):
             raise ArgumentError(f"fill={fill} must be from 0 to 255 for uint8 images.")
         return _host.Targets(
-            self.windows.packed(),
+            self.windows.axes.packed,
             self.windows.filter or 0,
             (self.windows.padding or Padding()).mode,
             int.from_bytes(bytes(map(int, fill)), "little"),

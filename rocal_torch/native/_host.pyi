@@ -9,8 +9,9 @@ from pathlib import PurePath
 import numpy as np
 from numpy.typing import NDArray
 
-from ..values.arrays import Bytes, Floats, Ints
+from ..values.arrays import Bools, Bytes, Floats, Ints
 from ..values.index import Entries
+from ..values.windows import PerSample
 
 MAX_PIXELS: int
 LARGEST_EIGHTHS: int
@@ -21,9 +22,8 @@ INDEX_VERSION: int
 WHOLE_FILE: int
 FLOATS: int
 
-# Routes. Those between KERNELS and PILLOW lead to libjpeg.
+# Routes. Those between PIXELS and PILLOW lead to the kernels or to libjpeg.
 PIXELS: int
-KERNELS: int
 PILLOW: int
 FAILED: int
 
@@ -79,6 +79,31 @@ class Format:
         `progress` gets the position in the file, and its second value says stop.
         """
 
+class Windows:
+    """Immutable. `widths` and `heights` are those of what each window shows."""
+
+    packed: NDArray[np.int32]  # [B, 14], as `Window` in csrc/shared/window.h
+    widths: Ints
+    heights: Ints
+    widest: int
+    tallest: int
+    alike: bool  # whether all show one size
+    views_all: bool  # whether all show just what they have resized
+    @staticmethod
+    def whole(widths: Ints, heights: Ints) -> Windows: ...
+    def cut_source(self, x: PerSample, y: PerSample, w: PerSample, h: PerSample) -> Windows: ...
+    def cut_view(self, x: PerSample, y: PerSample, w: PerSample, h: PerSample) -> Windows: ...
+    def padded(
+        self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample
+    ) -> Windows: ...
+    def resized(self, width: PerSample, height: PerSample) -> Windows: ...
+    def mirrored(self, which: Bools, vertically: bool, of_source: bool) -> Windows: ...
+    def select(self, samples: Ints) -> Windows: ...
+    def have_size(self, width: PerSample, height: PerSample) -> bool: ...
+    def show_whole(self, widths: Ints, heights: Ints) -> bool: ...
+    def offsets(self, channels: int) -> Ints:
+        """Where each image starts when they lie back to back, and then where the last ends."""
+
 class Targets:
     """What to make of each image, and at which element of the output to put it."""
 
@@ -127,6 +152,9 @@ class Records:
     def routes(self) -> Ints: ...
     def widths(self) -> Ints: ...
     def heights(self) -> Ints: ...
+    def are_all_native(self) -> bool: ...
+    def share_out(self, rows: Ints, eighths: Ints) -> tuple[Ints, int]:
+        """The samples that a GPU leaves to the CPU, and how many of the others are pixels."""
     def problem(self, row: int) -> str: ...
     def data(self, row: int) -> bytes: ...
     def decode(
@@ -170,6 +198,7 @@ def park_threads_at_exit() -> None:
     """Keeps threads that would not stop from crashing the process as it ends."""
 
 def uniform(key: int, places: Ints) -> Floats: ...
+def integers(key: int, places: Ints, highest: Ints) -> Ints: ...
 def random_crops(
     key: int,
     places: Ints,

@@ -2,8 +2,6 @@
 
 from dataclasses import dataclass, field
 
-import numpy as np
-
 from ..values.arrays import Floats, Ints
 from ..values.seeds import key_of
 from . import _host
@@ -42,7 +40,7 @@ class Draws:
 
     def integers(self, highest: Ints) -> Ints:
         """One integer for each sample, from 0 to its `highest`, both included."""
-        return (self.uniform() * (highest + 1)).astype(np.int64)
+        return _host.integers(self._next_key(), self.places, highest)
 
     def crops(
         self, widths: Ints, heights: Ints, scale: tuple[float, float], ratio: tuple[float, float]

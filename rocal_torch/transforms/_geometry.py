@@ -10,7 +10,7 @@ from ..decoding.chain import Batch
 from ..native.draws import Draws
 from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError, fraction
-from ..values.windows import Filter, Padding
+from ..values.windows import Filter, Padding, PerSample
 from ._arguments import (
     Interpolation,
     InterpolationMode,
@@ -114,14 +114,16 @@ class RandomCrop(Transform):
             _padding=padding_of(self.padding_mode, self.fill),
         )
 
-    def draw(self, batch: Batch, draws: Draws) -> tuple[Ints, Ints, Ints, Ints]:
+    def draw(self, batch: Batch, draws: Draws) -> tuple[PerSample, PerSample, Ints, Ints]:
         height, width = self._shape
         left, top, right, bottom = self._margins
-        spare_x = batch.images.widths + left + right - width
-        spare_y = batch.images.heights + top + bottom - height
+        spare_x = batch.images.widths + (left + right - width)
+        spare_y = batch.images.heights + (top + bottom - height)
+        if min(spare_x.min(), spare_y.min()) >= 0:
+            return 0, 0, draws.integers(spare_x), draws.integers(spare_y)
         short_x, short_y = np.maximum(-spare_x, 0), np.maximum(-spare_y, 0)
-        if not self.pad_if_needed and (too_small := short_x + short_y).any():
-            i = int(too_small.argmax())
+        if not self.pad_if_needed:
+            i = int((short_x + short_y).argmax())
             raise ArgumentError(
                 f"RandomCrop cannot cut {width} x {height} from {batch.describe(i)}. "
                 "Resize first, or pass pad_if_needed=True."
@@ -129,7 +131,7 @@ class RandomCrop(Transform):
         # As in torchvision, what is missing is added on both sides.
         return short_x, short_y, draws.integers(abs(spare_x)), draws.integers(abs(spare_y))
 
-    def apply(self, batch: Batch, drawn: tuple[Ints, Ints, Ints, Ints]) -> Batch:
+    def apply(self, batch: Batch, drawn: tuple[PerSample, PerSample, Ints, Ints]) -> Batch:
         across, down, x, y = drawn
         height, width = self._shape
         left, top, right, bottom = self._margins

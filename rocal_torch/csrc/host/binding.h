@@ -19,5 +19,6 @@ inline void require(bool condition, const char* what) {
 }
 
 void bind_indexing(py::module_& module);
+void bind_windows(py::module_& module);
 
 }  // namespace rt

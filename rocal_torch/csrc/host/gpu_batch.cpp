@@ -46,7 +46,7 @@ GpuBatch::GpuBatch(const std::vector<Record*>& records, const BatchTargets& targ
   // In the arena's order, a group's scans lie together and take one copy.
   std::vector<int> staged;
   for (size_t i = 0; i < records.size(); i++) {
-    if (records[i]->is_staged()) staged.push_back(int(i));
+    if (records[i]->is_staged(records[i]->decoding.eighths)) staged.push_back(int(i));
   }
   if (staged.empty()) return;
   std::sort(staged.begin(), staged.end(),

@@ -99,6 +99,24 @@ struct Records {
     return values;
   }
 
+  bool are_all_native() const {
+    return std::all_of(records.begin(), records.end(), [](auto& r) { return r.route < kPillow; });
+  }
+
+  py::tuple share_out(const Array<i64>& rows, const Array<i64>& eighths) const {
+    require(eighths.size() == rows.size(), "a scale each");
+    std::vector<i64> for_cpu;
+    int raw = 0;
+    for (py::ssize_t i = 0; i < rows.size(); i++) {
+      const Record& record = records.at(rows.data()[i]);
+      if (!record.is_staged(int(eighths.data()[i])))
+        for_cpu.push_back(i);
+      else
+        raw += record.route == kPixels;
+    }
+    return py::make_tuple(Array<i64>(for_cpu.size(), for_cpu.data()), raw);
+  }
+
   std::vector<Record*> select(const Array<i64>& rows, const Array<i64>& eighths, int colour,
                               const Targets& targets) {
     require(rows.size() == targets.size() && eighths.size() == rows.size(),
@@ -258,6 +276,15 @@ Array<double> uniform(u64 key, const Array<i64>& places) {
   return numbers;
 }
 
+Array<i64> integers(u64 key, const Array<i64>& places, const Array<i64>& highest) {
+  require(highest.size() == places.size(), "a bound each");
+  Array<i64> numbers(places.size());
+  std::transform(
+      places.data(), places.data() + places.size(), highest.data(), numbers.mutable_data(),
+      [&](i64 place, i64 bound) { return i64(Draws(key, place).uniform() * double(bound + 1)); });
+  return numbers;
+}
+
 // `rule` is whatever else `crop_of` takes.
 template <auto crop_of, class... Rule>
 Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
@@ -333,10 +360,10 @@ PYBIND11_MODULE(_host, module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
   module.attr("LARGEST_EIGHTHS") = kLargestEighths;
   module.attr("PIXELS") = int(kPixels);
-  module.attr("KERNELS") = int(kKernels);
   module.attr("PILLOW") = int(kPillow);
   module.attr("FAILED") = int(kFailed);
   bind_indexing(module);
+  bind_windows(module);
   py::register_exception<Cancelled>(module, "Cancelled");
   py::register_exception<DriverError>(module, "DriverError");
 
@@ -370,6 +397,8 @@ PYBIND11_MODULE(_host, module) {
              const Record& record = self.records.at(row);
              return py::bytes(reinterpret_cast<const char*>(record.data), record.size);
            })
+      .def("are_all_native", &Records::are_all_native)
+      .def("share_out", &Records::share_out)
       .def("decode", decode)
       .def("plan", plan);
 
@@ -386,6 +415,7 @@ PYBIND11_MODULE(_host, module) {
 
   module.def("park_threads_at_exit", park_threads_at_exit);
   module.def("uniform", uniform);
+  module.def("integers", integers);
   module.def("random_crops", random_crops<random_crop>);
   module.def("area_crops", random_crops<area_crop, int>);
   module.def("read_files", read_files);

@@ -38,8 +38,8 @@ struct Record {
   int stored_height() const { return decoding.scaled(header.height); }
   int width() const { return orientation.transposed() ? stored_height() : stored_width(); }
   int height() const { return orientation.transposed() ? stored_width() : stored_height(); }
-  bool is_staged() const {
-    return route == kKernels || (route == kPixels && decoding.eighths == 8);
+  bool is_staged(int eighths) const {
+    return route == kKernels || (route == kPixels && eighths == 8);
   }
 
   void fail(std::string why) {

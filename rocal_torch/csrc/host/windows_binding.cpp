@@ -1,0 +1,177 @@
+// Composes a batch's windows. NumPy would let go of the GIL in each of some eighty operations on
+// more than 500 samples, and handing it round takes far longer than they do.
+
+#include <algorithm>
+#include <cstring>
+
+#include "../shared/window.h"
+#include "binding.h"
+
+namespace rt {
+namespace {
+
+template <class T>
+using Converted = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+// One value for each sample, or one for all.
+template <class T>
+class PerSample {
+ public:
+  PerSample(const Converted<T>& values, py::ssize_t count)
+      : values_(values.data()), step_(values.size() != 1) {
+    require(values.size() == 1 || values.size() == count, "a value for each sample");
+  }
+  T operator[](py::ssize_t i) const { return values_[i * step_]; }
+
+ private:
+  const T* values_;
+  int step_;
+};
+
+Axis whole(i64 length) { return {0, int(length), 0, int(length), 0, int(length), 0}; }
+
+void cut_source(Axis& axis, i64 offset, i64 length) {
+  axis.start += int(axis.mirror_source ? axis.length - offset - length : offset);
+  axis.length = axis.resized = axis.view_length = int(length);
+}
+
+void cut_view(Axis& axis, i64 offset, i64 length) {
+  axis.view_start += int(axis.mirror_view ? axis.view_length - offset - length : offset);
+  axis.view_length = int(length);
+}
+
+class Windows {
+ public:
+  using Numbers = const Converted<i64>&;
+
+  // `make` returns the window of one sample.
+  template <class Make>
+  Windows(py::ssize_t count, Make make)
+      : packed({count, py::ssize_t(sizeof(Window) / sizeof(int))}), widths(count), heights(count) {
+    auto* windows = reinterpret_cast<Window*>(packed.mutable_data());
+    i64 *width = widths.mutable_data(), *height = heights.mutable_data();
+    for (py::ssize_t i = 0; i < count; i++) {
+      const auto& [x, y] = windows[i] = make(i);
+      width[i] = x.view_length, height[i] = y.view_length;
+      alike &= width[i] == width[0] && height[i] == height[0];
+      views_all &= !x.view_start && !y.view_start && x.view_length == x.resized &&
+                   y.view_length == y.resized;
+      widest = std::max(widest, width[i]), tallest = std::max(tallest, height[i]);
+    }
+  }
+
+  static Windows of_whole(Numbers widths, Numbers heights) {
+    const PerSample<i64> width(widths, widths.size()), height(heights, widths.size());
+    return Windows(widths.size(),
+                   [&](auto i) { return Window{whole(width[i]), whole(height[i])}; });
+  }
+
+  template <auto cut>
+  Windows cropped(Numbers x, Numbers y, Numbers width, Numbers height) const {
+    return changed([x = each(x), y = each(y), width = each(width), height = each(height)](
+                       Window& window, auto i) {
+      cut(window.x, x[i], width[i]), cut(window.y, y[i], height[i]);
+    });
+  }
+
+  Windows padded(Numbers left, Numbers top, Numbers right, Numbers bottom) const {
+    return changed([left = each(left), top = each(top), right = each(right), bottom = each(bottom)](
+                       Window& window, auto i) {
+      cut_view(window.x, -left[i], window.x.view_length + left[i] + right[i]);
+      cut_view(window.y, -top[i], window.y.view_length + top[i] + bottom[i]);
+    });
+  }
+
+  Windows resized(Numbers width, Numbers height) const {
+    return changed([width = each(width), height = each(height)](Window& window, auto i) {
+      window.x.resized = window.x.view_length = int(width[i]);
+      window.y.resized = window.y.view_length = int(height[i]);
+    });
+  }
+
+  Windows mirrored(const Converted<bool>& which, bool vertically, bool of_source) const {
+    return changed([&, mirrors = each(which)](Window& window, auto i) {
+      Axis& axis = vertically ? window.y : window.x;
+      (of_source ? axis.mirror_source : axis.mirror_view) ^= mirrors[i];
+    });
+  }
+
+  Windows select(Numbers samples) const {
+    return Windows(samples.size(), [&](auto i) {
+      require(samples.data()[i] >= 0 && samples.data()[i] < size(), "a sample of the batch");
+      return window(samples.data()[i]);
+    });
+  }
+
+  bool have_size(Numbers width, Numbers height) const {
+    const auto wanted_width = each(width), wanted_height = each(height);
+    for (py::ssize_t i = 0; i < size(); i++) {
+      if (widths.data()[i] != wanted_width[i] || heights.data()[i] != wanted_height[i])
+        return false;
+    }
+    return true;
+  }
+
+  bool show_whole(Numbers widths, Numbers heights) const {
+    const Windows untouched = of_whole(widths, heights);
+    return untouched.size() == size() &&
+           std::memcmp(untouched.packed.data(), packed.data(), packed.nbytes()) == 0;
+  }
+
+  Array<i64> offsets(int channels) const {
+    Array<i64> starts(size() + 1);
+    i64* start = starts.mutable_data();
+    start[0] = 0;
+    for (py::ssize_t i = 0; i < size(); i++)
+      start[i + 1] = start[i] + widths.data()[i] * heights.data()[i] * channels;
+    return starts;
+  }
+
+  Array<int> packed;
+  Array<i64> widths, heights;
+  i64 widest = 0, tallest = 0;
+  bool alike = true, views_all = true;
+
+ private:
+  py::ssize_t size() const { return widths.size(); }
+  Window window(py::ssize_t i) const { return reinterpret_cast<const Window*>(packed.data())[i]; }
+
+  template <class T>
+  PerSample<T> each(const Converted<T>& values) const {
+    return {values, size()};
+  }
+
+  template <class Change>
+  Windows changed(Change change) const {
+    return Windows(size(), [&](py::ssize_t i) {
+      Window copy = window(i);
+      change(copy, i);
+      return copy;
+    });
+  }
+};
+
+}  // namespace
+
+void bind_windows(py::module_& module) {
+  py::class_<Windows>(module, "Windows")
+      .def_static("whole", &Windows::of_whole)
+      .def_readonly("packed", &Windows::packed)
+      .def_readonly("widths", &Windows::widths)
+      .def_readonly("heights", &Windows::heights)
+      .def_readonly("widest", &Windows::widest)
+      .def_readonly("tallest", &Windows::tallest)
+      .def_readonly("alike", &Windows::alike)
+      .def_readonly("views_all", &Windows::views_all)
+      .def("cut_source", &Windows::cropped<cut_source>)
+      .def("cut_view", &Windows::cropped<cut_view>)
+      .def("padded", &Windows::padded)
+      .def("resized", &Windows::resized)
+      .def("mirrored", &Windows::mirrored)
+      .def("select", &Windows::select)
+      .def("have_size", &Windows::have_size)
+      .def("show_whole", &Windows::show_whole)
+      .def("offsets", &Windows::offsets);
+}
+
+}  // namespace rt

@@ -1,0 +1,54 @@
+"""Geometry that has been asked for but not yet carried out. csrc/shared/window.h defines it."""
+
+from dataclasses import dataclass
+
+from ..values.arrays import Bools, Ints
+from ..values.windows import Filter, Padding, PerSample
+from . import _host
+
+
+@dataclass(frozen=True)
+class Windows:
+    """For each image of a batch, the map from its source to what it shows."""
+
+    axes: _host.Windows
+    filter: Filter | None = None
+    padding: Padding | None = None
+
+    @staticmethod
+    def whole(widths: Ints, heights: Ints) -> "Windows":
+        return Windows(_host.Windows.whole(widths, heights))
+
+    @property
+    def only_cuts(self) -> bool:
+        """Whether each output pixel is a source pixel; only then can a resize follow."""
+        return self.filter is None and self.padding is None
+
+    @property
+    def can_pad(self) -> bool:
+        return self.padding is None and self.axes.views_all
+
+    def leave_alone(self, widths: Ints, heights: Ints) -> bool:
+        """Whether they show images of these sizes just as they are."""
+        return self.axes.show_whole(widths, heights) and self.filter is not Filter.GAUSSIAN
+
+    def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Windows":
+        cut = self.axes.cut_source if self.only_cuts else self.axes.cut_view
+        return self._with(cut(x, y, width, height))
+
+    def resize(self, width: PerSample, height: PerSample, filter: Filter) -> "Windows":
+        return Windows(self.axes.resized(width, height), filter)
+
+    def pad(
+        self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample, padding: Padding
+    ) -> "Windows":
+        return Windows(self.axes.padded(left, top, right, bottom), self.filter, padding)
+
+    def mirror(self, mirrored: Bools, vertically: bool) -> "Windows":
+        return self._with(self.axes.mirrored(mirrored, vertically, self.only_cuts))
+
+    def select(self, samples: Ints) -> "Windows":
+        return self._with(self.axes.select(samples))
+
+    def _with(self, axes: _host.Windows) -> "Windows":
+        return Windows(axes, self.filter, self.padding)
