@@ -82,7 +82,7 @@ def test_other_formats_get_the_same_size_and_channels(workspace, name, eighths):
     size = [-(-side * eighths // 8) for side in pillow_rgb(file).size]
     rgb = as_tensor(pillow_resize(pillow_rgb(file), *size, Filter.BILINEAR))
     grey = pillow_resize(pillow_rgb(file).convert("L"), *size, Filter.BILINEAR)
-    for colour, expected in zip(Colour, (rgb, rgb.flip(0), grey), strict=True):
+    for colour, expected in zip(Colour, (rgb, rgb.flip(0), grey, grey), strict=True):
         assert_same(read([file], workspace, colour, eighths).tensor()[0], expected, colour.name)
 
 

@@ -37,7 +37,8 @@ class Batch:
 
     def tensor(self, channels_last: bool = False) -> torch.Tensor:
         """[B, C, H, W]."""
-        if not self.images.windows.axes.alike:
+        axes = self.images.windows.axes
+        if (axes.narrowest, axes.lowest) != (axes.widest, axes.tallest):
             widths, heights = self.images.widths, self.images.heights
             odd = (widths != widths[0]) | (heights != heights[0])
             raise ArgumentError(

@@ -40,7 +40,7 @@ class EncodedImages(Samples):
         self._rows, self._eighths = _all_rows_unscaled(len(indices))
         with workspace.report.during("read"):
             self._read()
-            self.widths, self.heights = self._records.widths(), self._records.heights()
+            self.widths, self.heights = self._records.widths, self._records.heights
             self._each_for_pillow(self._measure_with_pillow)
         self._stored_sizes = self.widths, self.heights  # by row
 

@@ -68,6 +68,9 @@ class Images:
     def fit_into(self, width: int, height: int) -> bool:
         return self.windows.axes.widest <= width and self.windows.axes.tallest <= height
 
+    def are_at_least(self, width: int, height: int) -> bool:
+        return self.windows.axes.narrowest >= width and self.windows.axes.lowest >= height
+
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Images":
         return Images(self.source, self.windows.crop(x, y, width, height), self.tone)
 

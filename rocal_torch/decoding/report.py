@@ -42,7 +42,7 @@ class Report:
 
     def watch(self, count: int, name_of: Callable[[int], str]) -> Bytes:
         """Flags for whoever works on `count` samples to set while it is at one."""
-        self._watched = np.zeros(count, np.uint8), name_of
+        self._watched = np.frombuffer(bytearray(count), np.uint8), name_of
         return self._watched[0]
 
     def files_in_progress(self) -> list[str]:

@@ -22,7 +22,7 @@ def survey_sizes(paths: PathTable, threads: int) -> tuple[Ints, Ints]:
             busy = np.zeros(part.shape[1], np.uint8)
             records = _host.read_headers(pool, *paths.native, first, busy)
             routes = records.routes()
-            part[:] = np.where(routes < _host.PILLOW, (records.widths(), records.heights()), 0)
+            part[:] = np.where(routes < _host.PILLOW, (records.widths, records.heights), 0)
             for row in np.flatnonzero(routes == _host.PILLOW).tolist():
                 with suppress(pillow.Undecodable):
                     part[:, row] = pillow.size_of(paths[first + row])

@@ -85,9 +85,10 @@ class Windows:
     packed: NDArray[np.int32]  # [B, 14], as `Window` in csrc/shared/window.h
     widths: Ints
     heights: Ints
+    narrowest: int
     widest: int
+    lowest: int
     tallest: int
-    alike: bool  # whether all show one size
     views_all: bool  # whether all show just what they have resized
     @staticmethod
     def whole(widths: Ints, heights: Ints) -> Windows: ...
@@ -148,10 +149,10 @@ class Records:
     """Encoded images in memory. They are of no use if `wanted` is more than the arena held."""
 
     wanted: int
+    widths: Ints
+    heights: Ints
     outside_arena: int  # bytes of the files that the GPU leaves to the CPU
     def routes(self) -> Ints: ...
-    def widths(self) -> Ints: ...
-    def heights(self) -> Ints: ...
     def are_all_native(self) -> bool: ...
     def share_out(self, rows: Ints, eighths: Ints) -> tuple[Ints, int]:
         """The samples that a GPU leaves to the CPU, and how many of the others are pixels."""
@@ -198,7 +199,7 @@ def park_threads_at_exit() -> None:
     """Keeps threads that would not stop from crashing the process as it ends."""
 
 def uniform(key: int, places: Ints) -> Floats: ...
-def integers(key: int, places: Ints, highest: Ints) -> Ints: ...
+def integers(key: int, places: Ints, highest: Ints, more: int) -> Ints: ...
 def random_crops(
     key: int,
     places: Ints,

@@ -38,9 +38,9 @@ class Draws:
         """One number from [0, 1) for each sample."""
         return _host.uniform(self._next_key(), self.places)
 
-    def integers(self, highest: Ints) -> Ints:
-        """One integer for each sample, from 0 to its `highest`, both included."""
-        return _host.integers(self._next_key(), self.places, highest)
+    def integers(self, highest: Ints, more: int = 0) -> Ints:
+        """One integer for each sample, from 0 to its `highest` plus `more`, both included."""
+        return _host.integers(self._next_key(), self.places, highest, more)
 
     def crops(
         self, widths: Ints, heights: Ints, scale: tuple[float, float], ratio: tuple[float, float]

@@ -117,10 +117,15 @@ class RandomCrop(Transform):
     def draw(self, batch: Batch, draws: Draws) -> tuple[PerSample, PerSample, Ints, Ints]:
         height, width = self._shape
         left, top, right, bottom = self._margins
-        spare_x = batch.images.widths + (left + right - width)
-        spare_y = batch.images.heights + (top + bottom - height)
-        if min(spare_x.min(), spare_y.min()) >= 0:
-            return 0, 0, draws.integers(spare_x), draws.integers(spare_y)
+        images, more_x, more_y = batch.images, left + right - width, top + bottom - height
+        if images.are_at_least(-more_x, -more_y):
+            return (
+                0,
+                0,
+                draws.integers(images.widths, more_x),
+                draws.integers(images.heights, more_y),
+            )
+        spare_x, spare_y = images.widths + more_x, images.heights + more_y
         short_x, short_y = np.maximum(-spare_x, 0), np.maximum(-spare_y, 0)
         if not self.pad_if_needed:
             i = int((short_x + short_y).argmax())

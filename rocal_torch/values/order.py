@@ -16,6 +16,8 @@ from .seeds import key_of
 
 LastBatch = Literal["partial", "drop", "fill"]
 
+_STEPS_AT_ONCE = 32
+
 
 class Shard(NamedTuple):
     rank: int
@@ -58,15 +60,20 @@ class Order:
     def __iter__(self) -> Iterator[Step]:
         permutation = self._permutation()
         rank, ranks = self.shard
-        first = self.start
-        for step in range(len(self)):
-            end = self._end_of(step)
-            places = np.arange(first + (rank - first) % ranks, end, ranks, dtype=np.int64)
-            wrapped = places % self.size
+        first, count = self.start, len(self)
+        # The consumer's thread runs this, and each NumPy operation can cost it the GIL.
+        for group in range(0, count, _STEPS_AT_ONCE):
+            steps = range(group, min(group + _STEPS_AT_ONCE, count))
+            ends = [self._end_of(step) for step in steps]
+            places = np.arange(first + (rank - first) % ranks, ends[-1], ranks, dtype=np.int64)
+            wrapped, padding = places % self.size, places >= self.size
             indices = wrapped if permutation is None else permutation[wrapped]
-            reached = self.size if step == len(self) - 1 else end
-            yield Step(indices, places, places >= self.size, reached)
-            first = end
+            bounds = [0, *np.searchsorted(places, ends).tolist()]
+            for i, step in enumerate(steps):
+                own = slice(bounds[i], bounds[i + 1])
+                reached = self.size if step == count - 1 else ends[i]
+                yield Step(indices[own], places[own], padding[own], reached)
+            first = ends[-1]
 
     @property
     def _step_size(self) -> int:

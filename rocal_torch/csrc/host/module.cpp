@@ -29,12 +29,12 @@ struct DeleteInOwnProcess {
   }
 };
 
-// Marks the samples that threads are working on, so that a time-out can name them.
+// Marks the samples that threads are working on, so that a time-out can name them. To be called
+// without the GIL.
 void for_each_sample(Pool& pool, Array<u8>& busy, const std::function<void(int)>& body,
                      bool heavy = true) {
   volatile u8* flags = busy.mutable_data();
   const int count = int(busy.size());
-  const py::gil_scoped_release release;
   pool.for_each(
       count,
       [&](int i) {
@@ -80,22 +80,31 @@ struct Request {
 struct Records {
   std::vector<Record> records;
   Array<u8> arena;
+  Array<i64> widths, heights;
   size_t wanted = 0, outside_arena = 0;
 
   template <class Read>
-  Records(Request request, Read read) : records(request.busy.size()), arena(request.arena) {
+  Records(Request request, Read read)
+      : arena(request.arena), widths(request.busy.size()), heights(request.busy.size()) {
     Arena shares(arena.mutable_data(), arena.size());
     const Reading reading = {shares, request.for_gpu, request.upright, request.colour};
+    i64 *width = widths.mutable_data(), *height = heights.mutable_data();
+    // Other cores fill the records, so even going through them is too slow to hold the GIL for.
+    const py::gil_scoped_release release;
+    records.resize(request.busy.size());
     for_each_sample(
         request.pool, request.busy, [&](int i) { read(i, reading, records[i]); }, /*heavy=*/false);
     wanted = shares.wanted();
-    for (const Record& record : records) outside_arena += record.own_data.size();
+    for (const Record& record : records) {
+      outside_arena += record.own_data.size();
+      *width++ = record.width(), *height++ = record.height();
+    }
   }
 
-  template <class Field>
-  Array<i64> column(Field field) const {
+  Array<i64> routes() const {
     Array<i64> values(records.size());
-    std::transform(records.begin(), records.end(), values.mutable_data(), field);
+    std::transform(records.begin(), records.end(), values.mutable_data(),
+                   [](auto& r) { return r.route; });
     return values;
   }
 
@@ -197,22 +206,25 @@ py::list fetch_entries(Pool& pool, const std::string& root, const Array<u8>& nam
                        const Array<i64>& starts, const Array<Entry>& entries, Array<u8> busy) {
   require(entries.size() == busy.size(), "one flag for each record");
   std::vector<std::string> contents(entries.size()), problems(entries.size());
-  for_each_sample(
-      pool, busy,
-      [&](int i) {
-        const Entry& entry = entries.data()[i];
-        if (entry.problem || !entry.size) return;
-        std::vector<u8> memory(entry.size);
-        try {
-          const auto file = pool.files.open(path_of(root, names, starts, entry.file));
-          contents[i].assign(
-              reinterpret_cast<const char*>(fetch_image(*file, entry, memory.data())),
-              entry.image_size);
-        } catch (const Problem& problem) {
-          problems[i] = problem.why;
-        }
-      },
-      /*heavy=*/false);
+  {
+    const py::gil_scoped_release release;
+    for_each_sample(
+        pool, busy,
+        [&](int i) {
+          const Entry& entry = entries.data()[i];
+          if (entry.problem || !entry.size) return;
+          std::vector<u8> memory(entry.size);
+          try {
+            const auto file = pool.files.open(path_of(root, names, starts, entry.file));
+            contents[i].assign(
+                reinterpret_cast<const char*>(fetch_image(*file, entry, memory.data())),
+                entry.image_size);
+          } catch (const Problem& problem) {
+            problems[i] = problem.why;
+          }
+        },
+        /*heavy=*/false);
+  }
   py::list results;
   for (size_t i = 0; i < contents.size(); i++) {
     results.append(problems[i].empty() ? py::object(py::bytes(contents[i])) : py::str(problems[i]));
@@ -226,6 +238,7 @@ void decode(Records& self, Pool& pool, const Array<i64>& rows, const Array<i64>&
   require(size_t(output.size()) >= targets.bytes() && busy.size() == rows.size(), "enough room");
   const BatchTargets batch = targets.checked();
   u8* out = output.mutable_data();
+  const py::gil_scoped_release release;
   for_each_sample(pool, busy, [&](int i) {
     Record& record = *records[i];
     if (record.route == kPixels) {
@@ -239,10 +252,8 @@ void decode(Records& self, Pool& pool, const Array<i64>& rows, const Array<i64>&
 
 GpuBatch plan(Records& self, const Array<i64>& rows, const Array<i64>& eighths, int colour,
               const Targets& targets, size_t capacity) {
-  const std::vector<Record*> records = self.select(rows, eighths, colour, targets);
-  const BatchTargets batch = targets.checked();
   const py::gil_scoped_release release;
-  return GpuBatch(records, batch, capacity);
+  return GpuBatch(self.select(rows, eighths, colour, targets), targets.checked(), capacity);
 }
 
 template <class Pointer>
@@ -276,12 +287,13 @@ Array<double> uniform(u64 key, const Array<i64>& places) {
   return numbers;
 }
 
-Array<i64> integers(u64 key, const Array<i64>& places, const Array<i64>& highest) {
+Array<i64> integers(u64 key, const Array<i64>& places, const Array<i64>& highest, i64 more) {
   require(highest.size() == places.size(), "a bound each");
   Array<i64> numbers(places.size());
-  std::transform(
-      places.data(), places.data() + places.size(), highest.data(), numbers.mutable_data(),
-      [&](i64 place, i64 bound) { return i64(Draws(key, place).uniform() * double(bound + 1)); });
+  std::transform(places.data(), places.data() + places.size(), highest.data(),
+                 numbers.mutable_data(), [&](i64 place, i64 bound) {
+                   return i64(Draws(key, place).uniform() * double(bound + more + 1));
+                 });
   return numbers;
 }
 
@@ -348,6 +360,7 @@ void park_threads_at_exit() {
 }
 
 void call_each(Pool& pool, const py::function& function, Array<u8> busy) {
+  const py::gil_scoped_release release;
   for_each_sample(pool, busy, [&](int i) {
     const py::gil_scoped_acquire acquire;
     function(i);
@@ -388,9 +401,9 @@ PYBIND11_MODULE(_host, module) {
   py::class_<Records>(module, "Records")
       .def_readonly("wanted", &Records::wanted)
       .def_readonly("outside_arena", &Records::outside_arena)
-      .def("routes", [](Records& self) { return self.column([](auto& r) { return r.route; }); })
-      .def("widths", [](Records& self) { return self.column([](auto& r) { return r.width(); }); })
-      .def("heights", [](Records& self) { return self.column([](auto& r) { return r.height(); }); })
+      .def_readonly("widths", &Records::widths)
+      .def_readonly("heights", &Records::heights)
+      .def("routes", &Records::routes)
       .def("problem", [](Records& self, size_t row) { return self.records.at(row).problem; })
       .def("data",
            [](Records& self, size_t row) {

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstring>
+#include <tuple>
 
 #include "../shared/window.h"
 #include "binding.h"
@@ -40,30 +41,41 @@ void cut_view(Axis& axis, i64 offset, i64 length) {
   axis.view_length = int(length);
 }
 
+std::pair<i64, i64> range_of(const i64* values, py::ssize_t count) {
+  require(count > 0, "a batch that is not empty");
+  i64 low = *values, high = *values;
+  for (py::ssize_t i = 1; i < count; i++)
+    low = std::min(low, values[i]), high = std::max(high, values[i]);
+  return {low, high};
+}
+
 class Windows {
  public:
   using Numbers = const Converted<i64>&;
 
-  // `make` returns the window of one sample.
+  // `make` writes the window of one sample.
   template <class Make>
   Windows(py::ssize_t count, Make make)
       : packed({count, py::ssize_t(sizeof(Window) / sizeof(int))}), widths(count), heights(count) {
     auto* windows = reinterpret_cast<Window*>(packed.mutable_data());
     i64 *width = widths.mutable_data(), *height = heights.mutable_data();
+    int cuts = 0;
     for (py::ssize_t i = 0; i < count; i++) {
-      const auto& [x, y] = windows[i] = make(i);
+      make(windows[i], i);
+      const auto& [x, y] = windows[i];
       width[i] = x.view_length, height[i] = y.view_length;
-      alike &= width[i] == width[0] && height[i] == height[0];
-      views_all &= !x.view_start && !y.view_start && x.view_length == x.resized &&
-                   y.view_length == y.resized;
-      widest = std::max(widest, width[i]), tallest = std::max(tallest, height[i]);
+      cuts |=
+          x.view_start | y.view_start | (x.view_length ^ x.resized) | (y.view_length ^ y.resized);
     }
+    views_all = !cuts;
+    std::tie(narrowest, widest) = range_of(width, count);
+    std::tie(lowest, tallest) = range_of(height, count);
   }
 
   static Windows of_whole(Numbers widths, Numbers heights) {
     const PerSample<i64> width(widths, widths.size()), height(heights, widths.size());
     return Windows(widths.size(),
-                   [&](auto i) { return Window{whole(width[i]), whole(height[i])}; });
+                   [&](Window& window, auto i) { window = {whole(width[i]), whole(height[i])}; });
   }
 
   template <auto cut>
@@ -97,9 +109,9 @@ class Windows {
   }
 
   Windows select(Numbers samples) const {
-    return Windows(samples.size(), [&](auto i) {
+    return Windows(samples.size(), [&](Window& window, auto i) {
       require(samples.data()[i] >= 0 && samples.data()[i] < size(), "a sample of the batch");
-      return window(samples.data()[i]);
+      window = windows()[samples.data()[i]];
     });
   }
 
@@ -129,12 +141,12 @@ class Windows {
 
   Array<int> packed;
   Array<i64> widths, heights;
-  i64 widest = 0, tallest = 0;
-  bool alike = true, views_all = true;
+  i64 narrowest, widest, lowest, tallest;
+  bool views_all;
 
  private:
   py::ssize_t size() const { return widths.size(); }
-  Window window(py::ssize_t i) const { return reinterpret_cast<const Window*>(packed.data())[i]; }
+  const Window* windows() const { return reinterpret_cast<const Window*>(packed.data()); }
 
   template <class T>
   PerSample<T> each(const Converted<T>& values) const {
@@ -143,11 +155,8 @@ class Windows {
 
   template <class Change>
   Windows changed(Change change) const {
-    return Windows(size(), [&](py::ssize_t i) {
-      Window copy = window(i);
-      change(copy, i);
-      return copy;
-    });
+    return Windows(size(),
+                   [&, old = windows()](Window& window, auto i) { change(window = old[i], i); });
   }
 };
 
@@ -161,7 +170,8 @@ void bind_windows(py::module_& module) {
       .def_readonly("heights", &Windows::heights)
       .def_readonly("widest", &Windows::widest)
       .def_readonly("tallest", &Windows::tallest)
-      .def_readonly("alike", &Windows::alike)
+      .def_readonly("narrowest", &Windows::narrowest)
+      .def_readonly("lowest", &Windows::lowest)
       .def_readonly("views_all", &Windows::views_all)
       .def("cut_source", &Windows::cropped<cut_source>)
       .def("cut_view", &Windows::cropped<cut_view>)
