@@ -10,6 +10,8 @@ _SEPARATORS = "\t;|,"
 _ENDING = "|".join(re.escape(ending.decode()) for ending in EXTENSIONS)
 # A path runs to its ending, so it may hold spaces and commas. What follows is the separator.
 PATH_END = re.compile(rf"""({_ENDING})["']?(?: *([{_SEPARATORS}])|\s+|$)""", re.IGNORECASE)
+# Nearly every line of a long list, which this makes several times as fast.
+_PLAIN_ROW = re.compile(rf"([-\w./]+(?:{_ENDING}))[ {_SEPARATORS}](\w+)\n", re.IGNORECASE)
 _NUMERIC = re.compile(r"[-+.,0-9]+(?:[eE][-+][0-9]+)?")
 _PATH_TITLE = re.compile(r"(?!.*mask).*(path|file|image|img|name|photo|picture).*", re.IGNORECASE)
 # In the order of preference.
@@ -85,6 +87,8 @@ class Columns:
 
     def split(self, line: str) -> tuple[str, str]:
         """The path, and the label or else an empty string."""
+        if (self.path, self.label) == (0, 1) and (plain := _PLAIN_ROW.fullmatch(line)):
+            return plain[1], plain[2]
         cells = self._cells_of(line)
         if self.label is None or (self.count <= 2 and len(cells) == 1):
             return cells[self.path], ""

@@ -158,8 +158,8 @@ class Crew:
                 result = job.work(workspace)
             job.future.set_result(result)
         except BaseException as error:
-            # An error holds this frame and so the job, in a cycle. Nobody will ask for this one.
-            job.future.set_exception(_host.Cancelled() if self._cancelled.is_set() else error)
+            job.future.set_exception(error)
+            del job  # the error holds this frame, and the job holds the error
 
 
 _crews: set[Crew] = set()  # those that have threads

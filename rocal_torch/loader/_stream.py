@@ -37,41 +37,35 @@ class Intake:
         self._samples: list[Given] = []
         self._wanted = 0
         self._batch_size = self._least = 1
-        self._ending: BaseException | None = None
+        self._errors: list[BaseException] = []  # the one that has ended the source, until raised
         self._changed = threading.Condition()
-        self._drawing = self._may_start_over = False
+        self._drawing = self._ended = self._may_start_over = False
 
     def begin_pass(self, owner: object, batch_size: int, drops: bool) -> None:
         with self._changed:
             self._may_start_over = self.owner is not None
             self.owner, self._batch_size = owner, batch_size
             self._least = batch_size if drops else 1
-            if self._ending:
-                self._meet(self._ending)
+            if self._ended:
+                self._meet_end()
 
     def want(self, end: int) -> None:
         """Lets the source run up to there. With 0, the thread ends after the sample in hand."""
         with self._changed:
             self._wanted = end
             self._changed.notify_all()
-            if end and not self._drawing and not self._ending:
+            if end and not self._drawing and not self._ended:
                 self._drawing = True
                 threading.Thread(target=self._draw, name="rocal_torch", daemon=True).start()
 
     def take(self, start: int, end: int, workspace: Workspace) -> list[Given]:
-        """Fewer at the source's end. Its exception comes in place of the batch that it spoils."""
+        """Fewer at the source's end, and none of a batch that its exception spoils."""
         with self._changed:
-            while self.first + len(self._samples) < end and not self._ending:
+            while self.first + len(self._samples) < end and not self._ended:
                 workspace.stop_if_cancelled()
                 self._changed.wait(0.1)
             samples = self._samples[start - self.first : end - self.first]
-            if (
-                len(samples) < end - start
-                and self._ending
-                and type(self._ending) is not StopIteration
-            ):
-                raise self._ending
-            return samples
+            return [] if self._errors and len(samples) < end - start else samples
 
     def release(self, end: int) -> None:
         with self._changed:
@@ -80,16 +74,20 @@ class Intake:
             self.first += count
             self._may_start_over = False
 
-    def _meet(self, ending: BaseException) -> None:
-        """A pass that would find nothing but an earlier pass's end asks the source anew."""
-        is_old_error = ending is self._ending and type(ending) is not StopIteration
-        least = self._batch_size if is_old_error else self._least
-        over = (is_old_error or type(ending) is StopIteration) and len(self._samples) < least
-        if over and self._may_start_over:
-            self._given, self._ending, self._may_start_over = self._source.given(), None, False
+    def raise_error(self) -> None:
+        """Not from a lane, whose frames and GPU memory the error would tie into a cycle."""
+        if self._errors:
             self._samples.clear()
-        else:
-            self._ending = ending
+            raise self._errors.pop()
+
+    def _meet_end(self) -> None:
+        """A pass that would find nothing but an earlier pass's end asks the source anew."""
+        self._ended = (
+            not self._may_start_over or bool(self._errors) or len(self._samples) >= self._least
+        )
+        if not self._ended:
+            self._given, self._may_start_over = self._source.given(), False
+            self._samples.clear()
         self._changed.notify_all()
 
     def _draw(self) -> None:
@@ -98,7 +96,8 @@ class Intake:
                 sample = next(self._given)
             except BaseException as ending:
                 with self._changed:
-                    self._meet(ending)
+                    self._errors += [] if isinstance(ending, StopIteration) else [ending]
+                    self._meet_end()
                 continue
             with self._changed:
                 self._samples.append(sample)
@@ -109,9 +108,9 @@ class Intake:
 
     def _may_draw(self) -> bool:
         with self._changed:
-            while 0 < self._wanted <= self.first + len(self._samples) and not self._ending:
+            while 0 < self._wanted <= self.first + len(self._samples) and not self._ended:
                 self._changed.wait()
-            self._drawing = self._wanted > 0 and not self._ending
+            self._drawing = self._wanted > 0 and not self._ended
             return self._drawing
 
 
@@ -124,6 +123,10 @@ class _StreamTracker(Tracker):
         if self._intake.owner is not self.token:
             raise Error(_TAKEN_OVER)
         self._intake.release(step.reached)
+
+    def exhausted(self) -> None:
+        self._intake.raise_error()
+        super().exhausted()
 
     def abandoned(self) -> None:
         if self._intake.owner is self.token:
