@@ -1,10 +1,7 @@
-import contextlib
-import gc
 import io
 import itertools
 import queue
 import threading
-import weakref
 
 import numpy as np
 import pytest
@@ -55,7 +52,6 @@ def test_floats_stay_floats(device):
 
 
 def test_pixels_are_those_of_the_same_files_however_batched(folder, device):
-    gc.collect()  # what other tests have left on the GPU must not reach the workers
     files = numbered(folder, None)
     dataset = ExternalSource([(files.paths[i], i) for i in range(37)], transform=AUGMENT, seed=1)
     ours = [torch.cat([x for x, _ in rt.DataLoader(dataset, n, device=device)]) for n in (5, 37)]
@@ -122,23 +118,6 @@ def test_an_iterator_goes_on_where_the_last_pass_stopped():
     assert seen + labels_of(loader) == list(range(11))
     with pytest.raises(rt.Error, match="used up"):
         list(loader)
-
-
-@pytest.mark.parametrize(
-    "source", [lambda: counting(5), [JPEG] * 2 + [b""] * 4, [JPEG] * 3 + [None]]
-)
-def test_a_dropped_loader_leaves_nothing_for_the_garbage_collector(source, device):
-    """Or else a forked worker might collect its GPU memory, and abort."""
-    gc.disable()
-    try:
-        loader = rt.DataLoader(ExternalSource(source), 2, device=device)
-        with contextlib.suppress(rt.Error):
-            list(loader)
-        equipment = weakref.ref(loader._equipment)
-        del loader
-        assert eventually(lambda: equipment() is None)
-    finally:
-        gc.enable()
 
 
 def test_loaders_take_turns_at_an_iterator():

@@ -1,5 +1,6 @@
 """Nothing is left behind, and nothing hangs."""
 
+import contextlib
 import fcntl
 import gc
 import multiprocessing
@@ -10,16 +11,20 @@ import signal
 import sys
 import threading
 import time
+import weakref
 
 import pytest
 import torch
 from loading import contents, eventually, labels_of, numbered, our_threads, output_of, python
-from pictures import picture, write_folder
+from pictures import encode, picture, write_folder
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
+from rocal_torch.datasets import ExternalSource
 from rocal_torch.decoding.memory import Recycler
 from rocal_torch.loader import _pipeline
+
+JPEG = encode(picture(12, 10))
 
 
 def resident_bytes():
@@ -57,6 +62,31 @@ def test_a_thousand_abandoned_iterators(folder, device):
         gc.enable()
     assert descriptors_after == descriptors
     assert memory_after - memory < 16 << 20  # one batch left by each would be 390 MB
+
+
+@pytest.mark.parametrize("use", [list, rt.DataLoader.explain])
+@pytest.mark.parametrize(
+    "dataset",
+    [
+        pytest.param(numbered, id="files"),
+        pytest.param(lambda folder: numbered(folder, None), id="unequal-sizes"),
+        pytest.param(lambda _: ExternalSource(lambda: iter([JPEG] * 5)), id="source-ends"),
+        pytest.param(lambda _: ExternalSource([JPEG] * 2 + [b""] * 4), id="bad-images"),
+        pytest.param(lambda _: ExternalSource([JPEG] * 3 + [None]), id="source-fails"),
+    ],
+)
+def test_a_dropped_loader_leaves_nothing_for_the_garbage_collector(folder, dataset, use, device):
+    """Or else a forked worker might collect its GPU memory, and abort."""
+    gc.disable()
+    try:
+        loader = rt.DataLoader(dataset(folder), 2, device=device)
+        with contextlib.suppress(rt.Error):
+            use(loader)
+        equipment = weakref.ref(loader._equipment)
+        del loader
+        assert eventually(lambda: equipment() is None)
+    finally:
+        gc.enable()
 
 
 def test_break_an_exception_and_close_end_the_threads(folder):

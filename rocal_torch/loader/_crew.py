@@ -88,6 +88,12 @@ class Job:
     report: Report = field(default_factory=Report)
     future: "Future[Any]" = field(default_factory=Future)
 
+    def take_result(self) -> Any:
+        try:
+            return self.future.result()
+        finally:
+            del self.future  # it holds the error, whose traceback holds this job
+
 
 class Crew:
     """The threads of one pass: a native pool, and a Python thread for each batch in the making.

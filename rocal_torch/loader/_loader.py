@@ -187,7 +187,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             for step in itertools.islice(replace(order, last_batch="partial"), 1):
                 crew.submit(job := Job(functools.partial(recipe.make, step)), lanes=1)
                 wait_for([job], self.timeout)
-                job.future.result()
+                job.take_result()
                 lines += describe_work(recipe.chain, job.report, equipment.gpu_decodes)
         finally:
             crew.stop()

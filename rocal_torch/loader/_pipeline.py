@@ -95,13 +95,9 @@ class Pipeline:
             self._patience = 0.1
             raise
         supply.feed.started.popleft()
-        try:
-            made: Made = job.future.result()
-            report = job.report
-        finally:
-            del job  # an error's traceback holds this frame, and the job holds the error
-        equipment.batch_bytes = max(report.bytes, 0.8 * (equipment.batch_bytes or 0))
-        supply.stats.add(made, report, equipment.gpu_decodes)
+        made: Made = job.take_result()
+        equipment.batch_bytes = max(job.report.bytes, 0.8 * (equipment.batch_bytes or 0))
+        supply.stats.add(made, job.report, equipment.gpu_decodes)
         if equipment.device.type == "cuda":
             # The batch is complete. This guards its memory while the user's work is queued.
             stream = torch.cuda.current_stream(equipment.device)
