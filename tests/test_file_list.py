@@ -100,6 +100,8 @@ def test_labels(listed, labels, classes, expected):
         ("cats/1.jpg 3\ncats/1.jpg NA\n", "line 2: .* other lines have numbers"),
         ("cats/1.jpg 3.5\n", "line 1: .* neither a whole number"),
         ("cats/1.jpg cat\ncats/1.jpg Cat\n", "line 2: .* letter case"),
+        ("cats/1.jpg,cat\ncats/1.jpg,cat.\n", "line 2: .* final period"),
+        ("cats/1.jpg,cat\ncats/1.jpg,\uff43at\n", "line 2: .* letter form"),
         ("cats/1.jpg cat 0.9\n", "line 1: .* one word or several"),
         ("cats/1.jpg cats/1.png\n", "line 1: a second image"),
         ("cats/0.heic 3\ncats/1.jpg 3\n", "line 1: there is no path"),

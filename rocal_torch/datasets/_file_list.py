@@ -98,8 +98,10 @@ def _check_names(
             raise refusal(name, f"is neither a whole number nor a name. {cure}")
         if among_numbers:
             raise refusal(name, f"is a name, and other lines have numbers. {cure}")
-        if (other := folded.setdefault(name.casefold(), name)) != name:
-            raise refusal(name, f"differs from {other!r} only in letter case. {cure}")
+        spelling = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
+        if (other := folded.setdefault(spelling, name)) != name:
+            how = "letter case, letter form or a final period"
+            raise refusal(name, f"differs from {other!r} only in {how}. {cure}")
 
 
 def _plain(label: str) -> str:
