@@ -45,7 +45,10 @@ host = Pybind11Extension(
     libraries=["jpeg"],
     cxx_std=17,
     # A fused multiply-add would round the resampling weights differently from Pillow.
-    extra_compile_args=["-O3", "-ffp-contract=off", "-pthread"],
+    # The two flags after that change no value, and let loops over floats use vectors.
+    extra_compile_args=[
+        *("-O3", "-pthread", "-ffp-contract=off", "-fno-math-errno", "-fno-trapping-math")
+    ],
     extra_link_args=["-pthread"],
 )
 

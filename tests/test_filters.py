@@ -7,8 +7,8 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pictures import as_tensor, assert_same, encode, picture, pillow_rgb, read
+from transforming import largest_difference
 
-import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.values.windows import Filter
 
@@ -23,6 +23,8 @@ def keys_cubic(t, a):
 # filter: (its kernel, its radius, whether it widens)
 FORMULAS = {
     Filter.GAUSSIAN: (lambda t: math.exp(-4 * t * t), 1, True),
+    Filter.ALIASED_GAUSSIAN: (lambda t: math.exp(-4 * t * t), 1, False),
+    Filter.ALIASED_LANCZOS: (lambda t: np.sinc(t) * np.sinc(t / 3), 3, False),
     Filter.ALIASED_BILINEAR: (lambda t: max(1 - abs(t), 0), 1, False),
     Filter.ALIASED_BICUBIC: (lambda t: keys_cubic(t, -0.5), 2, False),
     Filter.ALIASED_SHARP_BICUBIC: (lambda t: keys_cubic(t, -0.75), 2, False),
@@ -45,11 +47,6 @@ def by_formula(image, width, height, filter):
         values = (image.double().movedim(axis, -1) @ weights.T).movedim(-1, axis)
         image = (values + 0.5).floor().clamp(0, 255).to(torch.uint8)
     return image
-
-
-def largest_difference(actual, expected):
-    assert actual.shape == expected.shape
-    return (actual.cpu().double() - expected.cpu().double()).abs().max().item()
 
 
 def assert_follows_formula(actual, image, filter):
@@ -94,5 +91,13 @@ def test_without_antialiasing_equals_torch(device, mode, size):
 def test_a_gaussian_blurs_a_tensor_of_the_same_size(device):
     image = as_tensor(picture(30, 20)).to(device)
     assert_follows_formula(T.Resize((20, 30), "gaussian")(image), image.cpu(), Filter.GAUSSIAN)
-    with pytest.raises(rt.ArgumentError, match="uint8"):
-        T.Resize((20, 30), "gaussian")(image.float())
+
+
+@pytest.mark.parametrize("antialias", [False, True])
+@pytest.mark.parametrize("name", ["catmull-rom", "lanczos", "gaussian"])
+@pytest.mark.parametrize("size", [(17, 23), (50, 64), (90, 100)])
+def test_floats_take_the_filters_that_torch_lacks(device, name, antialias, size):
+    batch = torch.randint(70, 186, (2, 3, 50, 64), dtype=torch.uint8, device=device)
+    resize = T.Resize(size, name, antialias=antialias)
+    # uint8 is rounded after each axis, and the second axis may amplify the first one's error.
+    assert largest_difference(resize(batch.float()), resize(batch)) < 1.3

@@ -18,7 +18,7 @@ from test_decoding import FILES, jpeg, with_thumbnail
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
-from rocal_torch.decoding.chain import Batch
+from rocal_torch.decoding.batch import Batch
 from rocal_torch.decoding.survey import survey_sizes
 from rocal_torch.native.draws import Draws
 from rocal_torch.values.colour import Colour

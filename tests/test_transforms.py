@@ -12,14 +12,12 @@ from PIL import Image
 from scipy import stats
 from torchvision.transforms import InterpolationMode, v2
 from torchvision.transforms.v2 import functional as F
+from transforming import sized_batch
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
-from rocal_torch.decoding.chain import Batch
-from rocal_torch.decoding.images import Images
+from rocal_torch.decoding.batch import Batch
 from rocal_torch.native.draws import Draws
-from rocal_torch.native.windows import Windows
-from rocal_torch.values.tone import Tone
 from rocal_torch.values.windows import Filter, Padding, PaddingMode
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -185,11 +183,6 @@ def test_random_crop_reaches_every_place_and_no_other(mode, dtype, arguments, pa
     assert {made.numpy().tobytes() for made in crop(image.expand(500, -1, -1, -1))} == expected
 
 
-def sized_batch(width, height, count):
-    windows = Windows.whole(np.full(count, width), np.full(count, height))
-    return Batch(Images(None, windows, Tone(torch.uint8)))
-
-
 @pytest.mark.parametrize(
     "width, height, options",
     [(500, 375, {}), (600, 70, {}), (9, 14, {"scale": (0.5, 1), "ratio": (0.5, 3)})],
@@ -282,7 +275,6 @@ IMAGE = torch.zeros(3, 8, 8, dtype=torch.uint8)
         (lambda: T.Resize((8, 8), max_size=9), "max_size"),
         (lambda: T.Resize(8, max_size=8), "9 or more"),
         (lambda: T.Resize(8, InterpolationMode.HAMMING), "interpolation"),
-        (lambda: T.Resize(8, "lanczos", antialias=False), "antialias"),
         (lambda: T.Resize(100_000)(IMAGE), "past the limit"),
         (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), "low <= high"),
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "positive"),

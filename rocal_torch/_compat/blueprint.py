@@ -14,7 +14,7 @@ from ..loader._graph import Graph, Node, Output
 from ..loader._runner import Runner
 from ..native import _host
 from ..transforms import Rescale, ShrinkToFit
-from ..transforms._distributions import Variable
+from ..transforms._distributions import Watched
 from ..values.errors import ArgumentError, warn_once
 from ..values.fixed_shards import FixedShards
 from .enums import RocalImageColor
@@ -45,7 +45,7 @@ class Blueprint:
     nodes: list[Node] = field(default_factory=list)
     outputs: list[Output] = field(default_factory=list)
     output_bytes: int = 0
-    parameters: list[Variable] = field(default_factory=list)
+    parameters: list[Watched] = field(default_factory=list)
 
     def add_node(self, input: int | None, transforms: Sequence[Callable[..., Any]]) -> int:
         chain = chain_of(transforms)
@@ -73,7 +73,7 @@ class Blueprint:
                 "Nothing is an output. Pass is_output=True, or call rocalSetOutputs."
             )
 
-    def number_of(self, parameter: Variable) -> int:
+    def number_of(self, parameter: Watched) -> int:
         """By first use in this context, so that other contexts cannot change its draws."""
         if parameter not in self.parameters:
             self.parameters.append(parameter)

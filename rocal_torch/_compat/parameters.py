@@ -7,7 +7,6 @@ import numpy as np
 
 from ..native.draws import Draws
 from ..transforms._arguments import finite_numbers
-from ..transforms._cuts import WithDrawnArguments
 from ..transforms._distributions import (
     Choice,
     Constant,
@@ -16,9 +15,10 @@ from ..transforms._distributions import (
     Tied,
     Uniform,
     UniformInteger,
-    Variable,
+    Watched,
     distribution_of,
 )
+from ..transforms._drawn import WithDrawnArguments
 from ..values.errors import ArgumentError, whole_number
 from ..values.seeds import key_of
 from .context import engine_of
@@ -48,7 +48,7 @@ __all__ = [
 ]
 
 
-class _Parameter(Variable):
+class _Parameter(Watched):
     def __init__(self, current: Distribution) -> None:
         super().__init__(current)
         seed = current_seed()

@@ -28,7 +28,8 @@ Sample = tuple[Any, ...]  # the image, its label, and any further fields of the 
 AnyTransform = Callable[..., Any] | None
 Joined = TypeVar("Joined", bound="Dataset")
 
-FIELDS = ("images", "labels", "sizes", "names", "indices", "padding")  # that every dataset has
+# Those that every dataset has.
+FIELDS = ("images", "labels", "sizes", "unpadded_sizes", "names", "indices", "padding")
 
 
 class Options(TypedDict, total=False):
@@ -180,9 +181,8 @@ class Dataset(IterableDataset[Sample]):
 
     def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
         source = self.read(index, workspace)
-        source.raise_problems()
-        image = source.transformed(chain_of([self.transform]), draws).tensor()[0]
-        label = int(self.targets[index[0]])
+        chain = chain_of([self.transform])
+        image, label = source.only_sample(chain, draws, int(self.targets[index[0]]))
         return image, *(
             label if name == "labels" else self.field(name, source)[0] for name in self.fields[1:]
         )

@@ -124,8 +124,7 @@ class ExternalSource(IterableDataset[tuple[torch.Tensor, int]]):
         for position, sample in zip(itertools.count(first, stride), self.given(first, stride)):
             indices = np.array([position])
             samples = GivenBatch([sample], position, self.appearance).read(indices, workspace)
-            samples.raise_problems()
-            yield samples.transformed(chain, Draws(key, indices)).tensor()[0], sample.label
+            yield samples.only_sample(chain, Draws(key, indices), sample.label)
 
 
 def stream_key(seed: int, epoch: int) -> int:

@@ -1,7 +1,7 @@
 """Samples that need no decoding: arrays of any shape and type."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -9,7 +9,9 @@ import torch
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
-from .chain import Batch, Chain, Transformed, run_chain
+from ..values.labels import Labels
+from .batch import Batch, Transformed
+from .chain import Chain, relabelled, run_chain
 from .decoded import TensorImages
 from .images import Images
 from .samples import Naming, Samples
@@ -23,6 +25,8 @@ class Tensors:
     tensors: Sequence[torch.Tensor]
     workspace: Workspace
     place_of: Callable[[int], str]
+    labels: Labels
+    views = ()
 
     def tensor(self, channels_last: bool = False) -> torch.Tensor:
         self.require_alike(lambda tensor: (tensor.dtype, tensor.shape), "one shape and type")
@@ -35,6 +39,9 @@ class Tensors:
         samples = [tensor.to(self.workspace.device, copy=True) for tensor in self.tensors]
         self.workspace.wait()
         return samples
+
+    def unpadded_sizes(self) -> Ints:
+        return self.as_batch(known_to_be_images=True).unpadded_sizes()
 
     def require_alike(self, trait: Callable[[torch.Tensor], object], what: str) -> None:
         for i, tensor in enumerate(self.tensors):
@@ -60,7 +67,7 @@ class Tensors:
         self.require_alike(lambda tensor: (tensor.dtype, len(tensor)), "one type and channels")
         alike = len({tensor.shape for tensor in self.tensors}) == 1
         images = TensorImages(self.tensor() if alike else self.samples(), self.workspace)
-        return Batch(Images.of(images), self.place_of)
+        return Batch(Images.of(images), self.place_of, self.labels)
 
 
 class ArraySamples(Samples):
@@ -87,13 +94,14 @@ class ArraySamples(Samples):
         chosen._tensors = [self._tensors[i] for i in samples]
         return chosen
 
-    def transformed(self, chain: Chain, draws: Draws) -> Transformed:
+    def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Transformed:
         """Callables that come first get arrays of any shape, and may return any."""
-        tensors = Tensors(self._tensors, self.workspace, self.place_of)
+        labels = relabelled(chain, labels, self.place_of)
+        tensors = Tensors(self._tensors, self.workspace, self.place_of, labels)
         self.workspace.report.decoders["raw"] += len(self._tensors)
         for number, operation in enumerate(chain):
             results = None if self._are_images else operation.run_on_arrays(tensors, self.workspace)
             if results is None:
                 return run_chain(chain, tensors.as_batch(self._are_images), draws, first=number)
-            tensors = Tensors(results, self.workspace, self.place_of)
+            tensors = replace(tensors, tensors=results)
         return tensors

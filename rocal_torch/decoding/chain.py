@@ -4,7 +4,7 @@ It lives below both datasets and transforms, which do not know each other.
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, ClassVar, Protocol, cast
 
@@ -14,50 +14,32 @@ from PIL import Image
 
 from ..native.draws import Draws
 from ..values.errors import ArgumentError
-from .decoded import TensorImages
-from .images import Images
+from ..values.labels import Labels
+from .batch import Batch, Transformed
+from .edited import EditedImages
 from .workspace import Workspace
 
 
-class Transformed(Protocol):
-    def tensor(self, channels_last: bool = False) -> torch.Tensor: ...
-    def samples(self, channels_last: bool = False) -> list[torch.Tensor]: ...
-
-
-@dataclass(frozen=True)
-class Batch:
-    """What transforms work on."""
-
-    images: Images
-    name_of: Callable[[int], str] = "image {}".format
-
-    def describe(self, sample: int) -> str:
-        size = f"{self.images.widths[sample]} x {self.images.heights[sample]}"
-        return f"{self.name_of(sample)}, which is {size}"
-
-    def tensor(self, channels_last: bool = False) -> torch.Tensor:
-        """[B, C, H, W]."""
-        axes = self.images.windows.axes
-        if (axes.narrowest, axes.lowest) != (axes.widest, axes.tallest):
-            widths, heights = self.images.widths, self.images.heights
-            odd = (widths != widths[0]) | (heights != heights[0])
-            raise ArgumentError(
-                f"A batch's images must have one size, but this one holds {self.describe(0)}, and "
-                f"{self.describe(int(odd.argmax()))}. Add a transform such as "
-                "RandomResizedCrop(224), or Resize(256) and CenterCrop(224)."
-            )
-        return self.images.tensor(channels_last)
-
-    def samples(self, channels_last: bool = False) -> list[torch.Tensor]:
-        return self.images.samples(channels_last)
+class Arrays(Transformed, Protocol):
+    @property
+    def tensors(self) -> Sequence[torch.Tensor]: ...
 
 
 class Operation(ABC):
     pure: ClassVar[bool] = False
-    """Whether it is immutable and runs no code of the user's, so that it may run an epoch early."""
+    """Whether it runs no code of the user's, so that it may run an epoch early."""
+    selective: ClassVar[bool] = False
+    """Whether it heeds `Batch.chosen`. Any other gets those samples as a batch of their own."""
+    moves_pixels: ClassVar[bool] = True
 
     def __init_subclass__(cls) -> None:
-        cls.pure = cls.pure and cls.__module__.startswith("rocal_torch.")
+        if not cls.__module__.startswith("rocal_torch."):
+            cls.pure, cls.selective, cls.moves_pixels = False, False, True
+
+    @property
+    def chains(self) -> Sequence["Chain"]:
+        """Those that it runs."""
+        return ()
 
     @property
     def overrides_call(self) -> bool:
@@ -67,13 +49,16 @@ class Operation(ABC):
     @abstractmethod
     def run(self, batch: Batch, draws: Draws) -> Batch: ...
 
-    def run_on_arrays(
-        self, arrays: Transformed, workspace: Workspace
-    ) -> Sequence[torch.Tensor] | None:
+    def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> Sequence[torch.Tensor] | None:
         """For samples of any shape. None if it takes only images."""
         return None
 
+    def relabel(self, labels: Labels, name_of: Callable[[int], str]) -> Labels:
+        """Comes before any operation runs, so that the labels' form depends on no draw."""
+        return labels
+
     def operations(self) -> tuple["Operation", ...]:
+        """What to run. Later changes to this object do not reach them."""
         return (self,)
 
 
@@ -103,17 +88,58 @@ def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
     return tuple(chain)
 
 
+def walk(chain: Chain) -> Iterator[Operation]:
+    for operation in chain:
+        yield operation
+        for inner in operation.chains:
+            yield from walk(inner)
+
+
+def relabelled(chain: Chain, labels: Labels, name_of: Callable[[int], str]) -> Labels:
+    for operation in walk(chain):
+        labels = operation.relabel(labels, name_of)
+    return labels
+
+
 def run_chain(chain: Chain, batch: Batch, draws: Draws, first: int = 0) -> Batch:
     report = batch.images.source.workspace.report
     report.passes = [[]]
     with report.during("transform"):
+        if batch.labels is not None:
+            batch = replace(batch, labels=relabelled(chain, batch.labels, batch.name_of))
         for number, operation in enumerate(chain[first:], first):
-            source = batch.images.source
-            batch = operation.run(batch, draws.for_operation(number))
-            if batch.images.source is not source:
+            before = _input_of(batch)
+            batch = _run(operation, batch, draws.for_operation(number))
+            if _input_of(batch) is not before:
                 report.passes.append([])
             report.passes[-1].append(number)
     return batch
+
+
+def run_inner_chain(chain: Chain, batch: Batch, draws: Draws) -> Batch:
+    for number, operation in enumerate(chain):
+        batch = _run(operation, batch, draws.for_operation(number))
+    return batch
+
+
+def with_views(batch: Batch, views: Iterable[Batch]) -> Batch:
+    """Views of views are listed like any other."""
+    return replace(batch, views=tuple(one for view in views for one in view.views or (view,)))
+
+
+def _run(operation: Operation, batch: Batch, draws: Draws) -> Batch:
+    if batch.views:
+        views = enumerate(batch.views)
+        return with_views(batch, (_run(operation, v, draws.for_operation(i)) for i, v in views))
+    if batch.unpadded is not None and operation.moves_pixels:
+        batch = replace(batch, unpadded=None)
+    return operation.run(batch, draws)
+
+
+def _input_of(batch: Batch) -> object:
+    """What the last pass over the pixels reads."""
+    source = (batch.views[0] if batch.views else batch).images.source
+    return source.base if isinstance(source, EditedImages) else source
 
 
 def as_image_tensor(image: Any, origin: str) -> torch.Tensor:
@@ -130,10 +156,6 @@ def as_tensor(result: Any, origin: str) -> torch.Tensor:
     if not isinstance(result, torch.Tensor):
         raise ArgumentError(f"{origin} must be a tensor, not {type(result)}.")
     return result
-
-
-def with_tensors(batch: Batch, images: torch.Tensor | Sequence[torch.Tensor]) -> Batch:
-    return replace(batch, images=Images.of(TensorImages(images, batch.images.source.workspace)))
 
 
 def name_of(function: Callable[..., Any]) -> str:
@@ -159,9 +181,9 @@ class EachSample(Operation):
             raise ArgumentError(
                 f"{self._origin} must have the same type and channels for every image."
             )
-        return with_tensors(batch, results)
+        return batch.with_tensors(results)
 
-    def run_on_arrays(self, arrays: Transformed, workspace: Workspace) -> list[torch.Tensor]:
+    def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> list[torch.Tensor]:
         return self._results(arrays.samples(), workspace, as_tensor)
 
     def _results(

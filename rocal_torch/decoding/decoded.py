@@ -9,8 +9,8 @@ import torch.nn.functional as F
 
 from ..native import _host
 from ..native.windows import Windows
-from ..values.arrays import Ints
-from ..values.errors import ArgumentError, warn_once
+from ..values.arrays import Ints, starts_of
+from ..values.errors import warn_once
 from ..values.tone import Tone, working_type
 from ..values.windows import Filter, Padding, PaddingMode
 from .targets import NATIVE_CHANNELS, Layout, Targets
@@ -37,28 +37,44 @@ def split_images(flat: torch.Tensor, targets: Targets) -> list[torch.Tensor]:
 
 @dataclass(frozen=True)
 class PackedImages:
-    """uint8 images as RGBX, back to back: what native code resamples."""
+    """uint8 images as RGBX: what native code resamples."""
 
     pixels: torch.Tensor
+    starts: Ints
     widths: Ints
     heights: Ints
     channels: int
     workspace: Workspace
     dtype = torch.uint8
 
+    @staticmethod
+    def of(pixels: torch.Tensor, targets: Targets, workspace: Workspace) -> "PackedImages":
+        sizes = (targets.widths, targets.heights)
+        return PackedImages(pixels, targets.offsets[:-1], *sizes, targets.channels, workspace)
+
+    @staticmethod
+    def joined(parts: Sequence["PackedImages"]) -> "PackedImages":
+        shifts = starts_of(np.array([len(part.pixels) for part in parts]))
+        return replace(
+            parts[0],
+            pixels=torch.cat([part.pixels for part in parts]),
+            starts=np.concatenate([part.starts + shifts[i] for i, part in enumerate(parts)]),
+            widths=np.concatenate([part.widths for part in parts]),
+            heights=np.concatenate([part.heights for part in parts]),
+        )
+
+    def select(self, samples: Ints) -> "PackedImages":
+        places = (self.starts[samples], self.widths[samples], self.heights[samples])
+        return PackedImages(self.pixels, *places, self.channels, self.workspace)
+
     def render(self, targets: Targets) -> torch.Tensor:
-        workspace, sizes = self.workspace, (self.widths, self.heights)
-        if workspace.gpu is None:
-            made = workspace.host_output(targets.bytes)
-            pixels = self.pixels.cpu().numpy()
-            _host.resample(workspace.pool, pixels, *sizes, targets.native(), made)
-            return workspace.deliver(targets.tensor_of(made))
-        source = self.pixels.to(workspace.device)
-        output = targets.new_tensor(workspace.device)
-        workspace.submit(_host.plan_resample(len(source), *sizes, targets.native()), output, source)
-        if workspace.lasting or torch.version.hip:  # CUDA has copied pageable memory by now
-            workspace.wait()
-        return output
+        work = (self.starts, self.widths, self.heights, targets.native())
+        return self.workspace.make(
+            targets,
+            self.pixels,
+            lambda pool, pixels, made: _host.resample(pool, pixels, *work, made),
+            lambda: _host.plan_resample(len(self.pixels), *work),
+        )
 
 
 class TensorImages:
@@ -76,6 +92,11 @@ class TensorImages:
         self.channels = images[0].shape[0]
         self.dtype = images[0].dtype
         self.workspace = workspace
+
+    def select(self, samples: Ints) -> "TensorImages":
+        if isinstance(self._images, torch.Tensor):
+            return TensorImages(self._images[samples.tolist()], self.workspace)
+        return TensorImages([self._images[i] for i in samples.tolist()], self.workspace)
 
     def render(self, targets: Targets) -> torch.Tensor:
         untouched = targets.windows.leave_alone(self.widths, self.heights)
@@ -97,7 +118,8 @@ class TensorImages:
         channels = parts[0].shape[-1]
         flat = [F.pad(part, (0, 4 - channels)).flatten() for part in parts]
         pixels = flat[0] if dense else torch.cat(flat)
-        return PackedImages(pixels, self.widths, self.heights, channels, self.workspace)
+        starts = starts_of(4 * self.widths * self.heights)[:-1]
+        return PackedImages(pixels, starts, self.widths, self.heights, channels, self.workspace)
 
     def _render_many_channels(self, targets: Targets) -> torch.Tensor:
         groups = []
@@ -119,15 +141,18 @@ class TensorImages:
             planar = targets.layout is Layout.PLANAR
             return (images if planar else images.permute(0, 2, 3, 1)).flatten(1)
 
+        images = self._images
+        if isinstance(images, torch.Tensor) and (rows == rows[0]).all():
+            made = finish(images, rows[0]).flatten()
+            is_input = made.untyped_storage().data_ptr() == images.untyped_storage().data_ptr()
+            return made.clone(memory_format=torch.contiguous_format) if is_input else made
         distinct, group_of = np.unique(rows, axis=0, return_inverse=True)
-        if len(distinct) > 4 and self.dtype != torch.uint8:
+        moved = not targets.windows.leave_alone(self.widths, self.heights)
+        if len(distinct) > 4 and moved and self.dtype != torch.uint8:
             warn_once(
                 f"{self.dtype} images are cropped and resized one at a time. "
                 "It is much faster to do that on uint8, before ToDtype."
             )
-        images = self._images
-        if isinstance(images, torch.Tensor) and len(distinct) == 1:
-            return torch.cat([finish(images, rows[0]).flatten()])  # a copy, never the input itself
         pieces: dict[int, torch.Tensor] = {}
         if isinstance(images, torch.Tensor):
             for group, row in enumerate(distinct):
@@ -146,7 +171,7 @@ def _apply_window(images: torch.Tensor, window: list[int], targets: Targets) -> 
         images = images.flip(dim) if mirrored else images
     size = (axes[2][3], axes[3][3])
     if targets.windows.filter is not None and (
-        size != images.shape[2:] or targets.windows.filter is Filter.GAUSSIAN
+        size != images.shape[2:] or targets.windows.filter.always_blurs
     ):
         images = _interpolate(images, size, targets.windows.filter)
 
@@ -171,13 +196,17 @@ def _with(shape: torch.Size, dim: int, length: int) -> list[int]:
 
 def _interpolate(images: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
     dtype = images.dtype
-    if filter not in _TORCH_FILTERS:
-        raise ArgumentError(
-            f"This interpolation takes uint8 images, not {dtype}. Resize before converting."
+    working = working_type(dtype) if dtype.is_floating_point else torch.float64
+    if filter in _TORCH_FILTERS:
+        mode, antialias = _TORCH_FILTERS[filter]
+        values = F.interpolate(images.to(working), size, mode=mode, antialias=antialias)
+    else:
+        # In float64, since a user's settings may cut a float32 product to a few digits.
+        down, across = (
+            torch.from_numpy(_host.resizing_matrix(old, new, filter)).to(images.device)
+            for old, new in zip(images.shape[2:], size, strict=True)
         )
-    values = images.to(working_type(dtype) if dtype.is_floating_point else torch.float64)
-    mode, antialias = _TORCH_FILTERS[filter]
-    values = F.interpolate(values, size, mode=mode, antialias=antialias)
+        values = (down @ (images.double() @ across.T)).to(working)
     if dtype.is_floating_point:
         return values
     low, high = (0, 1) if dtype == torch.bool else (torch.iinfo(dtype).min, torch.iinfo(dtype).max)

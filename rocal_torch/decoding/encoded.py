@@ -12,8 +12,10 @@ from ..native import _host
 from ..native.draws import Draws
 from ..values.arrays import Bytes, Ints
 from ..values.colour import Appearance
+from ..values.labels import Labels
 from . import pillow
-from .chain import Batch, Chain, run_chain
+from .batch import Batch
+from .chain import Chain, run_chain
 from .images import Images
 from .samples import Samples
 from .stores import Store
@@ -65,8 +67,8 @@ class EncodedImages(Samples):
     def as_batch(self) -> Batch:
         return Batch(Images.of(self), self.place_of)
 
-    def transformed(self, chain: Chain, draws: Draws) -> Batch:
-        return run_chain(chain, self.as_batch(), draws)
+    def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Batch:
+        return run_chain(chain, Batch(Images.of(self), self.place_of, labels), draws)
 
     def render(self, targets: Targets) -> torch.Tensor:
         workspace = self.workspace
@@ -155,7 +157,8 @@ class EncodedImages(Samples):
             pixels = pillow.decode(data, size, self._appearance, scaled)
             place = output[targets.bytes_of(sample)]
             this_thread = _host.ThreadPool(0)
-            _host.resample(this_thread, pixels, width, height, targets.select(one).native(), place)
+            target = targets.select(one).native()
+            _host.resample(this_thread, pixels, np.zeros_like(one), width, height, target, place)
 
         by_pillow = self._each_for_pillow(render_with_pillow)
         raw = int(np.count_nonzero(self._routes() == _host.PIXELS))

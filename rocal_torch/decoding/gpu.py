@@ -48,11 +48,10 @@ class GpuQueue:
         self,
         batch: _host.GpuBatch,
         tables: Bytes,
-        source: torch.Tensor | None,
         output: torch.Tensor,
         wait: Callable[[], None],
     ) -> None:
-        addresses = (0 if source is None else source.data_ptr(), output.data_ptr())
+        addresses = (0, output.data_ptr())
         with self._lock:
             fits = batch.scratch_bytes <= self.capacity
             if fits:
@@ -68,6 +67,14 @@ class GpuQueue:
                 finally:
                     wait()
                     del scratch
+
+    def submit_from(
+        self, source: torch.Tensor, batch: _host.GpuBatch, tables: Bytes, output: torch.Tensor
+    ) -> None:
+        """For pixels in memory. Such work borrows scratch memory, in one of a few sizes."""
+        unit = 1 << max(batch.scratch_bytes.bit_length() - 2, 0)
+        scratch = output.new_empty(-(-batch.scratch_bytes // unit) * unit, dtype=torch.uint8)
+        self._kernels.submit(batch, tables, *(t.data_ptr() for t in (scratch, source, output)))
 
 
 def _spill_memory(device: torch.device, size: int) -> torch.Tensor:

@@ -1,5 +1,6 @@
 """A batch's images: a source, plus work that is pending."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -80,9 +81,8 @@ class Images:
     def resize(self, width: PerSample, height: PerSample, filter: Filter) -> "Images":
         if self.unshrunk is not None:
             return self.unshrunk.resize(width, height, filter)
-        blurs = filter is Filter.GAUSSIAN  # even at the same size
-        _check_size(width, height)
-        if not blurs and self.windows.axes.have_size(width, height):
+        check_size(width, height)
+        if not filter.always_blurs and self.windows.axes.have_size(width, height):
             return self
         return self._resized(width, height, filter)
 
@@ -108,7 +108,7 @@ class Images:
         if not _most(across) and not _most(down):
             return self
         if (axes.widest + _most(across)) * (axes.tallest + _most(down)) > _host.MAX_PIXELS:
-            _check_size(self.widths + across, self.heights + down)
+            check_size(self.widths + across, self.heights + down)
         fill_would_be_toned = self.tone.steps and padding.mode is PaddingMode.CONSTANT
         images = self if self.windows.can_pad and not fill_would_be_toned else self._carried_out()
         return Images(
@@ -147,9 +147,36 @@ class Images:
     def in_memory(self) -> "Images":
         """The same images, for several users who should not each decode them."""
         if self.unshrunk is None:
+            if isinstance(self.source, PackedImages) and self._untoned().untouched:
+                return self
             return replace(self._untoned()._carried_out(), tone=self.tone)
         whole = self.unshrunk.in_memory()
         return replace(whole.resize(self.widths, self.heights, Filter.BILINEAR), unshrunk=whole)
+
+    def select(self, samples: Ints) -> "Images":
+        """Of images that are in memory."""
+        assert isinstance(self.source, PackedImages | TensorImages)
+        return Images(self.source.select(samples), self.windows.select(samples), self.tone)
+
+    @staticmethod
+    def joined(parts: Sequence["Images"]) -> "Images":
+        """In memory. The parts have one type and channel count."""
+        first = parts[0]
+        alike = all((p.tone, p.source.dtype) == (first.tone, first.source.dtype) for p in parts)
+        sources = [(part._untoned() if alike else part)._carried_out().source for part in parts]
+        packed = [source for source in sources if isinstance(source, PackedImages)]
+        source: Source
+        if len(packed) == len(sources):
+            source = PackedImages.joined(packed)
+        else:
+            samples = [sample for one in sources for sample in Images.of(one).samples()]
+            source = TensorImages(samples, first.source.workspace)
+        return replace(Images.of(source), tone=first.tone if alike else Tone(first.tone.dtype))
+
+    def planes(self, dtype: torch.dtype) -> tuple[torch.Tensor, Ints]:
+        """All the images back to back, and where each starts and the last ends."""
+        targets = self._targets(replace(self.tone, dtype=dtype), Layout.PLANAR)
+        return self._render(targets), targets.offsets
 
     def samples(self, channels_last: bool = False) -> list[torch.Tensor]:
         """A [C, H, W] tensor for each image."""
@@ -167,11 +194,13 @@ class Images:
         channels, workspace = self.source.channels, self.source.workspace
         source: Source
         if self.source.dtype == self.tone.dtype == torch.uint8 and channels <= NATIVE_CHANNELS:
-            pixels = self._render(self._targets(self.tone, Layout.RGBX))
-            source = PackedImages(pixels, self.widths, self.heights, channels, workspace)
+            targets = self._targets(self.tone, Layout.RGBX)
+            source = PackedImages.of(self._render(targets), targets, workspace)
         else:
             unrounded = replace(self.tone, dtype=working_type(self.tone.dtype))
-            source = TensorImages(replace(self, tone=unrounded).samples(), workspace)
+            images = replace(self, tone=unrounded)
+            made = images.tensor() if self.windows.have_one_size else images.samples()
+            source = TensorImages(made, workspace)
         return Images(source, Windows.whole(self.widths, self.heights), Tone(self.tone.dtype))
 
     def _targets(self, tone: Tone, layout: Layout) -> Targets:
@@ -186,7 +215,7 @@ def _most(values: PerSample) -> int:
     return values if isinstance(values, int) else int(values.max())
 
 
-def _check_size(width: PerSample, height: PerSample) -> None:
+def check_size(width: PerSample, height: PerSample) -> None:
     area = 1.0 * width * height
     if (area if isinstance(area, float) else area.max()) > _host.MAX_PIXELS:
         raise ArgumentError(

@@ -2,12 +2,16 @@
 
 import copy
 from abc import ABC, abstractmethod
-from typing import Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
+
+import numpy as np
 
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import BadRecordError
-from .chain import Chain, Transformed
+from ..values.labels import Labels
+from .batch import Transformed, of_each_view
+from .chain import Chain
 from .workspace import Workspace
 
 Self = TypeVar("Self", bound="Samples")
@@ -29,7 +33,14 @@ class Samples(ABC):
         self.problems: dict[int, str] = {}
 
     @abstractmethod
-    def transformed(self, chain: Chain, draws: Draws) -> Transformed: ...
+    def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Transformed: ...
+
+    def only_sample(self, chain: Chain, draws: Draws, label: int) -> tuple[Any, Any]:
+        """The image, or a list of its views, and the label."""
+        self.raise_problems()
+        batch = self.transformed(chain, draws, Labels(np.array([label]), batched=False))
+        assert batch.labels is not None
+        return of_each_view(batch, lambda view: view.tensor()[0]), batch.labels.each()[0]
 
     def select(self: Self, samples: Ints) -> Self:
         chosen = copy.copy(self)

@@ -10,15 +10,19 @@ from PIL import ExifTags, Image
 from ..native import _host
 from ..native.driver import Kernels
 from ..values.colour import Appearance, Colour
+from ..values.edits import Edit, Kind, Sampling
 from ..values.errors import GpuError, warn_once
 from ..values.tone import Cast
 from ..values.windows import Filter
+from .decoded import TensorImages
+from .edited import edited
 from .encoded import EncodedImages
 from .gpu import GpuQueue, Launcher
 from .images import Images
 from .stores import GivenStore
 from .workspace import Workspace
 
+_CPU = torch.device("cpu")
 _lock = threading.Lock()
 _kernels: dict[torch.device, Kernels | None] = {}
 
@@ -44,10 +48,13 @@ def check(kernels: Launcher, device: torch.device) -> None:
     on_gpu = Workspace(device, GpuQueue(kernels, device))
     for trial in range(len(Filter)):
         made = _render(files, on_gpu, trial).cpu()
-        if not torch.equal(made, _render(files, Workspace(torch.device("cpu")), trial)):
+        if not torch.equal(made, _render(files, Workspace(_CPU), trial)):
             raise GpuError("the kernels' pixels differ from the CPU's in the self-check")
     if on_gpu.report.decoders["gpu"] != len(files) * len(Filter):
         raise GpuError("the kernels refuse sound files in the self-check")
+    for dtype in (torch.uint8, torch.float16):
+        if not torch.equal(_edit(on_gpu, dtype).cpu(), _edit(Workspace(_CPU), dtype)):
+            raise GpuError("the kernels' edits differ from the CPU's in the self-check")
 
 
 def _sample_files() -> list[bytes]:
@@ -83,3 +90,17 @@ def _render(files: list[bytes], workspace: Workspace, trial: int) -> torch.Tenso
     images = images.mirror(indices % 2 == 0, vertically=False)
     dtype = (torch.uint8, torch.float16, torch.float32)[trial % 3]
     return images.toned(Cast(dtype, scale=True)).tensor(channels_last=trial % 4 == 2)
+
+
+def _edit(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
+    """One sample for each kind of edit, with values that suit them all."""
+    kinds = np.array(list(Kind))
+    noise = np.random.RandomState(0).randint(9, 222, (len(kinds), 3, 45, 110), np.uint8)
+    images = Images.of(TensorImages(torch.from_numpy(noise).to(workspace.device), workspace))
+    values = np.tile([[0.9], [0.2], [0.3], [0.4], [0.8], [0.5], [1e-3], [1e-3], [0]], len(kinds))
+    values[2:6, np.isin(kinds, (Kind.ERASE, Kind.MIX, Kind.JITTER))] = [[3], [4], [30], [20]]
+    values[:2, np.isin(kinds, (Kind.BLUR, Kind.PIXELATE, Kind.POSTERIZE))] = [[7], [5]]
+    values[:4, kinds == Kind.UNDISTORT] = [[90], [80], [50], [20]]
+    values[3:5, kinds == Kind.RAIN] = 2
+    edit = Edit(kinds, list(values), (1,), Sampling.BILINEAR, partners=np.roll(kinds, 1))
+    return edited(images.toned(Cast(dtype, scale=True)), edit, None).tensor()

@@ -45,6 +45,10 @@ class Targets:
     def stored_channels(self) -> int:
         return 4 if self.layout is Layout.RGBX else self.channels
 
+    @property
+    def pixel_stride(self) -> int:
+        return 1 if self.layout is Layout.PLANAR else self.stored_channels
+
     @cached_property
     def offsets(self) -> Ints:
         """In elements."""
@@ -85,7 +89,7 @@ class Targets:
             int.from_bytes(bytes(map(int, fill)), "little"),
             self.channels,
             self.tone.dtype.itemsize,
-            1 if self.layout is Layout.PLANAR else self.stored_channels,
+            self.pixel_stride,
             tone_table(self.tone, self.channels),
             self.offsets,
         )

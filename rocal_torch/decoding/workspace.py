@@ -15,6 +15,7 @@ from ..values.arrays import Bytes
 from .gpu import GpuQueue
 from .memory import Buffer, Recycler, heap_memory, host_memory, pinned_memory
 from .report import Report
+from .targets import Targets
 
 
 @dataclass
@@ -66,14 +67,32 @@ class Workspace:
             self.wait()
         return pixels
 
-    def submit(
-        self, batch: _host.GpuBatch, output: torch.Tensor, source: torch.Tensor | None = None
-    ) -> Bytes:
-        """Returns the memory in which, after `wait`, the kernels' refusals are found."""
+    def submit(self, batch: _host.GpuBatch, output: torch.Tensor) -> Bytes:
+        """Decodes. Returns the memory in which, after `wait`, the kernels' refusals are found."""
         assert self.gpu is not None
         tables = self.tables.take(batch.table_bytes)
-        self.gpu.submit(batch, tables, source, output, self.wait)
+        self.gpu.submit(batch, tables, output, self.wait)
         return tables
+
+    def make(
+        self,
+        targets: Targets,
+        source: torch.Tensor,
+        on_cpu: Callable[[_host.ThreadPool, Bytes, Bytes], None],
+        plan: Callable[[], _host.GpuBatch],
+    ) -> torch.Tensor:
+        """Renders from the bytes of `source`, in whichever of the two ways suits."""
+        if self.gpu is None:
+            made = self.host_output(targets.bytes)
+            on_cpu(self.pool, source.cpu().numpy(), made)
+            return self.deliver(targets.tensor_of(made))
+        batch, output = plan(), targets.new_tensor(self.device)
+        tables = self.tables.take(batch.table_bytes)
+        self.gpu.submit_from(source.to(self.device), batch, tables, output)
+        if self.lasting or torch.version.hip:  # CUDA has copied pageable memory by now
+            with self.report.during("gpu"):
+                self.wait()
+        return output
 
     def upload_arrays(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turns the NumPy arrays among `values` into tensors; they are there after `wait`."""

@@ -9,7 +9,8 @@ from typing import NamedTuple
 import torch
 
 from ..datasets._files import FileDataset
-from ..decoding.chain import Batch, Chain, run_chain
+from ..decoding.batch import Batch
+from ..decoding.chain import Chain, run_chain
 from ..decoding.encoded import EncodedImages
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws

@@ -43,8 +43,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         prefetch_factor: batches in the making or waiting, in all.
         device: by default, this rank's GPU if there is one, chosen at the first batch.
         transform: applied after the dataset's own.
-        fields: what each tuple holds, from images, labels, sizes, names, indices and padding,
-            and any that the dataset adds. By default, what the dataset's samples hold.
+        fields: what each tuple holds, from images, labels, sizes, unpadded_sizes, names, indices
+            and padding, and any that the dataset adds. By default, what its samples hold.
         last_batch: "partial", "drop" (as `drop_last=True`) or "fill" (with repeated samples).
         seed: by default the dataset's; else 0 when sharded, and from torch's generator otherwise.
         decoder: "auto", "gpu" or "cpu". It changes speed, never pixels.

@@ -8,12 +8,14 @@ import numpy as np
 import torch
 from torch.utils.data._utils.pin_memory import pin_memory
 
-from ..decoding.chain import Batch, Chain, Transformed
+from ..decoding.batch import Batch, Transformed, of_each_view
+from ..decoding.chain import Chain
 from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Bools, Ints
 from ..values.errors import BadRecordError
+from ..values.labels import Labels
 from ..values.order import Step
 
 
@@ -84,8 +86,13 @@ class Recipe:
         self, source: Samples, places: Ints, padding: Bools
     ) -> tuple[Any, list[torch.Tensor]]:
         workspace = source.workspace
+        labels = Labels(self.records.field("labels", source), batched=self.batched)
+        batch = source.transformed(self.chain, Draws(self.key, places), labels)
+        labels, stacks = batch.labels or labels, self.collate is None and self.batched
         plain: dict[str, Callable[[], Any]] = {
+            "labels": labels.array if stacks else labels.each,
             "sizes": lambda: np.stack([source.heights, source.widths], axis=1),
+            "unpadded_sizes": lambda: _unpadded_sizes(batch),
             "names": source.names,
             "indices": source.indices.copy,
             "padding": padding.copy,
@@ -95,19 +102,19 @@ class Recipe:
             for name in self.fields
             if name != "images"
         }
-        batch = source.transformed(self.chain, Draws(self.key, places))
-        if self.collate is None and self.batched:
+        if stacks:
             return self._stacked(batch, values, workspace)
 
         columns = {k: v if isinstance(v, list) else v.tolist() for k, v in values.items()}
-        columns["images"] = batch.samples(self.channels_last)
+        views = [view.samples(self.channels_last) for view in batch.views or (batch,)]
+        columns["images"] = list(map(list, zip(*views, strict=True))) if batch.views else views[0]
         samples = list(zip(*(columns[name] for name in self.fields), strict=True))
         with workspace.users_code():
             value = samples if self.batched else samples[0]
             value = self.collate(value) if self.collate else value
         if self.pins:
             value = pin_memory(value)
-        blocks = columns["images"][:1] if isinstance(batch, Batch) else columns["images"]
+        blocks = [view[0] for view in views] if isinstance(batch, Batch) else views[0]
         return value, [*blocks, *_tensors_in(value)]
 
     def _stacked(
@@ -116,11 +123,17 @@ class Recipe:
         with workspace.report.during("copy"):
             values = workspace.upload_arrays(values)
         with workspace.report.during("transform"):
-            values["images"] = batch.tensor(self.channels_last)
+            values["images"] = of_each_view(batch, lambda view: view.tensor(self.channels_last))
         value = tuple(values[name] for name in self.fields)
         if self.pins:
             value = tuple(pin_memory(value))
         return value, list(_tensors_in(value))
+
+
+def _unpadded_sizes(batch: Transformed) -> Ints:
+    """[B, 2], or [B, views, 2]."""
+    sizes = of_each_view(batch, lambda view: view.unpadded_sizes())
+    return np.stack(sizes, axis=1) if isinstance(sizes, list) else sizes
 
 
 def _tensors_in(value: Any) -> Iterator[torch.Tensor]:

@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..decoding.chain import Chain, EachSample
+from ..decoding.chain import Chain, EachSample, walk
 from ..decoding.report import Report
 from ..values.errors import log, warn_once
 from ._recipe import Made
@@ -60,7 +60,7 @@ class Stats:
 
 
 def announce_slow_steps(chain: Chain) -> None:
-    for operation in chain:
+    for operation in walk(chain):
         if isinstance(operation, EachSample):
             warn_once(
                 f"{operation} is slower than our transforms. "

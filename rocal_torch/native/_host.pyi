@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from ..values.arrays import Bools, Bytes, Floats, Ints
+from ..values.edits import Edit
 from ..values.index import Entries
 from ..values.windows import PerSample
 
@@ -190,16 +191,49 @@ def read_headers(
     """The routes and sizes of `len(busy)` files from `first` on. The records hold no data."""
 
 def resample(
-    pool: ThreadPool, pixels: Bytes, widths: Ints, heights: Ints, targets: Targets, output: Bytes
+    pool: ThreadPool,
+    pixels: Bytes,
+    starts: Ints,
+    widths: Ints,
+    heights: Ints,
+    targets: Targets,
+    output: Bytes,
 ) -> None:
-    """Renders from RGBX images that lie back to back."""
+    """Renders from RGBX images."""
 
-def plan_resample(pixel_bytes: int, widths: Ints, heights: Ints, targets: Targets) -> GpuBatch: ...
+def plan_resample(
+    pixel_bytes: int, starts: Ints, widths: Ints, heights: Ints, targets: Targets
+) -> GpuBatch: ...
+def resizing_matrix(length: int, resized: int, filter: int) -> Floats:
+    """[resized, length]: the weights with which `resample` resizes one axis."""
+
+class Edits:
+    """`starts` and `offsets` say, in elements, where the images lie before and after."""
+
+    def __init__(
+        self,
+        edits: Sequence[Edit],
+        widths: Ints,
+        heights: Ints,
+        starts: Ints,
+        offsets: Ints,
+        whole: bool,
+        channels: int,
+        output_channels: int,
+        output_element: int,
+        element_size: int,
+        pixel_stride: int,
+        tone: Bytes,
+    ) -> None: ...
+    def run(self, pool: ThreadPool, source: Bytes, output: Bytes) -> None: ...
+    def plan(self) -> GpuBatch: ...
+
 def park_threads_at_exit() -> None:
     """Keeps threads that would not stop from crashing the process as it ends."""
 
 def uniform(key: int, places: Ints) -> Floats: ...
 def integers(key: int, places: Ints, highest: Ints, more: int) -> Ints: ...
+def shares(key: int, places: Ints, alpha: float, count: int) -> Floats: ...
 def random_crops(
     key: int,
     places: Ints,

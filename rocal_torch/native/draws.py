@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+import numpy as np
+
 from ..values.arrays import Floats, Ints
 from ..values.seeds import key_of
 from . import _host
@@ -26,6 +28,9 @@ class Draws:
     def for_operation(self, number: int) -> "Draws":
         return Draws(self.key, self.places, self.latest, (*self._operation, number))
 
+    def select(self, samples: Ints) -> "Draws":
+        return Draws(self.key, self.places[samples], self.latest, self._operation, self._calls)
+
     def common(self, number: int) -> "Draws":
         """A stream that is the same for every operation that asks for it."""
         return Draws(self.key, self.places, self.latest, (-1, number))
@@ -37,6 +42,22 @@ class Draws:
     def uniform(self) -> Floats:
         """One number from [0, 1) for each sample."""
         return _host.uniform(self._next_key(), self.places)
+
+    def below(self, count: int) -> Ints:
+        """One integer from 0 to `count` - 1 for each sample."""
+        return (self.uniform() * count).astype(np.int64)
+
+    def order(self, count: int) -> Ints:
+        """[count, B]: the numbers below `count`, shuffled for each sample."""
+        return np.argsort([self.uniform() for _ in range(count)], axis=0)
+
+    def shares(self, alpha: float, count: int) -> Floats:
+        """[count, B], Dirichlet-distributed. Of two, each has a beta distribution."""
+        return _host.shares(self._next_key(), self.places, alpha, count).T
+
+    def noise_key(self) -> tuple[Ints, Ints]:
+        """For an edit that draws for each pixel: two numbers that float32 can hold."""
+        return self.below(1 << 24), self.below(1 << 24)
 
     def integers(self, highest: Ints, more: int = 0) -> Ints:
         """One integer for each sample, from 0 to its `highest` plus `more`, both included."""

@@ -28,9 +28,14 @@ class Windows:
     def can_pad(self) -> bool:
         return self.padding is None and self.axes.views_all
 
+    @property
+    def have_one_size(self) -> bool:
+        return self.axes.narrowest == self.axes.widest and self.axes.lowest == self.axes.tallest
+
     def leave_alone(self, widths: Ints, heights: Ints) -> bool:
         """Whether they show images of these sizes just as they are."""
-        return self.axes.show_whole(widths, heights) and self.filter is not Filter.GAUSSIAN
+        blurs = self.filter is not None and self.filter.always_blurs
+        return self.axes.show_whole(widths, heights) and not blurs
 
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Windows":
         cut = self.axes.cut_source if self.only_cuts else self.axes.cut_view

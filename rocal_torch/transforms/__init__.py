@@ -1,9 +1,24 @@
 """Transforms with torchvision v2's names and arguments, which draw per sample and run per batch."""
 
 from ._arguments import InterpolationMode
-from ._base import Batched, Compose, Transform
+from ._arrays import Log1p, Transpose
+from ._base import Compose, Transform
+from ._blurs import BoxBlur, GaussianBlur, Jitter, Pixelate, RandomAdjustSharpness
+from ._choosing import RandomApply, RandomChoice, RandomOrder
+from ._colour import (
+    ColorJitter,
+    Grayscale,
+    RandomAutocontrast,
+    RandomEqualize,
+    RandomGrayscale,
+    RandomInvert,
+    RandomPosterize,
+    RandomSolarize,
+)
+from ._custom import Batched, Lambda, TensorTransform
 from ._cuts import AnchoredCrop, AreaCrop, Crop, Flip, RandomAreaCrop, RelativeCrop
-from ._distributions import Choice, Uniform, UniformInteger
+from ._distortions import FishEye, LensCorrection, Rotate, Undistort, WarpAffine
+from ._distributions import Choice, Constant, Normal, Uniform, UniformInteger
 from ._geometry import (
     CenterCrop,
     RandomCrop,
@@ -12,33 +27,108 @@ from ._geometry import (
     RandomVerticalFlip,
     Resize,
 )
+from ._learnt_policies import AutoAugmentPolicy
+from ._lighting import (
+    Brightness,
+    ColorTemperature,
+    ColorTwist,
+    Contrast,
+    Exposure,
+    Gamma,
+    Hue,
+    Saturation,
+    Vignette,
+)
+from ._mixing import Blend, CutMix, MixUp, OneHot
+from ._noise import Fog, GaussianNoise, Rain, RandomErasing, SaltAndPepper, Snow
+from ._padding import Pad, PadToCanvas
+from ._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from ._scaling import DecodeToFit, Rescale, ShrinkToFit
 from ._tone import Normalize, Quantize, ToDtype
+from ._views import MultiView
+from ._warps import RandomAffine, RandomPerspective, RandomRotation
 
 __all__ = [
     "AnchoredCrop",
     "AreaCrop",
+    "AugMix",
+    "AutoAugment",
+    "AutoAugmentPolicy",
     "Batched",
+    "Blend",
+    "BoxBlur",
+    "Brightness",
     "CenterCrop",
     "Choice",
+    "ColorJitter",
+    "ColorTemperature",
+    "ColorTwist",
     "Compose",
+    "Constant",
+    "Contrast",
     "Crop",
+    "CutMix",
     "DecodeToFit",
+    "Exposure",
+    "FishEye",
     "Flip",
+    "Fog",
+    "Gamma",
+    "GaussianBlur",
+    "GaussianNoise",
+    "Grayscale",
+    "Hue",
     "InterpolationMode",
+    "Jitter",
+    "Lambda",
+    "LensCorrection",
+    "Log1p",
+    "MixUp",
+    "MultiView",
+    "Normal",
     "Normalize",
+    "OneHot",
+    "Pad",
+    "PadToCanvas",
+    "Pixelate",
     "Quantize",
+    "Rain",
+    "RandAugment",
+    "RandomAdjustSharpness",
+    "RandomAffine",
+    "RandomApply",
     "RandomAreaCrop",
+    "RandomAutocontrast",
+    "RandomChoice",
     "RandomCrop",
+    "RandomEqualize",
+    "RandomErasing",
+    "RandomGrayscale",
     "RandomHorizontalFlip",
+    "RandomInvert",
+    "RandomOrder",
+    "RandomPerspective",
+    "RandomPosterize",
     "RandomResizedCrop",
+    "RandomRotation",
+    "RandomSolarize",
     "RandomVerticalFlip",
     "RelativeCrop",
     "Rescale",
     "Resize",
+    "Rotate",
+    "SaltAndPepper",
+    "Saturation",
     "ShrinkToFit",
+    "Snow",
+    "TensorTransform",
     "ToDtype",
     "Transform",
+    "Transpose",
+    "TrivialAugmentWide",
+    "Undistort",
     "Uniform",
     "UniformInteger",
+    "Vignette",
+    "WarpAffine",
 ]

@@ -8,6 +8,7 @@ from enum import Enum
 from typing import Any
 
 from ..native import _host
+from ..values.edits import Sampling
 from ..values.errors import ArgumentError, one_of, whole_number
 from ..values.windows import Filter, Padding, PaddingMode
 
@@ -26,6 +27,7 @@ class InterpolationMode(Enum):
 
 Size = int | Sequence[int]
 Interpolation = Enum | str | int
+Fill = float | Sequence[float] | None
 
 # With antialiasing, and without. torchvision's bicubic changes its shape between the two.
 _FILTERS = {
@@ -34,8 +36,13 @@ _FILTERS = {
     "bilinear": (Filter.BILINEAR, Filter.ALIASED_BILINEAR),
     "bicubic": (Filter.BICUBIC, Filter.ALIASED_SHARP_BICUBIC),
     "catmull-rom": (Filter.BICUBIC, Filter.ALIASED_BICUBIC),
-    "lanczos": (Filter.LANCZOS, None),
-    "gaussian": (Filter.GAUSSIAN, None),
+    "lanczos": (Filter.LANCZOS, Filter.ALIASED_LANCZOS),
+    "gaussian": (Filter.GAUSSIAN, Filter.ALIASED_GAUSSIAN),
+}
+_SAMPLINGS = {
+    "nearest": Sampling.NEAREST,
+    "nearest-exact": Sampling.NEAREST,
+    "bilinear": Sampling.BILINEAR,
 }
 _PILLOW_NAMES = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
@@ -57,6 +64,18 @@ def height_and_width(size: Any) -> tuple[int, int]:
     return values[0], values[-1]
 
 
+def margins_of(padding: Any, least: int) -> tuple[int, ...]:
+    """Left, top, right and bottom."""
+    margins = lengths("padding", padding, (1, 2, 4), least)
+    return margins * (4 // len(margins))
+
+
+def number_within(name: str, value: Any, least: float, most: float) -> float:
+    if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
+        raise ArgumentError(f"{name} must be a number from {least} to {most}, not {value!r}.")
+    return float(value)
+
+
 def finite_numbers(name: str, value: Any) -> tuple[float, ...]:
     plain = value.tolist() if hasattr(value, "tolist") else value
     values = plain if isinstance(plain, Sequence | ctypes.Array) else (plain,)
@@ -72,21 +91,29 @@ def interval(name: str, value: Any) -> tuple[float, float]:
     return values[0], values[1]
 
 
-def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
+def _name_of(interpolation: Any) -> Any:
     name = getattr(interpolation, "value", interpolation)
-    name = _PILLOW_NAMES.get(name, name) if isinstance(name, int) else name
-    filter = _FILTERS[one_of("interpolation", name, _FILTERS)][not antialias]
+    return _PILLOW_NAMES.get(name, name) if isinstance(name, int) else name
+
+
+def sampling_of(interpolation: Any) -> Sampling:
+    return _SAMPLINGS[one_of("interpolation", _name_of(interpolation), _SAMPLINGS)]
+
+
+def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
+    filter = _FILTERS[one_of("interpolation", _name_of(interpolation), _FILTERS)][not antialias]
     if antialias is None and filter is not Filter.NEAREST:
         raise ArgumentError(
             "antialias=None means True for torchvision's PIL images and False for its tensors. "
             "Give the one that you mean."
         )
-    if filter is None:
-        raise ArgumentError(f"antialias={antialias} is not supported: {name} always antialiases.")
     return filter
+
+
+def fill_of(fill: Any) -> tuple[float, ...]:
+    return finite_numbers("fill", 0 if fill is None else fill)
 
 
 def padding_of(mode: str, fill: Any) -> Padding:
     modes = {mode.name.lower(): mode for mode in PaddingMode}
-    values = finite_numbers("fill", 0 if fill is None else fill)
-    return Padding(modes[one_of("padding_mode", mode, modes)], values)
+    return Padding(modes[one_of("padding_mode", mode, modes)], fill_of(fill))

@@ -1,25 +1,17 @@
-"""What all transforms share, and those that hold other code."""
+"""What all transforms share."""
 
+import copy
+import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field, fields, is_dataclass
+from typing import Any, overload
 
 import numpy as np
 import torch
 from PIL import Image
 
-from ..decoding.chain import (
-    Batch,
-    Chain,
-    Operation,
-    Transformed,
-    as_image_tensor,
-    as_tensor,
-    chain_of,
-    name_of,
-    run_chain,
-    with_tensors,
-)
+from ..decoding.batch import Batch, of_each_view
+from ..decoding.chain import Chain, Operation, as_image_tensor, chain_of, run_chain
 from ..decoding.decoded import TensorImages
 from ..decoding.gpu import GpuQueue
 from ..decoding.images import Images
@@ -27,11 +19,18 @@ from ..decoding.self_check import trusted_kernels
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.errors import ArgumentError
+from ..values.labels import Labels
 from ..values.seeds import torch_seed
 
 
 class Transform(Operation):
-    """Draws its parameters for a whole batch in `draw`, and uses them in `apply`."""
+    """Draws its parameters for a whole batch in `draw`, and uses them in `apply`.
+
+    Assigning to one of its arguments checks the new value, and takes effect with the next pass.
+    """
+
+    def __post_init__(self) -> None:
+        """Checks the arguments, and works out whatever follows from them."""
 
     def draw(self, batch: Batch, draws: Draws) -> Any:
         return None
@@ -42,26 +41,83 @@ class Transform(Operation):
     def run(self, batch: Batch, draws: Draws) -> Batch:
         return self.apply(batch, self.draw(batch, draws))
 
-    def __call__(self, images: torch.Tensor | Image.Image) -> torch.Tensor:
-        """Transforms [B, C, H, W] or [C, H, W] on any device, with draws from torch's generator."""
-        if not (isinstance(images, torch.Tensor) and images.ndim == 4 and images.numel()):
-            image = as_image_tensor(images, "An input that is no [B, C, H, W] batch")
-            return Transform.__call__(self, image[None])[0]
-        device = images.device
-        kernels = trusted_kernels(device) if images.dtype == torch.uint8 else None
-        workspace = Workspace(device, GpuQueue(kernels, device) if kernels else None)
-        batch = Batch(Images.of(TensorImages(images.as_subclass(torch.Tensor), workspace)))
+    def operations(self) -> Chain:
+        return (copy.copy(self) if self.pure else self,)
+
+    @overload
+    def __call__(self, images: torch.Tensor | Image.Image) -> Any: ...
+    @overload
+    def __call__(self, images: torch.Tensor, labels: torch.Tensor) -> tuple[Any, torch.Tensor]: ...
+    def __call__(self, images: Any, labels: Any = None) -> Any:
+        """Transforms [B, C, H, W] or [C, H, W] on any device, with draws from torch's generator.
+
+        A batch may come with its labels, [B] or [B, classes], and then both are returned.
+        """
+        single = not (isinstance(images, torch.Tensor) and images.ndim == 4 and images.numel())
+        if single:
+            images = as_image_tensor(images, "An input that is no [B, C, H, W] batch")[None]
+        given = None if labels is None else _labels_of(labels, None if single else len(images))
+        kernels = trusted_kernels(images.device)
+        workspace = Workspace(images.device, GpuQueue(kernels, images.device) if kernels else None)
+        source = TensorImages(images.as_subclass(torch.Tensor), workspace)
         draws = Draws(torch_seed(), np.arange(len(images), dtype=np.int64))
+        batch = run_chain(self.operations(), Batch(Images.of(source), labels=given), draws)
         channels_last = not images.is_contiguous() and images.stride(1) == 1
-        return run_chain(self.operations(), batch, draws).tensor(channels_last)
+        made = of_each_view(batch, lambda view: view.tensor(channels_last)[0 if single else ...])
+        if batch.labels is None:
+            return made
+        if batch.labels is not given:
+            dtype = labels.dtype if labels.is_floating_point() else None
+            labels = torch.from_numpy(batch.labels.array()).to(labels.device, dtype)
+        return made, labels
 
     @property
     def overrides_call(self) -> bool:
         return type(self).__call__ is not Transform.__call__
 
+    def __setattr__(self, name: str, value: Any) -> None:
+        ours, arguments = _our_class_and_arguments(type(self))
+        if name not in arguments:
+            if ours is type(self) and not name.startswith("_"):
+                raise ArgumentError(f"{ours.__name__} has no argument {name}, only {arguments}.")
+            return super().__setattr__(name, value)
+        if isinstance(value, np.ndarray | torch.Tensor) and value.ndim <= 1:
+            value = value.tolist()  # so that transforms can be compared
+        if name not in vars(self):
+            return super().__setattr__(name, value)
+        changed = copy.copy(self)
+        changed._settle(**{name: value})
+        ours.__post_init__(changed)
+        self._settle(**vars(changed))
+
     def _settle(self, **values: Any) -> None:
-        """Stores checked arguments on a frozen dataclass."""
+        """Stores what has been checked."""
         vars(self).update(values)
+
+
+@functools.cache
+def _our_class_and_arguments(kind: type) -> tuple[type[Transform], list[str]]:
+    ours = next(base for base in kind.__mro__ if base.__module__.startswith("rocal_torch."))
+    return ours, [one.name for one in fields(ours) if one.init] if is_dataclass(ours) else []
+
+
+def _labels_of(labels: Any, count: int | None) -> Labels:
+    if isinstance(labels, torch.Tensor) and labels.shape[:1] == (count,):
+        if labels.ndim == 1 and not labels.is_floating_point():
+            return Labels(labels.to("cpu", torch.int64).numpy())
+        if labels.ndim == 2 and labels.numel():
+            return Labels.of_shares(labels.detach().to("cpu", torch.float64).numpy())
+    found = f"{labels.dtype} {list(labels.shape)}" if hasattr(labels, "shape") else type(labels)
+    raise ArgumentError(
+        "A second argument must be the labels of a [B, C, H, W] batch: a tensor of B whole "
+        f"numbers, or one of [B, classes]. It is {found}."
+    )
+
+
+def check_list(owner: Transform, transforms: Any) -> None:
+    if not isinstance(transforms, Sequence | torch.nn.ModuleList):
+        name = type(owner).__name__
+        raise ArgumentError(f"{name} takes a list of transforms, not {transforms!r}.")
 
 
 @dataclass
@@ -71,8 +127,7 @@ class Compose(Transform):
     transforms: Sequence[Callable[..., Any]]
 
     def __post_init__(self) -> None:
-        if not isinstance(self.transforms, Sequence):
-            raise ArgumentError(f"Compose takes a list of transforms, not {self.transforms!r}.")
+        check_list(self, self.transforms)
         self.operations()
 
     def operations(self) -> Chain:
@@ -82,35 +137,30 @@ class Compose(Transform):
         return run_chain(self.operations(), batch, draws)
 
 
-@dataclass(frozen=True)
-class Batched(Transform):
-    """Hands `function` the whole [B, C, H, W] batch; it returns one of the same length."""
+@dataclass
+class Container(Transform):
+    """A transform that runs others. Its snapshots hold theirs."""
 
-    function: Callable[[torch.Tensor], torch.Tensor]
+    _chains: tuple[Chain, ...] = field(init=False, repr=False)
+    moves_pixels = False  # each of the others says so itself
 
     def __post_init__(self) -> None:
-        if not callable(self.function):
-            raise ArgumentError(f"Batched takes a callable, not {self.function!r}.")
+        chains = self._make_chains()
+        inner = [operation for chain in chains for operation in chain]
+        self._settle(
+            _chains=chains,
+            pure=type(self).pure and all(operation.pure for operation in inner),
+            selective=type(self).selective and all(operation.selective for operation in inner),
+        )
 
-    def __repr__(self) -> str:
-        return f"Batched({name_of(self.function)})"
+    def _make_chains(self) -> tuple[Chain, ...]:
+        raise NotImplementedError
 
-    def apply(self, batch: Batch, drawn: None) -> Batch:
-        images, workspace = batch.tensor(), batch.images.source.workspace
-        with workspace.users_code():
-            result = self.function(images)
-            if not isinstance(result, torch.Tensor) or result.shape[:-3] != (len(images),):
-                found = getattr(result, "shape", type(result))
-                raise ArgumentError(f"{self} must return [{len(images)}, C, H, W], not {found}.")
-            # A copy, in case the function writes its next result to the same memory.
-            return with_tensors(batch, result.to(workspace.device, copy=True))
+    @property
+    def chains(self) -> Sequence[Chain]:
+        return self._chains
 
-    def run_on_arrays(self, arrays: Transformed, workspace: Workspace) -> Sequence[torch.Tensor]:
-        stacked = arrays.tensor()
-        with workspace.users_code():
-            result = as_tensor(self.function(stacked), f"The result of {self}")
-            if result.shape[:1] != stacked.shape[:1]:
-                raise ArgumentError(
-                    f"{self} must return {len(stacked)} samples, not {result.shape}."
-                )
-            return result.to(workspace.device, copy=True).unbind()
+    def operations(self) -> Chain:
+        snapshot = copy.copy(self)
+        snapshot.__post_init__()
+        return (snapshot,)

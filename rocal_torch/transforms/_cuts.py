@@ -1,18 +1,19 @@
 """rocAL's crops and flip. They never pad: a window that is too large stops at the image's edge."""
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
-from ..decoding.chain import Batch
+from ..decoding.batch import Batch
 from ..native.draws import Draws
 from ..values.arrays import Bools, Floats, Ints
 from ..values.errors import ArgumentError, whole_number
 from ._arguments import Size, height_and_width, interval
 from ._base import Transform
-from ._distributions import Distribution, Drawn, Uniform, distribution_of
+from ._distributions import Drawn, Uniform
+from ._drawn import SHARE, WithDrawnArguments
 
 Boxes = tuple[Ints, Ints, Ints, Ints]  # x, y, width and height
 
@@ -21,52 +22,37 @@ _ANYWHERE = Uniform(0.01, 0.99)
 _MOST_OF_A_SIDE = Uniform(0.55, 0.95)
 _USUAL_AREA = Uniform(0.08, 0.99)
 _USUAL_RATIO = Uniform(0.75, 1.333)
-_SHARE, _ANY = (0, 1), (-math.inf, math.inf)
-
-
-class WithDrawnArguments(Transform):
-    limits: ClassVar[dict[str, tuple[float, float]]]  # of each argument that may be a distribution
-    _distributions: dict[str, Distribution]
-    pure = True
-
-    def __post_init__(self) -> None:
-        distributions = {
-            name: distribution_of(name, getattr(self, name), *limits)
-            for name, limits in self.limits.items()
-        }
-        self._settle(_distributions=distributions)
-
-    def _values(self, name: str, draws: Draws) -> Floats:
-        return self._distributions[name].draw(draws)
+_ANY = (-math.inf, math.inf)
 
 
 class _Cut(Transform):
     def apply(self, batch: Batch, drawn: Boxes | None) -> Batch:
         """None stands for the whole of each image."""
         images = batch.images
-        return replace(batch, images=images.crop(*drawn) if drawn is not None else images.settled())
+        return batch.with_images(images.crop(*drawn) if drawn is not None else images.settled())
 
 
-@dataclass(frozen=True)
+@dataclass
 class Flip(WithDrawnArguments):
     """Mirrors the images whose flag is not 0."""
 
     horizontal: Drawn = False
     vertical: Drawn = False
     limits: ClassVar = {"horizontal": _ANY, "vertical": _ANY}
+    selective = True
 
     def draw(self, batch: Batch, draws: Draws) -> tuple[Bools, Bools | None]:
         across = self._values("horizontal", draws) != 0
         return across, self._values("vertical", draws) != 0 if self.vertical else None
 
     def apply(self, batch: Batch, drawn: tuple[Bools, Bools | None]) -> Batch:
-        images = batch.images.mirror(drawn[0], vertically=False)
+        images = batch.images.mirror(batch.among_chosen(drawn[0]), vertically=False)
         if drawn[1] is not None:
-            images = images.mirror(drawn[1], vertically=True)
-        return replace(batch, images=images)
+            images = images.mirror(batch.among_chosen(drawn[1]), vertically=True)
+        return batch.with_images(images)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Crop(WithDrawnArguments, _Cut):
     """Cuts out `size` at the pixel (`x`, `y`). A position outside the image counts as 0."""
 
@@ -92,13 +78,13 @@ class Crop(WithDrawnArguments, _Cut):
         return x, y, np.minimum(widths - x, self._shape[1]), np.minimum(heights - y, self._shape[0])
 
 
-@dataclass(frozen=True)
+@dataclass
 class AnchoredCrop(Crop):
     """Cuts out `size`, with the shares `x` and `y` of what is left over before it."""
 
     x: Drawn = 0.5
     y: Drawn = 0.5
-    limits: ClassVar = {"x": _SHARE, "y": _SHARE}
+    limits: ClassVar = {"x": SHARE, "y": SHARE}
 
     def draw(self, batch: Batch, draws: Draws) -> Boxes | None:
         if batch.images.fit_into(self._shape[1], self._shape[0]):  # as is usual after a resize
@@ -110,7 +96,7 @@ class AnchoredCrop(Crop):
         return x, y, width, height
 
 
-@dataclass(frozen=True)
+@dataclass
 class RelativeCrop(WithDrawnArguments, _Cut):
     """Cuts out shares of each side, with the shares `x` and `y` of what is left over before it."""
 
@@ -118,7 +104,7 @@ class RelativeCrop(WithDrawnArguments, _Cut):
     height: Drawn = _MOST_OF_A_SIDE
     x: Drawn = _ANYWHERE
     y: Drawn = _ANYWHERE
-    limits: ClassVar = dict.fromkeys(("width", "height", "x", "y"), _SHARE)
+    limits: ClassVar = dict.fromkeys(("width", "height", "x", "y"), SHARE)
 
     def draw(self, batch: Batch, draws: Draws) -> Boxes:
         widths, heights = batch.images.widths, batch.images.heights
@@ -128,7 +114,7 @@ class RelativeCrop(WithDrawnArguments, _Cut):
         return x, _part(self._values("y", draws), heights - height), width, height
 
 
-@dataclass(frozen=True)
+@dataclass
 class AreaCrop(WithDrawnArguments, _Cut):
     """Cuts out a share of the area, in the shape `ratio` = width / height, placed as RelativeCrop.
 
@@ -140,7 +126,7 @@ class AreaCrop(WithDrawnArguments, _Cut):
     x: Drawn = _ANYWHERE
     y: Drawn = _ANYWHERE
     attempts: int = 5
-    limits: ClassVar = {"area": _SHARE, "ratio": (1e-6, 1e6), "x": _SHARE, "y": _SHARE}
+    limits: ClassVar = {"area": SHARE, "ratio": (1e-6, 1e6), "x": SHARE, "y": SHARE}
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -167,7 +153,7 @@ class AreaCrop(WithDrawnArguments, _Cut):
         return x, _part(np.where(found, down, 0.5), heights - height), width, height
 
 
-@dataclass(frozen=True)
+@dataclass
 class RandomAreaCrop(_Cut):
     """Cuts out a random share (`scale`) of the area in a random shape (`ratio`), anywhere.
 

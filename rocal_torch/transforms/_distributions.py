@@ -12,7 +12,9 @@ import numpy as np
 from ..native.draws import Draws
 from ..values.arrays import Floats
 from ..values.errors import ArgumentError, whole_number
-from ._arguments import finite_numbers
+from ._arguments import finite_numbers, number_within
+
+_FURTHEST_NORMAL = 8.6  # standard deviations, with uniform draws of 53 bits
 
 
 class Distribution(ABC):
@@ -30,6 +32,8 @@ Drawn = float | Distribution
 
 @dataclass(frozen=True)
 class Constant(Distribution):
+    """The same as a plain number."""
+
     value: float
 
     def __post_init__(self) -> None:
@@ -75,6 +79,38 @@ class UniformInteger(Uniform):
 
 
 @dataclass(frozen=True)
+class Normal(Distribution):
+    """A draw below `low` or above `high` counts as that limit."""
+
+    mean: float
+    std: float
+    low: float | None = None
+    high: float | None = None
+
+    def __post_init__(self) -> None:
+        _number("mean", self.mean)
+        number_within("std", _number("std", self.std), 0, math.inf)
+        given = {"low": self.low, "high": self.high}
+        limits = [_number(name, limit) for name, limit in given.items() if limit is not None]
+        if limits != sorted(limits):
+            raise ArgumentError(f"{self} needs low <= high.")
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        reach = _FURTHEST_NORMAL * self.std
+        low, high = self._limited(np.array([self.mean - reach, self.mean + reach]))
+        return float(low), float(high)
+
+    def draw(self, draws: Draws) -> Floats:
+        radius = np.sqrt(-2 * np.log1p(-draws.uniform()))
+        return self._limited(self.mean + self.std * radius * np.cos(2 * np.pi * draws.uniform()))
+
+    def _limited(self, values: Floats) -> Floats:
+        low = -math.inf if self.low is None else self.low
+        return np.clip(values, low, math.inf if self.high is None else self.high)
+
+
+@dataclass(frozen=True)
 class Choice(Distribution):
     """One of `values`, with chances in proportion to `weights`; by default, equal ones."""
 
@@ -101,8 +137,8 @@ class Choice(Distribution):
         return np.take(self.values, np.searchsorted(shares / shares[-1], draws.uniform(), "right"))
 
 
-class Variable(Distribution):
-    """One that can be replaced. Whoever makes batches ahead of time has to watch `changes`."""
+class Watched(Distribution):
+    """One that can be replaced in mid-pass. Whoever works ahead has to watch `changes`."""
 
     def __init__(self, current: Distribution) -> None:
         self.current, self.changes = current, 0
@@ -150,10 +186,36 @@ def distribution_of(name: str, value: Drawn, least: float, most: float) -> Distr
     low, high = distribution.bounds
     if low < least or high > most:
         found = low if low < least else high
-        raise ArgumentError(f"{name} must be from {least} to {most}, but can be {found}.")
-    if isinstance(value, Variable):
+        cure = " Give Normal a low and a high." * isinstance(value, Normal)
+        verb = "is" if low == high else "can be"
+        raise ArgumentError(f"{name} must be from {least} to {most}, but {verb} {found}.{cure}")
+    if isinstance(value, Watched):
         value.uses.add((name, least, most))
     return distribution
+
+
+def range_of(
+    name: str, value: Any, least: float, most: float, around: float | None = None
+) -> Distribution:
+    """Of torchvision's (low, high). One number is a constant, or the reach from `around`."""
+    if not isinstance(value, Distribution):
+        ends = finite_numbers(name, value)
+        if len(ends) == 1 and around is not None:
+            reach = number_within(name, ends[0], 0, most - around)
+            ends = (max(around - reach, least), around + reach)
+        if len(ends) > 2 or ends[0] > ends[-1]:
+            raise ArgumentError(
+                f"{name} must be a number, a distribution or (low, high) with low <= high, "
+                f"not {value!r}."
+            )
+        value = Uniform(ends[0], ends[-1])
+    return distribution_of(name, value, least, most)
+
+
+def check_whole(name: str, value: Drawn) -> None:
+    """What a distribution draws for such an argument is rounded."""
+    if not isinstance(value, Distribution):
+        whole_number(name, value)
 
 
 def _number(name: str, value: Any) -> float:

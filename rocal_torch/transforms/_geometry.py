@@ -1,17 +1,17 @@
 """Crops, resizes and flips. They only change each image's window."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import ClassVar
 
 import numpy as np
 
-from ..decoding.chain import Batch
+from ..decoding.batch import Batch
 from ..native.draws import Draws
 from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError, fraction
 from ..values.windows import Filter, Padding, PerSample
 from ._arguments import (
+    Fill,
     Interpolation,
     InterpolationMode,
     Size,
@@ -19,12 +19,13 @@ from ._arguments import (
     height_and_width,
     interval,
     lengths,
+    margins_of,
     padding_of,
 )
 from ._base import Transform
 
 
-@dataclass(frozen=True)
+@dataclass
 class Resize(Transform):
     """Resizes to `size` = (height, width), or the shorter side to `size` if that is one number.
 
@@ -51,11 +52,11 @@ class Resize(Transform):
         images = batch.images
         if len(self._sides) == 2:
             height, width = self._sides
-            return replace(batch, images=images.resize(width, height, self._filter))
+            return batch.with_images(images.resize(width, height, self._filter))
         upright = images.widths <= images.heights
         short, long = self._new_sides(*np.sort([images.widths, images.heights], axis=0))
         widths, heights = np.where(upright, short, long), np.where(upright, long, short)
-        return replace(batch, images=images.resize(widths, heights, self._filter))
+        return batch.with_images(images.resize(widths, heights, self._filter))
 
     def _new_sides(self, short: Ints, long: Ints) -> tuple[Ints, Ints]:
         if self._sides:
@@ -67,7 +68,7 @@ class Resize(Transform):
         return np.where(bound, bounded_short, short), np.where(bound, self.max_size, long)
 
 
-@dataclass(frozen=True)
+@dataclass
 class CenterCrop(Transform):
     """Cuts out the middle. An image that is too small is padded with zeros."""
 
@@ -84,10 +85,10 @@ class CenterCrop(Transform):
         across, down = np.maximum(width - images.widths, 0), np.maximum(height - images.heights, 0)
         images = images.pad(across // 2, down // 2, (across + 1) // 2, (down + 1) // 2, Padding())
         x, y = _rounded((images.widths - width) / 2), _rounded((images.heights - height) / 2)
-        return replace(batch, images=images.crop(x, y, width, height))
+        return batch.with_images(images.crop(x, y, width, height))
 
 
-@dataclass(frozen=True)
+@dataclass
 class RandomCrop(Transform):
     """Pads if asked to, then cuts out `size` at a random place.
 
@@ -97,7 +98,7 @@ class RandomCrop(Transform):
     size: Size
     padding: Size | None = None
     pad_if_needed: bool = False
-    fill: float | Sequence[float] | None = 0
+    fill: Fill = 0
     padding_mode: str = "constant"
     _shape: tuple[int, int] = field(init=False, repr=False)
     _margins: tuple[int, ...] = field(init=False, repr=False)
@@ -105,12 +106,9 @@ class RandomCrop(Transform):
     pure = True
 
     def __post_init__(self) -> None:
-        margins = lengths(
-            "padding", 0 if self.padding is None else self.padding, (1, 2, 4), least=0
-        )
         self._settle(
             _shape=height_and_width(self.size),
-            _margins=margins * (4 // len(margins)),
+            _margins=margins_of(0 if self.padding is None else self.padding, least=0),
             _padding=padding_of(self.padding_mode, self.fill),
         )
 
@@ -142,10 +140,10 @@ class RandomCrop(Transform):
         left, top, right, bottom = self._margins
         margins = (left + across, top + down, right + across, bottom + down)
         images = batch.images.pad(*margins, self._padding)
-        return replace(batch, images=images.crop(x, y, width, height))
+        return batch.with_images(images.crop(x, y, width, height))
 
 
-@dataclass(frozen=True)
+@dataclass
 class RandomResizedCrop(Transform):
     """Cuts out a random share (`scale`) of the area in a random shape (`ratio`); resizes it."""
 
@@ -173,14 +171,14 @@ class RandomResizedCrop(Transform):
 
     def apply(self, batch: Batch, drawn: Ints) -> Batch:
         height, width = self._shape
-        return replace(batch, images=batch.images.crop(*drawn).resize(width, height, self._filter))
+        return batch.with_images(batch.images.crop(*drawn).resize(width, height, self._filter))
 
 
-@dataclass(frozen=True)
+@dataclass
 class _RandomFlip(Transform):
     p: float = 0.5
     _vertical: ClassVar[bool]
-    pure = True
+    pure = selective = True
 
     def __post_init__(self) -> None:
         fraction("p", self.p)
@@ -189,7 +187,7 @@ class _RandomFlip(Transform):
         return draws.uniform() < self.p
 
     def apply(self, batch: Batch, drawn: Bools) -> Batch:
-        return replace(batch, images=batch.images.mirror(drawn, self._vertical))
+        return batch.with_images(batch.images.mirror(batch.among_chosen(drawn), self._vertical))
 
 
 class RandomHorizontalFlip(_RandomFlip):

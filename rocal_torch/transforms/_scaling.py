@@ -1,13 +1,13 @@
 """rocAL's ways to choose an image's size."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Literal, get_args
 
 import numpy as np
 from numpy.typing import NDArray
 
-from ..decoding.chain import Batch
+from ..decoding.batch import Batch
 from ..decoding.encoded import EncodedImages
 from ..decoding.images import Images
 from ..native import _host
@@ -20,7 +20,7 @@ from ._base import Transform
 ScalingMode = Literal["default", "stretch", "not_smaller", "not_larger", "min_max"]
 
 
-@dataclass(frozen=True)
+@dataclass
 class Rescale(Transform):
     """Resizes towards `size` = (height, width), where 0 leaves a side open.
 
@@ -74,7 +74,7 @@ class Rescale(Transform):
                     f"Resizing {batch.describe(int(areas.argmax()))}, would pass the limit of "
                     f"{_host.MAX_PIXELS} pixels. Give a max_size, or remove the file."
                 )
-        return replace(batch, images=images.resize(width, height, self._filter))
+        return batch.with_images(images.resize(width, height, self._filter))
 
     def _sizes(self, old: Ints) -> Ints:
         """[2, B]: heights and widths. The sums are rocAL's, in float32."""
@@ -99,7 +99,7 @@ class Rescale(Transform):
         return np.asarray(np.minimum(new, limits))
 
 
-@dataclass(frozen=True)
+@dataclass
 class ShrinkToFit(Transform):
     """Shrinks the images that are larger than `size` = (height, width), keeping their shape.
 
@@ -115,10 +115,10 @@ class ShrinkToFit(Transform):
 
     def apply(self, batch: Batch, drawn: None) -> Batch:
         height, width = self._shape
-        return replace(batch, images=batch.images.shrunk_to_fit(width, height))
+        return batch.with_images(batch.images.shrunk_to_fit(width, height))
 
 
-@dataclass(frozen=True)
+@dataclass
 class DecodeToFit(ShrinkToFit):
     """Decodes each file at the largest scale, in eighths, that fits `size`. It must come first.
 
@@ -135,7 +135,7 @@ class DecodeToFit(ShrinkToFit):
         height, width = self._shape
         fitting = np.minimum(8 * width // source.widths, 8 * height // source.heights)
         eighths = np.clip(fitting, 1, _host.LARGEST_EIGHTHS if self.enlarge else 8)
-        return super().apply(replace(batch, images=Images.of(source.scaled(eighths))), drawn)
+        return super().apply(batch.with_images(Images.of(source.scaled(eighths))), drawn)
 
 
 def _nearest(values: NDArray[np.float32]) -> Ints:

@@ -1,11 +1,11 @@
 """Transforms that treat each value by itself. They only change the batch's tone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import torch
 
-from ..decoding.chain import Batch
+from ..decoding.batch import Batch
 from ..values.errors import ArgumentError, one_of
 from ..values.tone import Cast, Saturate, Standardise
 from ._arguments import finite_numbers
@@ -17,13 +17,13 @@ _DTYPES = (
 )
 
 
-@dataclass(frozen=True)
+@dataclass
 class ToDtype(Transform):
     """Converts to `dtype`. With `scale`, the type's range follows: 0 to 255 becomes 0 to 1."""
 
     dtype: torch.dtype
     scale: bool = False
-    pure = True
+    pure, moves_pixels = True, False
 
     def __post_init__(self) -> None:
         one_of("dtype", self.dtype, _DTYPES)
@@ -31,20 +31,25 @@ class ToDtype(Transform):
     def apply(self, batch: Batch, drawn: None) -> Batch:
         if batch.images.tone.dtype == self.dtype:
             return batch
-        return replace(batch, images=batch.images.toned(Cast(self.dtype, self.scale)))
+        return batch.with_images(batch.images.toned(Cast(self.dtype, self.scale)))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Normalize(Transform):
     """Computes (image - mean) / std in each channel. `inplace` has no effect: it is fused."""
 
     mean: Sequence[float]
     std: Sequence[float]
     inplace: bool = False
-    pure = True
+    pure, moves_pixels = True, False
 
     def __post_init__(self) -> None:
         self._settle(mean=finite_numbers("mean", self.mean), std=finite_numbers("std", self.std))
+        if len({len(self.mean), len(self.std)} - {1}) > 1:
+            raise ArgumentError(
+                f"mean has {len(self.mean)} values and std has {len(self.std)}. "
+                "Give each one value, or one for each channel."
+            )
         if 0 in self.std:
             raise ArgumentError(f"std must not hold a zero, but is {self.std}.")
 
@@ -56,17 +61,20 @@ class Normalize(Transform):
                 "Put ToDtype(torch.float32, scale=True) before it."
             )
         if not {len(self.mean), len(self.std)} <= {1, channels}:
-            raise ArgumentError(f"{self} does not suit images with {channels} channels.")
-        return replace(batch, images=images.toned(Standardise(tuple(self.mean), tuple(self.std))))
+            raise ArgumentError(
+                f"{self} does not suit images with {channels} channels. Give mean and std one "
+                f"value or {channels}, or change the channels with Grayscale or the dataset's mode."
+            )
+        return batch.with_images(images.toned(Standardise(tuple(self.mean), tuple(self.std))))
 
 
-@dataclass(frozen=True)
+@dataclass
 class Quantize(Transform):
     """Rounds float images to the nearest uint8, without scaling them: 300 becomes 255."""
 
-    pure = True
+    pure, moves_pixels = True, False
 
     def apply(self, batch: Batch, drawn: None) -> Batch:
         if not (dtype := batch.images.tone.dtype).is_floating_point:
             raise ArgumentError(f"Quantize needs float images, not {dtype}.")
-        return replace(batch, images=batch.images.toned(Saturate()))
+        return batch.with_images(batch.images.toned(Saturate()))

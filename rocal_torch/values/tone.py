@@ -59,7 +59,17 @@ class Saturate:
         return values.round().clamp(0, 255).to(self.dtype)
 
 
-ToneStep = Cast | Standardise | Saturate
+@dataclass(frozen=True)
+class Logarithm:
+    """ln(1 + |value|)."""
+
+    dtype = torch.float32
+
+    def __call__(self, values: torch.Tensor) -> torch.Tensor:
+        return values.to(self.dtype).abs().log1p()
+
+
+ToneStep = Cast | Standardise | Saturate | Logarithm
 
 
 @dataclass(frozen=True)

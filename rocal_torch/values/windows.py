@@ -18,7 +18,14 @@ class Filter(IntEnum):
     GAUSSIAN = 4
     ALIASED_BILINEAR = 9
     ALIASED_BICUBIC = 10
+    ALIASED_LANCZOS = 11
+    ALIASED_GAUSSIAN = 12
     ALIASED_SHARP_BICUBIC = 13
+
+    @property
+    def always_blurs(self) -> bool:
+        """Even at the same size."""
+        return self in (Filter.GAUSSIAN, Filter.ALIASED_GAUSSIAN)
 
 
 class PaddingMode(IntEnum):

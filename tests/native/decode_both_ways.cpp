@@ -82,7 +82,7 @@ std::string outcome_of(const Bytes& file) {
   const int channels = between(1, 3), element_size = 1 << between(0, 3);
   const int pixel_stride = between(0, 1) ? 1 : channels;
   const int filter =
-      between(0, 2) ? between(kNearest, kGaussian) : kAliased + between(kBilinear, kBicubic);
+      between(0, 2) ? between(kNearest, kGaussian) : kAliased + between(kBilinear, kSharpBicubic);
   const Style style = {filter, between(0, 3), 0x102030, channels, element_size, pixel_stride};
   Bytes tone(channels * 256 * element_size);
   for (u8& value : tone) value = u8(generator());

@@ -138,7 +138,10 @@ T atomicAdd(T* at, T value) {
 }
 inline void atomicOr(unsigned* at, unsigned value) { *at |= value; }
 inline void atomicMin(int* at, int value) { *at = std::min(*at, value); }
-inline void atomicMax(int* at, int value) { *at = std::max(*at, value); }
+template <class T>
+void atomicMax(T* at, T value) {
+  *at = std::max(*at, value);
+}
 
 namespace rt {
 

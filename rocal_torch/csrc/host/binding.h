@@ -7,6 +7,9 @@
 
 #include <stdexcept>
 
+#include "file.h"
+#include "thread_pool.h"
+
 namespace py = pybind11;
 
 namespace rt {
@@ -18,6 +21,31 @@ inline void require(bool condition, const char* what) {
   if (!condition) throw std::logic_error(std::string("a bug in rocal_torch: ") + what);
 }
 
+template <class T>
+using Converted = py::array_t<T, py::array::c_style | py::array::forcecast>;
+
+// One value for each sample, or one for all.
+template <class T>
+class PerSample {
+ public:
+  PerSample(const Converted<T>& values, py::ssize_t count)
+      : values_(values.data()), step_(values.size() != 1) {
+    require(values.size() == 1 || values.size() == count, "a value for each sample");
+  }
+  T operator[](py::ssize_t i) const { return values_[i * step_]; }
+
+ private:
+  const T* values_;
+  int step_;
+};
+
+// Record files stay open for as long as the threads that read them live.
+struct Pool : ThreadPool {
+  using ThreadPool::ThreadPool;
+  OpenFiles files;
+};
+
+void bind_edits(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_windows(py::module_& module);
 

@@ -2,6 +2,7 @@
 // they must never change.
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 
 #include "../shared/window.h"
@@ -29,6 +30,29 @@ class Draws {
 
   u64 state_;
 };
+
+// The logarithm of a gamma variate, which itself underflows at a small `alpha`. By Marsaglia and
+// Tsang's method.
+inline double log_of_gamma(Draws& draws, double alpha) {
+  const double boost = alpha < 1 ? std::log(1 - draws.uniform()) / alpha : 0;
+  const double d = alpha + (alpha < 1) - 1.0 / 3;
+  for (;;) {
+    const double radius = std::sqrt(-2 * std::log(1 - draws.uniform()));
+    const double normal = radius * std::cos(2 * M_PI * draws.uniform());
+    const double v = std::pow(1 + normal / std::sqrt(9 * d), 3);
+    if (v > 0 && std::log(1 - draws.uniform()) < normal * normal / 2 + d * (1 - v + std::log(v))) {
+      return std::log(d * v) + boost;
+    }
+  }
+}
+
+inline void dirichlet(Draws draws, double alpha, double* shares, int count) {
+  for (int i = 0; i < count; i++) shares[i] = log_of_gamma(draws, alpha);
+  const double largest = *std::max_element(shares, shares + count);
+  double total = 0;
+  for (int i = 0; i < count; i++) total += shares[i] = std::exp(shares[i] - largest);
+  for (int i = 0; i < count; i++) shares[i] /= total;
+}
 
 struct Interval {
   double low, high;

@@ -81,6 +81,12 @@ GpuBatch::GpuBatch(const std::vector<PackedImage>& images, const BatchTargets& t
   group.plan = planner.finish(0, targets.tone);
 }
 
+GpuBatch::GpuBatch(GpuPlan plan) {
+  Group& group = groups_.emplace_back();
+  group.scratch_bytes = plan.tables_offset + plan.tables.size();
+  group.plan = std::move(plan);
+}
+
 size_t GpuBatch::scratch_bytes() const {
   size_t largest = 0;
   for (const Group& group : groups_) largest = std::max(largest, group.scratch_bytes);
@@ -117,6 +123,7 @@ void GpuBatch::submit(const Driver& driver, void* stream, u8* tables, u8* scratc
     job.output = output;
     void* arguments[] = {&job};
     for (const Launch& launch : plan.launches) {
+      job.first_block = launch.first_block;
       check(driver.launch(driver.kernels.at(launch.kernel), launch.blocks, 1, 1, launch.threads, 1,
                           1, 0, stream, arguments, nullptr),
             launch.kernel);

@@ -46,6 +46,7 @@ class GpuBatch {
   // Takes the records that are staged. Only a group of one image can exceed `capacity`.
   GpuBatch(const std::vector<Record*>& records, const BatchTargets& targets, size_t capacity);
   GpuBatch(const std::vector<PackedImage>& images, const BatchTargets& targets);
+  explicit GpuBatch(GpuPlan plan);  // whose tables come last in its scratch memory
 
   size_t scratch_bytes() const;    // what the largest group needs
   size_t undivided_bytes() const;  // what one group of everything would need

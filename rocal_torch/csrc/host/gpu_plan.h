@@ -11,6 +11,7 @@ namespace rt {
 struct Launch {
   const char* kernel;
   int blocks, threads;
+  int first_block = 0;
 };
 
 struct GpuPlan {

@@ -15,12 +15,6 @@
 namespace rt {
 namespace {
 
-// Record files stay open for as long as the threads that read them live.
-struct Pool : ThreadPool {
-  using ThreadPool::ThreadPool;
-  OpenFiles files;
-};
-
 // A forked child has the pool's memory but none of its threads, so it must not join them.
 struct DeleteInOwnProcess {
   pid_t owner = getpid();
@@ -297,6 +291,15 @@ Array<i64> integers(u64 key, const Array<i64>& places, const Array<i64>& highest
   return numbers;
 }
 
+Array<double> shares(u64 key, const Array<i64>& places, double alpha, py::ssize_t count) {
+  require(alpha > 0 && count > 0, "a Dirichlet distribution");
+  Array<double> numbers({places.size(), count});
+  for (py::ssize_t i = 0; i < places.size(); i++) {
+    dirichlet(Draws(key, places.data()[i]), alpha, numbers.mutable_data(i), int(count));
+  }
+  return numbers;
+}
+
 // `rule` is whatever else `crop_of` takes.
 template <auto crop_of, class... Rule>
 Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
@@ -318,23 +321,26 @@ Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& wid
   return crops;
 }
 
-std::vector<PackedImage> packed_images(const Array<i64>& widths, const Array<i64>& heights,
-                                       const Targets& targets, size_t bytes) {
+std::vector<PackedImage> packed_images(const Array<i64>& starts, const Array<i64>& widths,
+                                       const Array<i64>& heights, const Targets& targets,
+                                       size_t bytes) {
   require(widths.size() == targets.size() && heights.size() == targets.size(), "a size each");
+  require(starts.size() >= targets.size(), "a start each");
   std::vector<PackedImage> images;
-  i64 offset = 0;
   for (int i = 0; i < targets.size(); i++) {
-    targets.check_window(i, int(widths.data()[i]), int(heights.data()[i]));
-    images.push_back({offset, int(widths.data()[i])});
-    offset += 4 * widths.data()[i] * heights.data()[i];
+    const i64 start = starts.data()[i], width = widths.data()[i], height = heights.data()[i];
+    targets.check_window(i, int(width), int(height));
+    require(start >= 0 && size_t(start + 4 * width * height) <= bytes, "all the pixels");
+    images.push_back({start, int(width)});
   }
-  require(size_t(offset) <= bytes, "all the pixels");
   return images;
 }
 
-void resample(Pool& pool, const Array<u8>& pixels, const Array<i64>& widths,
-              const Array<i64>& heights, const Targets& targets, Array<u8> output) {
-  const std::vector<PackedImage> images = packed_images(widths, heights, targets, pixels.size());
+void resample(Pool& pool, const Array<u8>& pixels, const Array<i64>& starts,
+              const Array<i64>& widths, const Array<i64>& heights, const Targets& targets,
+              Array<u8> output) {
+  const std::vector<PackedImage> images =
+      packed_images(starts, widths, heights, targets, pixels.size());
   require(size_t(output.size()) >= targets.bytes(), "enough room");
   const BatchTargets batch = targets.checked();
   const u8* in = pixels.data();
@@ -375,6 +381,7 @@ PYBIND11_MODULE(_host, module) {
   module.attr("PIXELS") = int(kPixels);
   module.attr("PILLOW") = int(kPillow);
   module.attr("FAILED") = int(kFailed);
+  bind_edits(module);
   bind_indexing(module);
   bind_windows(module);
   py::register_exception<Cancelled>(module, "Cancelled");
@@ -429,6 +436,7 @@ PYBIND11_MODULE(_host, module) {
   module.def("park_threads_at_exit", park_threads_at_exit);
   module.def("uniform", uniform);
   module.def("integers", integers);
+  module.def("shares", shares);
   module.def("random_crops", random_crops<random_crop>);
   module.def("area_crops", random_crops<area_crop, int>);
   module.def("read_files", read_files);
@@ -437,9 +445,9 @@ PYBIND11_MODULE(_host, module) {
   module.def("read_given", read_given);
   module.def("fetch_entries", fetch_entries);
   module.def("resample", resample);
-  module.def("plan_resample", [](size_t bytes, const Array<i64>& widths, const Array<i64>& heights,
-                                 const Targets& targets) {
-    return GpuBatch(packed_images(widths, heights, targets, bytes), targets.checked());
+  module.def("plan_resample", [](size_t bytes, const Array<i64>& starts, const Array<i64>& widths,
+                                 const Array<i64>& heights, const Targets& targets) {
+    return GpuBatch(packed_images(starts, widths, heights, targets, bytes), targets.checked());
   });
 }
 

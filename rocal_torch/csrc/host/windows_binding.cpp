@@ -11,24 +11,6 @@
 namespace rt {
 namespace {
 
-template <class T>
-using Converted = py::array_t<T, py::array::c_style | py::array::forcecast>;
-
-// One value for each sample, or one for all.
-template <class T>
-class PerSample {
- public:
-  PerSample(const Converted<T>& values, py::ssize_t count)
-      : values_(values.data()), step_(values.size() != 1) {
-    require(values.size() == 1 || values.size() == count, "a value for each sample");
-  }
-  T operator[](py::ssize_t i) const { return values_[i * step_]; }
-
- private:
-  const T* values_;
-  int step_;
-};
-
 Axis whole(i64 length) { return {0, int(length), 0, int(length), 0, int(length), 0}; }
 
 void cut_source(Axis& axis, i64 offset, i64 length) {
@@ -160,9 +142,26 @@ class Windows {
   }
 };
 
+Array<double> resizing_matrix(int length, int resized, int filter) {
+  require(length > 0 && resized > 0, "lengths above 0");
+  const Axis axis = {0, length, 0, resized, 0, resized, 0};
+  const Style style = {filter, kConstant, 0, 1, 1, 1};
+  Array<double> matrix({resized, length});
+  std::fill_n(matrix.mutable_data(), matrix.size(), 0.0);
+  std::vector<int> weights(max_taps(axis, filter));
+  for (int i = 0; i < resized; i++) {
+    const Span span = taps_of(axis, style, i, weights.data(), 1);
+    for (int tap = 0; tap < span.count; tap++) {
+      matrix.mutable_at(i, span.first + tap) = double(weights[tap]) / (1 << kWeightBits);
+    }
+  }
+  return matrix;
+}
+
 }  // namespace
 
 void bind_windows(py::module_& module) {
+  module.def("resizing_matrix", resizing_matrix);
   py::class_<Windows>(module, "Windows")
       .def_static("whole", &Windows::of_whole)
       .def_readonly("packed", &Windows::packed)

@@ -100,8 +100,10 @@ struct Job {
   i64 jpegs, resamples;  // the tasks
   i64 chunks;
   i64 chunk_owner, idct_owner, colour_owner, resample_owner;  // u32: each thread block's task
-  i64 tone;     // [channels][256] elements: the output for each uint8 value
-  i64 refused;  // u32 for each JpegTask: set if the CPU has to decode it after all
+  i64 tone;                 // [channels][256] elements: the output for each uint8 value
+  i64 refused;              // u32 for each JpegTask: set if the CPU has to decode it after all
+  i64 stages, stage_owner;  // see edit_job.h
+  int first_block;          // of this launch, in `stage_owner`
   Style style;
 
   template <class T>

@@ -4,8 +4,17 @@
 
 #if defined(__HIP__) || defined(__CUDACC_RTC__)
 #define RT_SHARED_FUNCTION __device__ inline
+#define RT_UNROLL _Pragma("unroll")
 #else
 #define RT_SHARED_FUNCTION inline
+#define RT_UNROLL
+#endif
+
+// For floorf, rintf, truncf, sqrtf and fmaf, which round alike everywhere.
+#if defined(__CUDACC_RTC__) && !defined(__HIP__)
+#define RT_MATH(function) function
+#else
+#define RT_MATH(function) __builtin_##function
 #endif
 
 namespace rt {
@@ -30,6 +39,13 @@ RT_SHARED_FUNCTION T most(T a, T b) {
 RT_SHARED_FUNCTION int clamp(int value, int low, int high) { return least(most(value, low), high); }
 
 RT_SHARED_FUNCTION int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
+
+template <class To, class From>
+RT_SHARED_FUNCTION To same_bits(From from) {
+  To to;
+  RT_MATH(memcpy)(&to, &from, sizeof to);
+  return to;
+}
 
 // A host compiler gets these from the emulator that runs the kernels in the tests.
 #if defined(__HIP__)

@@ -50,7 +50,7 @@ RT_SHARED_FUNCTION u32 to_byte(int rounded_sum) {
 RT_SHARED_FUNCTION double step_of(const Axis& axis) { return double(axis.length) / axis.resized; }
 
 RT_SHARED_FUNCTION bool copies_pixels(const Axis& axis, int filter) {
-  return filter == kNearest || (axis.length == axis.resized && filter != kGaussian);
+  return filter == kNearest || (axis.length == axis.resized && filter % kAliased != kGaussian);
 }
 
 RT_SHARED_FUNCTION double widening_of(const Axis& axis, int filter) {

@@ -1,0 +1,82 @@
+// What contrast, autocontrast and equalisation have to know of a whole image.
+#pragma once
+
+#include "colour_edits.h"
+
+namespace rt {
+
+constexpr float kGreyUnits = 0x1p24f;
+
+// Integers in the order of the floats, for atomic operations.
+RT_SHARED_FUNCTION u32 ordered(float value) {
+  const u32 bits = same_bits<u32>(value);
+  return bits >> 31 ? ~bits : bits | 0x80000000;
+}
+RT_SHARED_FUNCTION float unordered(u32 key) {
+  return same_bits<float>(key >> 31 ? key & 0x7FFFFFFF : ~key);
+}
+
+// One thread's share of a Tally.
+struct Count {
+  u64 grey_sum = 0;
+  u32 highest[3] = {}, lowest[3] = {};
+
+  // note(channel, level) adds to the histogram.
+  template <int N, class Note>
+  RT_SHARED_FUNCTION void add(const Run<N>& run, const Stage& stage, int kind, Note note) {
+    const Levels levels = Levels::of(stage);
+    const int count = stage.width - run.x;
+    if (kind == kContrast) {
+      RT_UNROLL
+      for (int i = 0; i < N; i++) {
+        const float grey = stage.channels == 3 ? grey_of(run.at(i), levels) : run.value[0][i];
+        grey_sum += i < count ? u64(i64(limited(grey, -1024, 1024) * kGreyUnits)) : 0;
+      }
+      return;
+    }
+    RT_UNROLL
+    for (int c = 0; c < 3; c++) {
+      RT_UNROLL
+      for (int i = 0; i < N; i++) {
+        const float value = run.value[c][i];
+        if (kind == kAutocontrast) {  // pixels past the end repeat others, which does no harm
+          highest[c] = most(highest[c], ordered(value));
+          lowest[c] = most(lowest[c], ~ordered(value));
+        } else if (i < count) {
+          note(c, int(levels.whole ? value : level_of(value)));
+        }
+      }
+    }
+  }
+};
+
+// Once for each of three channels, after all pixels have been added.
+RT_SHARED_FUNCTION void conclude(Tally& tally, const Stage& stage, int kind, int channel) {
+  const u32 pixels = u32(stage.width) * stage.height;
+  if (channel == 0) tally.mean = float(double(i64(tally.grey_sum)) / kGreyUnits / pixels);
+  if (kind != kEqualize) return;
+  // Pillow's table, which leaves the brightest pixels out of the count.
+  u32* counts = tally.histogram[channel];
+  int brightest = 255;
+  while (brightest && !counts[brightest]) brightest--;
+  const u32 step = (pixels - counts[brightest]) / 255;
+  for (u32 level = 0, below = step / 2; level < 256; level++) {
+    const u32 count = counts[level];
+    counts[level] = step ? least(below / step, 255u) : level;
+    below += count;
+  }
+}
+
+RT_SHARED_FUNCTION float stretched(float value, const Tally& tally, int channel, Levels levels) {
+  const float low = unordered(~tally.lowest[channel]), high = unordered(tally.highest[channel]);
+  const float result = (value - low) / levels.to_share(high - low);
+  return levels.clamp_truncated(low == high ? value : result);
+}
+
+RT_SHARED_FUNCTION float equalized(float value, const Tally& tally, int channel, Levels levels) {
+  const float level =
+      float(int(tally.histogram[channel][int(levels.whole ? value : level_of(value))]));
+  return levels.whole ? level : level * (1 / 255.f);
+}
+
+}  // namespace rt

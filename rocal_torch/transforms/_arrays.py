@@ -1,0 +1,73 @@
+"""Transforms that take arrays of any shape, as well as images."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+
+from ..decoding.batch import Batch
+from ..decoding.chain import Arrays
+from ..decoding.workspace import Workspace
+from ..values.edits import Edit, Kind
+from ..values.errors import ArgumentError
+from ..values.tone import Logarithm, working_type
+from ._arguments import lengths
+from ._base import Transform
+
+_MOST_AXES = 64
+
+
+class _OnArrays(Transform):
+    pure = True
+
+    def _compute(self, stacked: torch.Tensor) -> torch.Tensor:
+        raise NotImplementedError
+
+    def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> Sequence[torch.Tensor]:
+        if len({(tensor.shape, tensor.dtype) for tensor in arrays.tensors}) == 1:
+            return self._compute(arrays.tensor()).unbind()
+        return [self._compute(sample[None])[0] for sample in arrays.samples()]
+
+
+@dataclass
+class Transpose(_OnArrays):
+    """Axis i of each sample becomes what its axis `axes[i]` was. (0, 2, 1) swaps x and y."""
+
+    axes: Sequence[int] = (0, 2, 1)
+
+    def __post_init__(self) -> None:
+        count = min(len(self.axes), _MOST_AXES) if isinstance(self.axes, Sequence) else 1
+        self._settle(axes=lengths("axes", self.axes, (count,), least=0))
+        if sorted(self.axes) != list(range(count)):
+            raise ArgumentError(f"axes must hold each of 0 to {count - 1} once, not {self.axes}.")
+
+    def _compute(self, stacked: torch.Tensor) -> torch.Tensor:
+        if stacked.ndim != len(self.axes) + 1:
+            raise ArgumentError(
+                f"axes={self.axes} does not suit samples of shape {list(stacked.shape[1:])}. "
+                "Name each of their axes; the batch's does not count."
+            )
+        return stacked.permute(0, *(axis + 1 for axis in self.axes))
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        images = batch.images
+        if self.axes == (0, 2, 1) and working_type(images.tone.dtype) in (
+            torch.uint8,
+            torch.float32,
+        ):
+            swap = Edit(Kind.PIXEL_AFFINE, (0, 1, 0, 1, 0, 0), size=(images.heights, images.widths))
+            return batch.edited(swap)
+        return batch.by_size(lambda part, _: part.with_tensors(self._compute(part.tensor())))
+
+
+@dataclass
+class Log1p(_OnArrays):
+    """ln(1 + |value|), as float32."""
+
+    moves_pixels = False
+
+    def _compute(self, stacked: torch.Tensor) -> torch.Tensor:
+        return Logarithm()(stacked)
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        return batch.with_images(batch.images.toned(Logarithm()))

@@ -1,0 +1,90 @@
+"""Transforms that send each sample its own way. Each way sees its samples as a batch."""
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from ..decoding.batch import Batch
+from ..decoding.chain import Chain, chain_of, run_inner_chain, walk
+from ..native.draws import Draws
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError, fraction
+from ._base import Container, check_list
+from ._distributions import Choice
+from ._views import MultiView
+
+
+@dataclass
+class _Choosing(Container):
+    transforms: Sequence[Callable[..., Any]]
+    pure = selective = True
+
+    def __post_init__(self) -> None:
+        check_list(self, self.transforms)
+        if not len(self.transforms):
+            raise ArgumentError(f"{type(self).__name__} needs at least one transform.")
+        super().__post_init__()
+        if any(isinstance(inner, MultiView) for chain in self.chains for inner in walk(chain)):
+            raise ArgumentError(f"Put {type(self).__name__} inside the views, not around them.")
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return tuple(chain_of([transform]) for transform in self.transforms)
+
+    def _take_ways(self, batch: Batch, ways: Ints, draws: Draws) -> Batch:
+        """Runs chain number `ways[i]` on sample i; none, if there is no such chain."""
+        if not self.selective:
+            return batch.in_groups(ways, functools.partial(self._take_one_way, ways, draws))
+        outer = batch
+        for way, chain in enumerate(self.chains):
+            batch = replace(batch, chosen=outer.among_chosen(ways == way))
+            batch = run_inner_chain(chain, batch, draws.for_operation(way))
+        return replace(batch, chosen=outer.chosen)
+
+    def _take_one_way(self, ways: Ints, draws: Draws, part: Batch, samples: Ints) -> Batch:
+        if (way := int(ways[samples[0]])) == len(self.chains):
+            return part
+        return run_inner_chain(self.chains[way], part, draws.for_operation(way).select(samples))
+
+
+@dataclass
+class RandomApply(_Choosing):
+    """Applies all the transforms, in order, to each sample with probability `p`."""
+
+    p: float = 0.5
+
+    def __post_init__(self) -> None:
+        fraction("p", self.p)
+        super().__post_init__()
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return (chain_of(self.transforms),)
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        return self._take_ways(batch, (draws.uniform() >= self.p).astype(np.int64), draws)
+
+
+@dataclass
+class RandomChoice(_Choosing):
+    """Applies one of the transforms to each sample, with chances in proportion to `p`."""
+
+    p: Sequence[float] | None = None
+    _choice: Choice = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(_choice=Choice(range(len(self.transforms)), self.p))
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        return self._take_ways(batch, self._choice.draw(draws).astype(np.int64), draws)
+
+
+class RandomOrder(_Choosing):
+    """Applies all the transforms, in another order to each sample."""
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        for ways in draws.order(len(self.chains)):
+            batch = self._take_ways(batch, ways, draws)
+        return batch

@@ -1,0 +1,152 @@
+"""torchvision's changes of colour."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from ..decoding.batch import Batch
+from ..decoding.edited import with_channels
+from ..decoding.images import Images
+from ..native.draws import Draws
+from ..values.edits import Edit, Kind
+from ..values.errors import ArgumentError, one_of
+from ._distributions import Distribution, Drawn, check_whole, range_of
+from ._drawn import FACTOR, Editing, Parameters
+
+Spread = float | Sequence[float] | Distribution | None
+
+# argument: its kind of edit, the value that changes nothing, and its limits
+_JITTERS = {
+    "brightness": (Kind.BRIGHTNESS, 1, FACTOR),
+    "contrast": (Kind.CONTRAST, 1, FACTOR),
+    "saturation": (Kind.SATURATION, 1, FACTOR),
+    "hue": (Kind.HUE, 0, (-0.5, 0.5)),
+}
+_GREY = Edit(Kind.SATURATION, (0, 0, True))
+
+
+@dataclass
+class ColorJitter(Editing):
+    """Changes these four in a random order.
+
+    Each is (low, high) of its factor, a distribution, or how far the factor may be from 1. For
+    `hue`, it is how many turns, up to a half.
+    """
+
+    brightness: Spread = None
+    contrast: Spread = None
+    saturation: Spread = None
+    hue: Spread = None
+    needs_colour = True
+
+    def __post_init__(self) -> None:
+        distributions = {}
+        for name, (_, neutral, limits) in _JITTERS.items():
+            if (given := getattr(self, name)) is not None:
+                distribution = range_of(name, given, *limits, around=neutral)
+                if distribution.bounds != (neutral, neutral):
+                    distributions[name] = distribution
+        self._settle(_distributions=distributions)
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        return super().draw(batch, draws) | {"order": draws.order(len(self._distributions))}
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        kinds = np.array([_JITTERS[name][0] for name in self._distributions])
+        factors = np.array([drawn[name] for name in self._distributions])
+        for which in drawn["order"] if len(kinds) else ():
+            batch = batch.edited(Edit(kinds[which], (factors[which, np.arange(len(batch))],)))
+        return batch
+
+
+@dataclass
+class Grayscale(Editing):
+    """Makes grey images, with one channel or three equal ones."""
+
+    num_output_channels: int = 1
+    needs_colour, selective = True, False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("num_output_channels", self.num_output_channels, (1, 3))
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        images = batch.edited(_GREY).images
+        return batch.with_images(with_channels(images, int(self.num_output_channels)))
+
+
+@dataclass
+class RandomGrayscale(Editing):
+    """Makes each image grey with probability `p`, and keeps its number of channels."""
+
+    p: float = 0.1
+    needs_colour = True
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return _GREY
+
+
+@dataclass
+class RandomSolarize(Editing):
+    """Inverts the values from `threshold` up, which is in the image's own units."""
+
+    threshold: Drawn
+    p: float = 0.5
+    limits: ClassVar = {"threshold": (0, 255)}
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        if images.tone.dtype != torch.uint8 and self._distributions["threshold"].bounds[1] > 1:
+            raise ArgumentError(
+                f"threshold={self.threshold} must be from 0 to 1 for float images. "
+                "Divide it by 255, or put RandomSolarize before ToDtype."
+            )
+        return Edit(Kind.SOLARIZE, (drawn["threshold"],))
+
+
+@dataclass
+class RandomInvert(Editing):
+    """Makes each image its negative with probability `p`."""
+
+    p: float = 0.5
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(Kind.SOLARIZE, (-np.inf,))
+
+
+@dataclass
+class RandomPosterize(Editing):
+    """Keeps only the highest `bits` of each value."""
+
+    bits: Drawn
+    p: float = 0.5
+    limits: ClassVar = {"bits": (0, 8)}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("bits", self.bits)
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(Kind.POSTERIZE, (np.rint(drawn["bits"]),))
+
+
+@dataclass
+class RandomEqualize(Editing):
+    """Flattens the histogram of each channel."""
+
+    p: float = 0.5
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(Kind.EQUALIZE)
+
+
+@dataclass
+class RandomAutocontrast(Editing):
+    """Stretches each channel over the whole range."""
+
+    p: float = 0.5
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(Kind.AUTOCONTRAST)

@@ -1,0 +1,77 @@
+"""The bases of transforms whose arguments may be distributions."""
+
+from typing import Any, ClassVar
+
+from ..decoding.batch import Batch
+from ..decoding.edited import is_editable
+from ..decoding.images import Images
+from ..native.draws import Draws
+from ..values.arrays import Floats
+from ..values.edits import Edit
+from ..values.errors import ArgumentError, fraction
+from ._base import Transform
+from ._distributions import Distribution, distribution_of
+
+Parameters = dict[str, Any]  # by name; each is one value for each sample
+
+LARGE = 1_000_000  # past any sensible factor or length, and far from overflowing float32
+SHARE, FACTOR, SIGNED, LEVELS = (0, 1), (0, LARGE), (-LARGE, LARGE), (-255, 255)
+
+
+class WithDrawnArguments(Transform):
+    limits: ClassVar[dict[str, tuple[float, float]]] = {}  # of those that may be distributions
+    _distributions: dict[str, Distribution]
+    pure = True
+
+    def __post_init__(self) -> None:
+        distributions = {
+            name: distribution_of(name, getattr(self, name), *limits)
+            for name, limits in self.limits.items()
+        }
+        self._settle(_distributions=distributions)
+
+    def _values(self, name: str, draws: Draws) -> Floats:
+        return self._distributions[name].draw(draws)
+
+
+class Editing(WithDrawnArguments):
+    """One edit of each sample's pixels. With an argument `p`, only with that probability."""
+
+    selective, moves_pixels = True, False
+    needs_colour: ClassVar[bool] = False  # whether channels have to be grey, or red, green and blue
+    noisy: ClassVar[bool] = False  # whether it draws for each pixel, by a "key"
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fraction("p", getattr(self, "p", 1))
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        raise NotImplementedError
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        drawn: Parameters = {name: self._values(name, draws) for name in self._distributions}
+        if hasattr(self, "p"):
+            drawn["chosen"] = draws.uniform() < self.p
+        if self.noisy:
+            drawn["key"] = draws.noise_key()
+        return drawn
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        self.check_images(batch.images)
+        return super().run(batch, draws)
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        return batch.edited(self.edit(batch.images, drawn), drawn.get("chosen"))
+
+    def check_images(self, images: Images) -> None:
+        name = type(self).__name__
+        if not is_editable(images):
+            raise ArgumentError(
+                f"{name} takes uint8 or float images, not {images.tone.dtype}. "
+                "Put ToDtype(torch.float32, scale=True) before it."
+            )
+        if self.needs_colour and images.source.channels not in (1, 3):
+            raise ArgumentError(
+                f"{name} takes images with 1 or 3 channels, not {images.source.channels}. "
+                "Drop the others first, or move the channels to the front: [C, H, W]."
+            )

@@ -1,0 +1,164 @@
+"""Transforms that make one sample from two, and the labels for that."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from ..decoding.batch import Batch
+from ..decoding.chain import Arrays, Chain, as_image_tensor, chain_of, run_inner_chain
+from ..decoding.edited import without_edits
+from ..decoding.images import Images
+from ..decoding.workspace import Workspace
+from ..native.draws import Draws
+from ..values.edits import Edit, Kind
+from ..values.errors import ArgumentError, whole_number
+from ..values.labels import Labels
+from ._arguments import number_within
+from ._base import Container, Transform
+from ._distributions import Drawn, Uniform
+from ._drawn import LARGE, SHARE, Editing, Parameters
+
+_MOST_CLASSES = 1 << 24
+_SOME_OF_EACH = Uniform(0.1, 0.9)
+
+
+def _check_classes(count: Any) -> None:
+    number_within("num_classes", whole_number("num_classes", count), 1, _MOST_CLASSES)
+
+
+@dataclass
+class OneHot(Transform):
+    """Makes the labels float32 [B, num_classes]. Label k sets column k."""
+
+    num_classes: int
+    pure, selective, moves_pixels = True, True, False
+
+    def __post_init__(self) -> None:
+        _check_classes(self.num_classes)
+
+    def relabel(self, labels: Labels, name_of: Callable[[int], str]) -> Labels:
+        return labels.one_hot(self.num_classes, name_of)
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        return batch
+
+    def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> Sequence[torch.Tensor]:
+        return arrays.tensors
+
+
+@dataclass(kw_only=True)
+class _Mix(Editing):
+    alpha: float = 1.0
+    num_classes: int | None = None
+    labels_getter: Any = "default"
+    moves_pixels = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        number_within("alpha", self.alpha, 1 / LARGE, LARGE)
+        if self.num_classes is not None:
+            _check_classes(self.num_classes)
+        if self.labels_getter != "default":
+            raise ArgumentError(
+                "Leave out labels_getter: the labels are the loader's, or the second argument."
+            )
+
+    def relabel(self, labels: Labels, name_of: Callable[[int], str]) -> Labels:
+        return labels.one_hot(self.num_classes, name_of)
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        name = type(self).__name__
+        if batch.labels is None or not batch.labels.batched:
+            raise ArgumentError(
+                f"{name} needs a whole batch with its labels. Give it to rocal_torch.DataLoader as "
+                "transform=, before any MultiView or Blend, or call it with (images, labels)."
+            )
+        batch.require_one_size(f"The images of {name}")
+        partners = np.arange(len(batch))
+        members = partners.copy() if batch.chosen is None else np.flatnonzero(batch.chosen)
+        partners[members] = np.roll(members, 1)
+        edit = Edit(Kind.MIX, (drawn["weight"], 0, *drawn["box"]), partners=partners)
+        mixes = partners != np.arange(len(batch))
+        labels = batch.labels.mixed(partners, np.where(mixes, drawn["share"], 1))
+        return replace(batch.edited(edit, mixes), labels=labels)
+
+
+class MixUp(_Mix):
+    """Blends each image with the one before it, and its label likewise.
+
+    Its own share is drawn from Beta(alpha, alpha).
+    """
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        share, images = draws.shares(self.alpha, 2)[0], batch.images
+        return {"share": share, "weight": share, "box": (0, 0, images.widths, images.heights)}
+
+
+class CutMix(_Mix):
+    """Pastes a box from the image before into each image. The labels mix as the areas do."""
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        sides = np.array([batch.images.widths, batch.images.heights])
+        reach = (0.5 * np.sqrt(draws.shares(self.alpha, 2)[1]) * sides).astype(np.int64)
+        middle = np.array([draws.integers(side, -1) for side in sides])
+        low, high = np.maximum(middle - reach, 0), np.minimum(middle + reach, sides)
+        share = 1 - (high - low).prod(axis=0) / sides.prod(axis=0)
+        return {"share": share, "weight": 0, "box": (*low, *high)}
+
+
+@dataclass
+class Blend(Container, Editing):
+    """ratio * image + (1 - ratio) * other. Labels stay as they are.
+
+    `other` is a transform, which makes the second image from the first, or one [C, H, W] or PIL
+    image for all samples.
+    """
+
+    other: Any
+    ratio: Drawn = _SOME_OF_EACH
+    limits: ClassVar = {"ratio": SHARE}
+    selective, moves_pixels = False, True
+
+    def __post_init__(self) -> None:
+        Editing.__post_init__(self)
+        Container.__post_init__(self)
+        if not callable(self.other):  # the user may write to a picture at any time
+            as_image_tensor(self.other, "An `other` that is no transform")
+            self._settle(pure=False)
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return (chain_of([self.other]),) if callable(self.other) else ()
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        self.check_images(batch.images)
+        if self.chains:
+            batch = batch.with_images(batch.images.in_memory())
+            other = run_inner_chain(self.chains[0], replace(batch, labels=None), draws)
+        else:
+            picture = as_image_tensor(self.other, "other").to(batch.images.source.workspace.device)
+            other = batch.with_tensors(picture.expand(len(batch), -1, -1, -1))
+        self._check_alike(batch, other)
+        images, ratio = batch.images, self._values("ratio", draws)
+        values = (ratio, 0, 0, 0, images.widths, images.heights)
+        edit = Edit(Kind.MIX, values, partners=np.arange(len(batch), 2 * len(batch)))
+        return batch.with_images(without_edits(images, other.images)).edited(edit)
+
+    @staticmethod
+    def _check_alike(batch: Batch, other: Batch) -> None:
+        def form(images: Images) -> tuple[int, bool, bool]:
+            dtype = images.tone.dtype
+            return images.source.channels, dtype == torch.uint8, dtype.is_floating_point
+
+        own, theirs = batch.images, other.images
+        odd = (own.widths != theirs.widths) | (own.heights != theirs.heights)
+        if odd.any() or form(own) != form(theirs) or other.views:
+            i = int(odd.argmax())
+            raise ArgumentError(
+                f"Blend needs two images of one size and kind. It has {batch.describe(i)}, "
+                f"{own.tone.dtype} with {own.source.channels} channels; the other is "
+                f"{theirs.widths[i]} x {theirs.heights[i]}, {theirs.tone.dtype} with "
+                f"{theirs.source.channels}{', and has views' * bool(other.views)}."
+            )

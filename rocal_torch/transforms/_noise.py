@@ -1,0 +1,163 @@
+"""Transforms that cover pixels: noise, erasing and weather."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from ..decoding.batch import Batch
+from ..decoding.images import Images
+from ..native.draws import Draws
+from ..values.edits import Edit, Kind
+from ..values.errors import ArgumentError, one_of
+from ._arguments import finite_numbers, interval
+from ._distributions import Drawn, Uniform, check_whole
+from ._drawn import FACTOR, SHARE, SIGNED, Editing, Parameters
+
+_ERASING_ATTEMPTS = 10
+_FEW_PIXELS = Uniform(0, 0.05)
+_LIGHT_FOG, _LIGHT_SNOW = Uniform(0.2, 0.8), Uniform(0.1, 0.8)
+_LIGHT_RAIN, _FAINT = Uniform(0.15, 0.95), Uniform(0.2, 0.3)
+
+
+@dataclass
+class GaussianNoise(Editing):
+    """`mean` and `sigma` are shares of the range. Without `clip`, uint8 values wrap around."""
+
+    mean: Drawn = 0.0
+    sigma: Drawn = 0.1
+    clip: bool = True
+    limits: ClassVar = {"mean": SIGNED, "sigma": FACTOR}
+    noisy = True
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        values = (*drawn["key"], drawn["mean"], drawn["sigma"], bool(self.clip))
+        return Edit(Kind.GAUSSIAN_NOISE, values)
+
+
+@dataclass
+class SaltAndPepper(Editing):
+    """Replaces the share `amount` of the pixels, `salt_share` of those by salt.
+
+    The values `salt` and `pepper` are shares of the range.
+    """
+
+    amount: Drawn = _FEW_PIXELS
+    salt_share: Drawn = 0.5
+    salt: Drawn = 1
+    pepper: Drawn = 0
+    limits: ClassVar = dict.fromkeys(("amount", "salt_share", "salt", "pepper"), SHARE)
+    noisy = True
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(Kind.SALT_AND_PEPPER, (*drawn["key"], *(drawn[name] for name in self.limits)))
+
+
+@dataclass
+class RandomErasing(Editing):
+    """Paints over a rectangle: a share (`scale`) of the area, with `ratio` = height / width.
+
+    `value` is one number, one for each channel, or "random" for standard normal noise. `inplace`
+    has no effect.
+    """
+
+    p: float = 0.5
+    scale: Sequence[float] = (0.02, 0.33)
+    ratio: Sequence[float] = (0.3, 3.3)
+    value: float | Sequence[float] | str = 0.0
+    inplace: bool = False
+    _colour: tuple[float, ...] = field(init=False, repr=False)
+    noisy = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(scale=interval("scale", self.scale), ratio=interval("ratio", self.ratio))
+        if self.scale[1] > 1 or self.ratio[0] == 0:
+            raise ArgumentError(
+                f"scale must lie within 0 and 1, and ratio above 0, "
+                f"not {self.scale} and {self.ratio}."
+            )
+        random = isinstance(self.value, str) and one_of(
+            "A value that is text", self.value, ["random"]
+        )
+        self._settle(_colour=finite_numbers("value", 0 if random else self.value))
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        drawn, across, down = super().draw(batch, draws), draws.uniform(), draws.uniform()
+        sides = np.array([batch.images.widths, batch.images.heights])
+        areas, shapes = Uniform(*self.scale), Uniform(*map(math.log, self.ratio))
+        size, wanting = np.zeros(sides.shape), drawn["chosen"]
+        for _ in range(_ERASING_ATTEMPTS):
+            area, shape = sides[0] * sides[1] * areas.draw(draws), np.exp(shapes.draw(draws))
+            attempt = np.rint(np.sqrt([area / shape, area * shape]))
+            fits = wanting & (attempt < sides).all(axis=0)
+            size, wanting = np.where(fits, attempt, size), wanting & ~fits
+            if not wanting.any():
+                break
+        return drawn | {"corner": np.floor([across, down] * (sides - size + 1)), "size": size}
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        box = (*drawn["corner"], *drawn["size"])
+        return Edit(Kind.ERASE, (*drawn["key"], *box, self.value == "random"), self._colour)
+
+
+@dataclass
+class Fog(Editing):
+    """rocAL's haze, which brightens dark pixels most. A strength of 0 changes nothing."""
+
+    strength: Drawn = _LIGHT_FOG
+    limits: ClassVar = {"strength": SHARE}
+    needs_colour = True
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(np.where(drawn["strength"], Kind.FOG, Kind.NONE), (drawn["strength"],))
+
+
+@dataclass
+class Snow(Editing):
+    """Adds flakes of 5 x 5 pixels: on average `amount` for each 100 pixels and each channel."""
+
+    amount: Drawn = _LIGHT_SNOW
+    limits: ClassVar = {"amount": SHARE}
+    needs_colour = noisy = True
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        return Edit(Kind.SNOW, (*drawn["key"], drawn["amount"] * (images.source.channels / 100)))
+
+
+@dataclass
+class Rain(Editing):
+    """Adds streaks of light blue: on average `amount` for each 250 pixels and each channel.
+
+    `slant` is in degrees, to the right on the way down.
+    """
+
+    amount: Drawn = _LIGHT_RAIN
+    width: Drawn = 1
+    length: Drawn = 15
+    opacity: Drawn = _FAINT
+    slant: Drawn = 0
+    limits: ClassVar = {
+        "amount": SHARE,
+        "width": (1, 16),
+        "length": (1, 128),
+        "opacity": SHARE,
+        "slant": (-60, 60),
+    }
+    needs_colour = noisy = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_whole("width", self.width)
+        check_whole("length", self.length)
+
+    def edit(self, images: Images, drawn: Parameters) -> Edit:
+        chance = drawn["amount"] * (images.source.channels / 250)
+        streak = (
+            np.rint(drawn["width"]),
+            np.rint(drawn["length"]),
+            np.tan(np.radians(drawn["slant"])),
+        )
+        return Edit(Kind.RAIN, (*drawn["key"], chance, *streak, drawn["opacity"]))

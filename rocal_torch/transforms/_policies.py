@@ -1,0 +1,171 @@
+"""Policies that draw other steps for each sample. All samples still share each launch."""
+
+import functools
+from dataclasses import dataclass, field
+from enum import Enum
+from typing import ClassVar
+
+import numpy as np
+
+from ..decoding.batch import Batch
+from ..decoding.edited import without_edits
+from ..native.draws import Draws
+from ..values.arrays import Floats, Ints
+from ..values.edits import Edit, Kind
+from ..values.errors import one_of, whole_number
+from ._arguments import Fill, Interpolation, InterpolationMode, number_within
+from ._distributions import Drawn, check_whole, distribution_of
+from ._drawn import LARGE, Parameters
+from ._learnt_policies import POLICIES, AutoAugmentPolicy
+from ._policy_steps import Scale, Step, kinds_and_values
+from ._warps import Warp
+
+Round = tuple[Ints, Floats]  # each sample's step and magnitude
+
+_MOST_STEPS = 100
+_BINS = 10  # of AutoAugment and AugMix
+_USUAL = Scale(shear=0.3, shift=150 / 331, relative=True, turn=30, colour=0.9, bits=(8, 4))
+_WIDE = Scale(shear=0.99, shift=32, relative=False, turn=135, colour=0.99, bits=(8, 2))
+_FOR_MIXING = Scale(shear=0.3, shift=1 / 3, relative=True, turn=30, colour=0.9, bits=(4, 0))
+_COLOUR_STEPS = list(Step)[Step.Brightness : Step.Posterize]
+
+
+def _count(name: str, value: int, least: int, most: int) -> None:
+    number_within(name, whole_number(name, value), least, most)
+
+
+class _Policy(Warp):
+    scale: ClassVar[Scale] = _USUAL
+    needs_colour = True
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        return self._after(batch, drawn["rounds"])
+
+    def _round(self, batch: Batch, steps: Ints, bins: Ints, count: int, draws: Draws) -> Round:
+        negative = draws.uniform() < 0.5
+        return steps, self.scale.magnitudes(batch.images, steps, bins, count, negative)
+
+    def _after(self, batch: Batch, rounds: list[Round]) -> Batch:
+        for steps, magnitudes in rounds:
+            batch = batch.edited(self._warp(*kinds_and_values(batch.images, steps, magnitudes)))
+        return batch
+
+
+@dataclass
+class RandAugment(_Policy):
+    """Takes `num_ops` random steps, all with the one `magnitude` of `num_magnitude_bins`."""
+
+    num_ops: int = 2
+    magnitude: Drawn = 9
+    num_magnitude_bins: int = 31
+    interpolation: Interpolation = InterpolationMode.NEAREST
+    fill: Fill = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _count("num_ops", self.num_ops, 0, _MOST_STEPS)
+        _count("num_magnitude_bins", self.num_magnitude_bins, 1, LARGE)
+        check_whole("magnitude", self.magnitude)
+        magnitude = distribution_of("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1)
+        self._settle(_distributions={"magnitude": magnitude})
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        rounds = []
+        for _ in range(self.num_ops):
+            steps, bins = draws.below(Step.Invert), np.rint(self._values("magnitude", draws))
+            rounds.append(
+                self._round(batch, steps, bins.astype(np.int64), self.num_magnitude_bins, draws)
+            )
+        return {"rounds": rounds}
+
+
+@dataclass
+class TrivialAugmentWide(_Policy):
+    """Takes one random step, with a random magnitude."""
+
+    num_magnitude_bins: int = 31
+    interpolation: Interpolation = InterpolationMode.NEAREST
+    fill: Fill = None
+    scale = _WIDE
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _count("num_magnitude_bins", self.num_magnitude_bins, 1, LARGE)
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        steps, count = draws.below(Step.Invert), self.num_magnitude_bins
+        return {"rounds": [self._round(batch, steps, draws.below(count), count, draws)]}
+
+
+@functools.cache
+def _policy_table(name: str) -> Floats:
+    """[pairs, 2, 3]: each step, its probability and its bin."""
+    pairs = [line.split(",") for line in POLICIES[name].strip().splitlines()]
+    steps = [[[*text.split(), "0"][:3] for text in pair] for pair in pairs]
+    return np.array([[(Step[s], float(p), int(bin)) for s, p, bin in pair] for pair in steps])
+
+
+@dataclass
+class AutoAugment(_Policy):
+    """Takes one of the 25 pairs of steps that were learnt on ImageNet, CIFAR-10 or SVHN."""
+
+    policy: Enum | str = AutoAugmentPolicy.IMAGENET
+    interpolation: Interpolation = InterpolationMode.NEAREST
+    fill: Fill = None
+    _name: str = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(_name=one_of("policy", getattr(self.policy, "value", self.policy), POLICIES))
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        table, rounds = _policy_table(self._name), []
+        for step, chance, bins in table[draws.below(len(table))].transpose(1, 2, 0):
+            steps = np.where(draws.uniform() < chance, step, Step.Identity).astype(np.int64)
+            rounds.append(self._round(batch, steps, bins.astype(np.int64), _BINS, draws))
+        return {"rounds": rounds}
+
+
+@dataclass
+class AugMix(_Policy):
+    """Blends each image with `mixture_width` copies, each after a chain of random steps.
+
+    A `chain_depth` below 1 means 1 to 3 steps. `all_ops` adds brightness, colour, contrast and
+    sharpness to them.
+    """
+
+    severity: int = 3
+    mixture_width: int = 3
+    chain_depth: int = -1
+    alpha: float = 1.0
+    all_ops: bool = True
+    interpolation: Interpolation = InterpolationMode.BILINEAR
+    fill: Fill = None
+    scale = _FOR_MIXING
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _count("severity", self.severity, 1, _BINS)
+        _count("mixture_width", self.mixture_width, 1, _MOST_STEPS)
+        _count("chain_depth", self.chain_depth, -1, _MOST_STEPS)
+        number_within("alpha", self.alpha, 1 / LARGE, LARGE)
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        allowed = list(Step)[Step.ShearX : Step.Invert]
+        choices = np.array([step for step in allowed if self.all_ops or step not in _COLOUR_STEPS])
+        own_share, rest = draws.shares(self.alpha, 2)
+        shares, chains = rest * draws.shares(self.alpha, self.mixture_width), []
+        for _ in range(self.mixture_width):
+            depths, rounds = self.chain_depth if self.chain_depth > 0 else 1 + draws.below(3), []
+            for depth in range(self.chain_depth if self.chain_depth > 0 else 3):
+                steps = np.where(depth < depths, choices[draws.below(len(choices))], Step.Identity)
+                rounds.append(self._round(batch, steps, draws.below(self.severity), _BINS, draws))
+            chains.append(rounds)
+        return {"own_share": own_share, "shares": shares, "chains": chains}
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        batch = batch.with_images(without_edits(batch.images))
+        for i, (share, rounds) in enumerate(zip(drawn["shares"], drawn["chains"], strict=True)):
+            fold = Edit(Kind.FOLD, (share, drawn["own_share"], i == 0, i == self.mixture_width - 1))
+            batch = self._after(batch, rounds).edited(fold)
+        return batch

@@ -1,0 +1,38 @@
+"""Several results from one decoded image."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+from ..decoding.batch import Batch
+from ..decoding.chain import Chain, chain_of, run_inner_chain, with_views
+from ..native.draws import Draws
+from ..values.errors import ArgumentError
+from ._base import Container, check_list
+
+
+@dataclass
+class MultiView(Container):
+    """Decodes once, and makes a list with the result of each transform. All draw independently.
+
+    Transforms that follow apply to every view.
+    """
+
+    transforms: Sequence[Callable[..., Any] | None]
+    pure = True
+
+    def __post_init__(self) -> None:
+        check_list(self, self.transforms)
+        if not len(self.transforms):
+            raise ArgumentError("MultiView needs a transform for each view, and at least one.")
+        super().__post_init__()
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return tuple(chain_of([transform]) for transform in self.transforms)
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        # The views share their labels, so none of them may change those.
+        shared = replace(batch, images=batch.images.in_memory(), labels=None)
+        chains = enumerate(self.chains)
+        views = (run_inner_chain(chain, shared, draws.for_operation(i)) for i, chain in chains)
+        return with_views(batch, views)
