@@ -4,6 +4,7 @@ A contender takes the folder and the settings, and yields batches on the device 
 """
 
 import itertools
+import operator
 from dataclasses import dataclass
 
 import torch
@@ -79,7 +80,9 @@ def torch_batches(dataset, settings):
         num_workers=settings.cores,
         pin_memory=settings.device == "cuda",
     )
-    return (images.to(settings.device, non_blocking=True) for images, _ in loader)
+    to_device = operator.methodcaller("to", settings.device, non_blocking=True)
+    for images, _ in loader:
+        yield list(map(to_device, images)) if isinstance(images, list) else to_device(images)
 
 
 def torch_stock(root, settings):

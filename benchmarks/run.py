@@ -16,10 +16,11 @@ import torch
 from contenders import CONTENDERS, Settings
 from formats import CIFAR_BATCH, FORMATS, write
 from PIL import Image
+from recipes import RECIPES
 
 import rocal_torch as rt
 
-EVERYONE = CONTENDERS | FORMATS
+EVERYONE = CONTENDERS | FORMATS | RECIPES
 
 
 def parse_arguments():

@@ -10,7 +10,7 @@ from toolchain import ROOT, EmulatedKernels, missing
 
 import rocal_torch as rt
 from rocal_torch.decoding import self_check
-from rocal_torch.native.compiler import Compiler, kernel_names, kernel_source
+from rocal_torch.native.compiler import Compiler, compiler_options, kernel_names, kernel_source
 from rocal_torch.native.libraries import load_library
 
 TOOLS = ROOT / ".gpu-tools"
@@ -47,16 +47,8 @@ def test_hiprtc(target):
 def test_rocm_7_header(target, wave):
     header = tool("rocm7/rocm/amd_comgr/hiprtc_runtime.h")
     command = [tool("clang/bin/clang-22"), "-x", "hip", "--cuda-device-only", "-nogpuinc"]
-    command += [
-        "-nogpulib",
-        "-nostdinc",
-        "-std=c++17",
-        "-O3",
-        "-D__HIPCC_RTC__",
-        "-include",
-        header,
-    ]
-    command += [f"--offload-arch={target}", "-S", "-", "-o", "-"]
+    command += ["-nogpulib", "-nostdinc", "-D__HIPCC_RTC__", "-include", header]
+    command += [*compiler_options(target, amd=True), "-S", "-", "-o", "-"]
     source = f'{kernel_source()}static_assert(rt::kWaveSize == {wave}, "");'.encode()
     assembly = subprocess.run(command, input=source, check=True, stdout=subprocess.PIPE).stdout
     assert all(name in assembly for name in KERNELS)
@@ -95,6 +87,8 @@ def test_the_self_check_tells_right_kernels_from_wrong():
     self_check.check(EmulatedKernels(64), torch.device("cpu"))
     with pytest.raises(rt.GpuError, match="differ"):
         self_check.check(EmulatedKernels(64, convert_colour="nothing"), torch.device("cpu"))
+    with pytest.raises(rt.GpuError, match="edits differ"):
+        self_check.check(EmulatedKernels(64, tally_pixels="nothing"), torch.device("cpu"))
 
 
 @pytest.mark.gpu

@@ -168,3 +168,8 @@ def test_workers_agree_on_an_order_without_a_seed(tmp_path):
     loader = torch.utils.data.DataLoader(dataset, 5, num_workers=2)
     first, second = labels_of(loader), labels_of(loader)
     assert first != second and sorted(first) == sorted(second) == list(range(37))
+
+
+def test_paths_are_indexed_like_a_list(folder):
+    paths, expected = rt.datasets.ImageFolder(folder).paths, sorted(map(str, folder.glob("*/*")))
+    assert (list(paths), paths[-1], paths[3:9:2]) == (expected, expected[-1], expected[3:9:2])

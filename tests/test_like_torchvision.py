@@ -1,7 +1,10 @@
 """Colour, warps, policies and mixing against torchvision v2 on tensors: pixels, then draws."""
 
 import inspect
+import itertools
 from collections import Counter
+from functools import partial
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -13,7 +16,6 @@ from transforming import (
     SIZES,
     batch_of,
     draws_for,
-    largest_difference,
     pictures,
     results,
     sized_batch,
@@ -72,12 +74,28 @@ FIXED = {
 }
 
 
-def assert_within_a_level(actual, expected, context=""):
-    assert actual.dtype == expected.dtype, context
+def with_ties_broken(make, nudge):
+    """Halfway between two pixels, torchvision's nearest one depends on the processor's BLAS."""
+
+    def sample(images, grid, mode, **options):
+        step = 2 * torch.tensor(nudge) / torch.tensor(images.shape[:1:-1])
+        return torch.nn.functional.grid_sample(
+            images, grid + step * (mode == "nearest"), mode, **options
+        )
+
+    with mock.patch.object(F._geometry, "grid_sample", sample):
+        return make()
+
+
+def assert_within_a_level(actual, make_expected, context=""):
+    expected = make_expected()
+    assert (actual.dtype, actual.shape) == (expected.dtype, expected.shape), context
     # Floats are far closer than a level; a warp's coordinates have some seven digits.
-    assert largest_difference(actual, expected) <= (1 if actual.dtype == torch.uint8 else 1e-4), (
-        context
-    )
+    tolerance = 1 if actual.dtype == torch.uint8 else 1e-4
+    errors = (actual.double() - expected).abs()
+    for nudge in itertools.product((-1e-4, 1e-4), repeat=2) if errors.max() > tolerance else ():
+        errors = errors.minimum((actual.double() - with_ties_broken(make_expected, nudge)).abs())
+    assert errors.max() <= tolerance, context
 
 
 @DTYPES
@@ -88,7 +106,7 @@ def test_deterministic_transforms(name, channels, dtype):
         LARGER, dtype, 3 if name in ("pad with a colour", "rotate smoothly") else channels
     )
     for image, made in zip(images, results(transformed(FIXED[name](T), images)), strict=True):
-        assert_within_a_level(made, FIXED[name](v2)(image))
+        assert_within_a_level(made, partial(FIXED[name](v2), image))
 
 
 @pytest.mark.parametrize("name", sorted(set(T.__all__) & set(dir(v2))))
@@ -171,7 +189,6 @@ REPLAYS = {
         lambda x, d, i: replay_rounds(x, d["rounds"], i, BILINEAR, 1),
     ),
     "RandAugment": (T.RandAugment(1, T.UniformInteger(0, 30)), replay_policy),
-    "AutoAugment": (T.AutoAugment("svhn"), replay_policy),
     "AugMix": (T.AugMix(10, chain_depth=1), replay_augmix),
 }
 
@@ -183,7 +200,21 @@ def test_random_transforms_with_the_same_draws(name, dtype):
     batch = batch_of(images)
     drawn = transform.draw(batch, draws_for(len(images)))
     for i, made in enumerate(results(transform.apply(batch, drawn))):
-        assert_within_a_level(made, replay(images[i], drawn, i), f"sample {i}")
+        assert_within_a_level(made, partial(replay, images[i], drawn, i), f"sample {i}")
+
+
+@pytest.mark.parametrize(
+    "policy", [T.AutoAugment("svhn"), T.RandAugment(3)], ids=["AutoAugment", "RandAugment"]
+)
+def test_policies_take_their_steps_one_after_another(policy):
+    images = pictures(LARGER) * 20
+    rounds = policy.draw(batch_of(images), draws_for(len(images)))["rounds"]
+    at_once = results(policy.apply(batch_of(images), {"rounds": rounds}))
+    for one in rounds:
+        before, images = images, results(policy.apply(batch_of(images), {"rounds": [one]}))
+        for i, made in enumerate(images):
+            assert_within_a_level(made, partial(replay_rounds, before[i], [one], i), f"sample {i}")
+    assert all(map(torch.equal, at_once, images))
 
 
 @pytest.mark.parametrize("name", ["MixUp", "CutMix"])
@@ -265,7 +296,7 @@ def test_draws_have_torchvisions_distribution(name):
     assert_alike(our_rows(drawn), np.array(rows, float).T)
 
 
-@pytest.mark.parametrize("alpha", [0.2, 1, 5])
+@pytest.mark.parametrize("alpha", [0.2, 1.0, 5.0])
 def test_mixing_has_torchvisions_distribution(alpha):
     batch, image = sized_batch(50, 23, COUNT), [torch.empty(3, 23, 50)]
     share = T.MixUp(alpha=alpha).draw(batch, draws_for(COUNT))["share"]

@@ -80,6 +80,8 @@ def test_the_benchmark_prints_its_table():
         "torch-tuned",
         "caffe-lmdb",
         "cifar10",
+        "rocal_torch-dino",
+        "torch-randaugment",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -89,6 +91,7 @@ def test_the_benchmark_prints_its_table():
         r"\nrocal_torch +[\d,]+ .*\n.*-compat +[\d,]+ .*\ntorch-tuned +[\d,]+ ", table
     ), table
     assert re.search(r"\ncaffe-lmdb +[\d,]+ .*\ncifar10 +[\d,]+ ", table), table
+    assert re.search(r"-dino +[\d,]+ .*\ntorch-randaugment +[\d,]+ ", table), table
 
 
 @pytest.mark.parametrize(

@@ -94,6 +94,16 @@ def test_damaged_record_files(tmp_path, portable):
         assert good[0] == 6 and sum(count < 6 for count in good) > 80, name
 
 
+@pytest.mark.parametrize("wave_size", [32, 64])
+def test_random_edits(wave_size):
+    sources = [*host_sources(), emulated_source(wave_size), NATIVE / "edit_both_ways.cpp"]
+    program = build(sources, address_flags(), ["-ljpeg", "-ldl", "-rdynamic"])
+    environment = os.environ | {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
+    environment |= {"ROCAL_TORCH_NO_SIMD": "1"} if wave_size == 64 else {}
+    done = subprocess.run([program, "1500"], env=environment, capture_output=True, text=True)
+    assert (done.returncode, done.stdout) == (0, "1500\n"), done.stderr
+
+
 def test_thread_pool_has_no_races():
     program = build([HOST / "thread_pool.cpp", NATIVE / "stress_pool.cpp"], sanitizer("thread"))
     done = subprocess.run([program], capture_output=True, text=True, timeout=300)

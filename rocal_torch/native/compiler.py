@@ -34,6 +34,15 @@ def kernel_names() -> list[str]:
     return re.findall(r"__global__ void __launch_bounds__\(\w+\) (\w+)", kernel_source())
 
 
+def compiler_options(target: str, amd: bool) -> list[str]:
+    # A fused multiply-add would round differently from the CPU and from Pillow.
+    if not amd:
+        return [f"--gpu-architecture={target}", "-std=c++17", "--fmad=false"]
+    # LLVM 22 crashes on the vectors that its SLP pass makes of `edit_pixels` for CDNA 3 and 4.
+    tuning = ["-O3", "-fno-slp-vectorize"]
+    return [f"--offload-arch={target}", "-std=c++17", "-ffp-contract=off", *tuning]
+
+
 @dataclass(frozen=True)
 class Compiler:
     library: ctypes.CDLL
@@ -49,7 +58,13 @@ class Compiler:
         """Like `compile`, through a cache that ranks may share and that may be read-only."""
         major, minor = ctypes.c_int(), ctypes.c_int()
         self._call("Version", ctypes.byref(major), ctypes.byref(minor))
-        recipe = (source, self._options(target), major.value, minor.value, torch.version.hip)
+        recipe = (
+            source,
+            compiler_options(target, self.amd),
+            major.value,
+            minor.value,
+            torch.version.hip,
+        )
         path = cache.cache_folder() / f"kernels-{cache.digest_of(recipe)}"
         if (code := cache.load(path)) is None:
             code = self.compile(source, target)
@@ -64,7 +79,7 @@ class Compiler:
             "CreateProgram", ctypes.byref(program), source.encode(), b"kernels.hip", 0, None, None
         )
         try:
-            options = self._options(target)
+            options = compiler_options(target, self.amd)
             array = (ctypes.c_char_p * len(options))(*map(str.encode, options))
             if self._function("CompileProgram")(program, len(options), array):
                 log = self._fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
@@ -72,12 +87,6 @@ class Compiler:
             return self._fetch(program, "Code" if self.amd else "CUBIN")
         finally:
             self._call("DestroyProgram", ctypes.byref(program))
-
-    def _options(self, target: str) -> list[str]:
-        # A fused multiply-add would round the resampling weights differently from Pillow.
-        if self.amd:
-            return [f"--offload-arch={target}", "-std=c++17", "-O3", "-ffp-contract=off"]
-        return [f"--gpu-architecture={target}", "-std=c++17", "--fmad=false"]
 
     def _fetch(self, program: ctypes.c_void_p, what: str) -> bytes:
         size = ctypes.c_size_t()

@@ -182,6 +182,10 @@ class Tied(Distribution):
 
 
 def distribution_of(name: str, value: Drawn, least: float, most: float) -> Distribution:
+    if isinstance(value, Sequence) and len(value) == 2:
+        raise ArgumentError(
+            f"{name} takes a number or a distribution, such as Uniform{tuple(value)}."
+        )
     distribution = value if isinstance(value, Distribution) else Constant(_number(name, value))
     low, high = distribution.bounds
     if low < least or high > most:

@@ -19,9 +19,9 @@ RT_SHARED_FUNCTION Point grid_point(const Step& step, const Stage& stage, int x,
   const bool affine = step.kind == kAffine;
   const float u = x + (affine ? 0.5f * (1 - stage.width) : 0.5f);
   const float v = y + (affine ? 0.5f * (1 - stage.height) : 0.5f);
-  Point at = {multiply_add(v, m[1], u * m[0]) + m[2], multiply_add(v, m[4], u * m[3]) + m[5]};
+  Point at = {u * m[0] + v * m[1] + m[2], u * m[3] + v * m[4] + m[5]};
   if (!affine) {
-    const float depth = multiply_add(v, m[7], u * m[6]) + 1;
+    const float depth = u * m[6] + v * m[7] + 1;
     at = {at.x / depth - 1, at.y / depth - 1};
   }
   return {multiply_add(at.x + 1, 0.5f * stage.from_width, -0.5f),
@@ -105,44 +105,54 @@ RT_SHARED_FUNCTION Rgb sample(const Picture& picture, Point at, const Step& step
   });
 }
 
+// Where the pixels of a run come from.
+template <int N>
+struct Points {
+  int x, y;
+  float xs[N], ys[N];
+
+  template <class PointOf>
+  RT_SHARED_FUNCTION void map(PointOf point_of) {
+    RT_UNROLL
+    for (int i = 0; i < N; i++) {
+      const Point at = point_of(x + i, y);
+      xs[i] = at.x, ys[i] = at.y;
+    }
+  }
+};
+
 template <int N>
 RT_SHARED_FUNCTION void warp(Run<N>& run, const Picture& picture, const Step& step,
                              const Stage& stage) {
-  float xs[N], ys[N];
-  const auto map = [&](auto point_of) {
-    RT_UNROLL
-    for (int i = 0; i < N; i++) {
-      const Point at = point_of(run.x + i, run.y);
-      xs[i] = at.x, ys[i] = at.y;
-    }
-  };
+  Points<N> points = {run.x, run.y, {}, {}};
   switch (step.kind) {
     case kPixelAffine:
-      map([&](int x, int y) { return pixel_affine_point(step, x, y); });
+      points.map([&](int x, int y) { return pixel_affine_point(step, x, y); });
       break;
     case kFishEye:
-      map([&](int x, int y) { return fish_eye_point(stage, x, y); });
+      points.map([&](int x, int y) { return fish_eye_point(stage, x, y); });
       break;
     case kLens:
-      map([&](int x, int y) { return lens_point(step, stage, x, y); });
+      points.map([&](int x, int y) { return lens_point(step, stage, x, y); });
       break;
     case kUndistort:
-      map([&](int x, int y) { return undistorted_point(step, x, y); });
+      points.map([&](int x, int y) { return undistorted_point(step, x, y); });
       break;
     case kPixelate:
-      map([&](int x, int y) {
+      points.map([&](int x, int y) {
         return Point{cell_centre(x, stage.width, step.value[0]),
                      cell_centre(y, stage.height, step.value[1])};
       });
       break;
     case kJitter:
-      map([&](int x, int y) { return jittered_point(step, stage, x, y); });
+      points.map([&](int x, int y) { return jittered_point(step, stage, x, y); });
       break;
     default:
-      map([&](int x, int y) { return grid_point(step, stage, x, y); });
+      points.map([&](int x, int y) { return grid_point(step, stage, x, y); });
   }
   const Levels levels = Levels::of(stage);
-  run.each_pixel([&](Rgb, int i) { return sample(picture, {xs[i], ys[i]}, step, levels); });
+  run.each_pixel(
+      [&](Rgb, int i) { return sample(picture, {points.xs[i], points.ys[i]}, step, levels); });
 }
 
 // As in torchvision, the outermost pixels stay as they are.

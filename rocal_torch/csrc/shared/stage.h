@@ -22,7 +22,7 @@ RT_SHARED_FUNCTION void mix(Run<N>& run, const Job& job, const Step& step, const
   const Levels levels = Levels::of(stage);
   run.each_value([&](float value, int c, int i) {
     const float mixed = levels.rounded(partner.value[c][i] * step.value[1] + value * step.value[0]);
-    return (i >= left) & (i < right) ? mixed : value;
+    return ((i >= left) & (i < right)) ? mixed : value;
   });
 }
 
