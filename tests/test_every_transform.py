@@ -31,7 +31,7 @@ DTYPES = pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=["ui
 NO_TRANSFORMS = {"AutoAugmentPolicy", "InterpolationMode", "Transform"}
 DISTRIBUTIONS = {"Choice", "Constant", "Normal", "Uniform", "UniformInteger"}
 # torch computes these on floats, and rounds in another way on a GPU.
-BY_TORCH = {"Log1p", "Normalize", "RandomResizedCrop", "Rescale", "Resize", "ShrinkToFit"}
+BY_TORCH = {"Normalize", "RandomResizedCrop", "Rescale", "Resize", "ShrinkToFit"}
 
 
 def inputs_for(name, dtype=torch.uint8, channels=3):
@@ -41,8 +41,8 @@ def inputs_for(name, dtype=torch.uint8, channels=3):
 def test_every_transform_has_a_row_and_is_documented():
     names = set(T.__all__) - NO_TRANSFORMS
     assert names - DISTRIBUTIONS - set(ALL) == {"DecodeToFit"}  # it takes only files
-    pages = "".join(page.read_text() for page in ROOT.glob("docs/*.md"))
-    assert not [name for name in names if f"`{name}(" not in pages and f"T.{name})" not in pages]
+    page = (ROOT / "docs/transforms.md").read_text()
+    assert not [name for name in names if f"`{name}(" not in page]
 
 
 @DTYPES

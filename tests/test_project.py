@@ -8,7 +8,10 @@ import shutil
 import pytest
 import torch
 from loading import output_of, python
+from PIL import Image
 from toolchain import ROOT
+
+from rocal_torch import transforms as T
 
 LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3, "loader": 4}
 LAYERS["_compat"] = 5
@@ -51,6 +54,29 @@ def test_links_between_pages():
     for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
         for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
+    script = runpy.run_path(ROOT / "scripts/make_gallery.py")
+    script["main"](tmp_path / "gallery.jpg")
+    with (
+        Image.open(tmp_path / "gallery.jpg") as made,
+        Image.open(ROOT / "docs/gallery.jpg") as kept,
+    ):
+        assert made.size == kept.size
+    transforms = {name for name in T.__all__ if issubclass(getattr(T, name), T.Transform)}
+    assert transforms - {name for name, *_ in script["EXAMPLES"]} == {
+        *(
+            "RandomApply",
+            "RandomChoice",
+            "RandomOrder",
+            "MultiView",
+            "OneHot",
+            "ToDtype",
+            "Quantize",
+        ),
+        *("Batched", "Lambda", "TensorTransform", "Transform"),
+    }
 
 
 TRAIN = [ROOT / "examples/train_resnet.py", "--model=resnet18", "--size=32", "--batch-size=8"]

@@ -56,12 +56,15 @@ class Batch:
     def with_images(self, images: Images) -> "Batch":
         return Batch(images, self.name_of, self.labels, self.chosen, self.views, self.unpadded)
 
+    def with_chosen(self, chosen: Bools | None) -> "Batch":
+        return Batch(self.images, self.name_of, self.labels, chosen, self.views, self.unpadded)
+
     def with_tensors(self, images: torch.Tensor | Sequence[torch.Tensor]) -> "Batch":
         return self.with_images(Images.of(TensorImages(images, self.images.source.workspace)))
 
     def edited(self, edit: Edit, samples: Bools | None = None) -> "Batch":
         chosen = self.chosen if samples is None else self.among_chosen(samples)
-        return self.with_images(edited(self.images, edit, chosen))
+        return self.with_images(edited(self.images, edit._replace(chosen=chosen)))
 
     def in_groups(self, groups: Ints, work: Callable[["Batch", Ints], "Batch"]) -> "Batch":
         """Gives `work` the samples of each group as a batch, and their numbers in this one."""

@@ -101,10 +101,8 @@ class TensorImages:
     def render(self, targets: Targets) -> torch.Tensor:
         untouched = targets.windows.leave_alone(self.widths, self.heights)
         if self.dtype != torch.uint8 or (untouched and targets.layout is not Layout.RGBX):
-            flat = self._render_with_torch(targets, targets.windows.axes.packed)
-            if self.workspace.lasting:
-                self.workspace.wait()
-            return flat
+            self.workspace.unfinished = True
+            return self._render_with_torch(targets, targets.windows.axes.packed)
         if self.channels <= NATIVE_CHANNELS:
             return self._packed(0).render(targets)
         return self._render_many_channels(targets)
@@ -145,7 +143,9 @@ class TensorImages:
         if isinstance(images, torch.Tensor) and (rows == rows[0]).all():
             made = finish(images, rows[0]).flatten()
             is_input = made.untyped_storage().data_ptr() == images.untyped_storage().data_ptr()
-            return made.clone(memory_format=torch.contiguous_format) if is_input else made
+            return (
+                made.clone(memory_format=torch.contiguous_format) if is_input else made.contiguous()
+            )
         distinct, group_of = np.unique(rows, axis=0, return_inverse=True)
         moved = not targets.windows.leave_alone(self.widths, self.heights)
         if len(distinct) > 4 and moved and self.dtype != torch.uint8:

@@ -8,7 +8,7 @@ import torch
 from ..native import _host
 from ..native.windows import Windows
 from ..values.arrays import Bools, Ints, starts_of
-from ..values.edits import Edit, Element, Kind
+from ..values.edits import Edit, Element
 from ..values.errors import ArgumentError
 from ..values.tone import Tone, tone_table
 from .decoded import PackedImages, TensorImages, split_images
@@ -47,8 +47,7 @@ class EditedImages:
         return self.base.source.workspace
 
     def leave_alone(self, samples: Bools) -> bool:
-        touched = (np.logical_and(edit.kind, samples).any() for edit in self.edits)
-        return not any(touched)
+        return not any(edit.chosen is None or (edit.chosen & samples).any() for edit in self.edits)
 
     def render(self, targets: Targets) -> torch.Tensor:
         whole, tone = self.dtype == torch.uint8, targets.tone
@@ -97,57 +96,57 @@ class EditedImages:
             targets.pixel_stride,
             tone_table(tone if toned else Tone(torch.uint8), self.channels),
         )
-        return self.workspace.make(targets, source.view(torch.uint8), edits.run, edits.plan)
+        return self.workspace.make(targets, source, edits.run, edits.plan)
 
 
 def without_edits(images: Images, others: Images | None = None) -> Images:
     """The same images, as the originals that the next edits mix with."""
-    source = EditedImages(images, (), images.widths, images.heights, images.source.channels, others)
-    return Images(source, Windows.whole(images.widths, images.heights), Tone(images.tone.dtype))
+    return _showing(replace(_source_of(images), others=others), images.tone.dtype)
 
 
-def edited(images: Images, edit: Edit, chosen: Bools | None) -> Images:
-    """With `chosen`, the other samples stay as they are."""
+def edited(images: Images, edit: Edit) -> Images:
     _check_colour(images, edit)
-    images = _open_to_edits(images)
-    source = images.source
-    assert isinstance(source, EditedImages)
-    if chosen is not None:
-        edit = edit._replace(kind=np.where(chosen, edit.kind, Kind.NONE))
-    if edit.partners is not None and not source.leave_alone(np.not_equal(edit.kind, Kind.NONE)):
-        return edited(without_edits(images), edit, None)  # a partner is read before its edits
-    windows = images.windows
-    if edit.size is not None:
+    source = _open_to_edits(images)
+    if edit.partners is not None and source.edits:  # a partner is read as it was before those
+        apart = edit.chosen is not None and source.leave_alone(edit.chosen)
+        source = source if apart else _source_of(images)
+    if edit.size is None:
+        in_place = source is images.source
+        windows = images.windows if in_place else Windows.whole(source.widths, source.heights)
+    else:
         width, height = (
-            np.where(edit.kind, new, old)
+            np.where(True if edit.chosen is None else edit.chosen, new, old)
             for new, old in zip(edit.size, (images.widths, images.heights), strict=True)
         )
         check_size(width, height)
         windows = Windows.whole(width, height)
-    sizes = (windows.axes.widths, windows.axes.heights)
-    source = EditedImages(
-        source.base, (*source.edits, edit), *sizes, source.channels, source.others
-    )
-    return Images(source, windows, images.tone)
+    sizes, edits = (windows.axes.widths, windows.axes.heights), (*source.edits, edit)
+    source = EditedImages(source.base, edits, *sizes, source.channels, source.others)
+    return Images(source, windows, Tone(images.tone.dtype))
 
 
 def with_channels(images: Images, channels: int) -> Images:
     """Of grey images, which have one channel or three equal ones."""
     if channels == images.source.channels:
         return images
-    images = _open_to_edits(images)
-    assert isinstance(images.source, EditedImages)
-    return replace(images, source=replace(images.source, channels=channels))
+    return _showing(replace(_open_to_edits(images), channels=channels), images.tone.dtype)
 
 
-def _open_to_edits(images: Images) -> Images:
+def _source_of(images: Images) -> EditedImages:
+    if images.windows.axes.widest * images.windows.axes.tallest > _host.MAX_PIXELS:
+        check_size(images.widths, images.heights)
+    return EditedImages(images, (), images.widths, images.heights, images.source.channels)
+
+
+def _showing(source: EditedImages, dtype: torch.dtype) -> Images:
+    return Images(source, Windows.whole(source.widths, source.heights), Tone(dtype))
+
+
+def _open_to_edits(images: Images) -> EditedImages:
     source = images.source
     if isinstance(source, EditedImages) and source.channels == source.base.source.channels:
-        if images.untouched:
-            return images
-    elif images.windows.axes.widest * images.windows.axes.tallest > _host.MAX_PIXELS:
-        check_size(images.widths, images.heights)
-    return without_edits(images)
+        return source if images.untouched else _source_of(images)
+    return _source_of(images)
 
 
 def _check_colour(images: Images, edit: Edit) -> None:

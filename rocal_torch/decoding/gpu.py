@@ -36,7 +36,8 @@ class GpuQueue:
         self._kernels, self._device = kernels, device
         self._lock = threading.Lock()
         self._divided_in_a_row = 0
-        self.scratch = Buffer(functools.partial(torch.empty, dtype=torch.uint8, device=device))
+        allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
+        self.scratch, self._other_scratch = Buffer(allocate), Buffer(allocate)
 
     @property
     def capacity(self) -> int:
@@ -71,10 +72,10 @@ class GpuQueue:
     def submit_from(
         self, source: torch.Tensor, batch: _host.GpuBatch, tables: Bytes, output: torch.Tensor
     ) -> None:
-        """For pixels in memory. Such work borrows scratch memory, in one of a few sizes."""
-        unit = 1 << max(batch.scratch_bytes.bit_length() - 2, 0)
-        scratch = output.new_empty(-(-batch.scratch_bytes // unit) * unit, dtype=torch.uint8)
-        self._kernels.submit(batch, tables, *(t.data_ptr() for t in (scratch, source, output)))
+        """For pixels in memory. It is never divided, so it has scratch memory of its own."""
+        with self._lock:
+            scratch = self._other_scratch.take(batch.scratch_bytes).data_ptr()
+            self._kernels.submit(batch, tables, scratch, source.data_ptr(), output.data_ptr())
 
 
 def _spill_memory(device: torch.device, size: int) -> torch.Tensor:

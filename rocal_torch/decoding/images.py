@@ -31,10 +31,7 @@ class Source(Protocol):
     def workspace(self) -> Workspace: ...
 
     def render(self, targets: Targets) -> torch.Tensor:
-        """New memory on the workspace's device, laid out as `targets` says.
-
-        In a lasting workspace, the GPU has finished this and all earlier work on return.
-        """
+        """New memory on the workspace's device, as `targets` says. Complete after `finish`."""
 
 
 @dataclass(frozen=True)

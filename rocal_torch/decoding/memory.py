@@ -79,6 +79,20 @@ class Buffer(Generic[Block]):
         return self._block
 
 
+class Staging:
+    """Pieces of one block, for copies that stay queued until the owner has waited for them."""
+
+    def __init__(self, allocate: Callable[[int], Bytes]) -> None:
+        self._buffer, self._block, self.used = Buffer(allocate), heap_memory(0), 0
+
+    def take(self, size: int, wait: Callable[[], None]) -> Bytes:
+        if (needed := self.used + size) > len(self._block):
+            wait()
+            self._block, self.used = self._buffer.take(2 * needed), 0
+        start, self.used = self.used, self.used + size + -size % 16
+        return self._block[start : start + size]
+
+
 class _Receipt(weakref.ref["_Lease"]):
     block: Bytes
 

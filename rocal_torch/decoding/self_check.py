@@ -103,4 +103,4 @@ def _edit(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
     values[:4, kinds == Kind.UNDISTORT] = [[90], [80], [50], [20]]
     values[3:5, kinds == Kind.RAIN] = 2
     edit = Edit(kinds, list(values), (1,), Sampling.BILINEAR, partners=np.roll(kinds, 1))
-    return edited(images.toned(Cast(dtype, scale=True)), edit, None).tensor()
+    return edited(images.toned(Cast(dtype, scale=True)), edit).tensor()

@@ -13,7 +13,7 @@ import torch
 from ..native import _host
 from ..values.arrays import Bytes
 from .gpu import GpuQueue
-from .memory import Buffer, Recycler, heap_memory, host_memory, pinned_memory
+from .memory import Buffer, Recycler, Staging, heap_memory, host_memory, pinned_memory
 from .report import Report
 from .targets import Targets
 
@@ -39,7 +39,7 @@ class Workspace:
         self.arena: Buffer[Bytes] = Buffer(staging if self.gpu else allocate)
         self.tables: Buffer[Bytes] = Buffer(staging)
         self.upload: Buffer[Bytes] = Buffer(staging)
-        self.small_upload: Buffer[Bytes] = Buffer(staging)
+        self._staging, self.unfinished = Staging(staging), False
         self._event = torch.cuda.Event(blocking=True) if self.device.type == "cuda" else None
 
     @contextmanager
@@ -81,17 +81,15 @@ class Workspace:
         on_cpu: Callable[[_host.ThreadPool, Bytes, Bytes], None],
         plan: Callable[[], _host.GpuBatch],
     ) -> torch.Tensor:
-        """Renders from the bytes of `source`, in whichever of the two ways suits."""
+        """Renders from a flat tensor, in whichever of the two ways suits."""
         if self.gpu is None:
             made = self.host_output(targets.bytes)
-            on_cpu(self.pool, source.cpu().numpy(), made)
+            on_cpu(self.pool, source.cpu().view(torch.uint8).numpy(), made)
             return self.deliver(targets.tensor_of(made))
         batch, output = plan(), targets.new_tensor(self.device)
-        tables = self.tables.take(batch.table_bytes)
-        self.gpu.submit_from(source.to(self.device), batch, tables, output)
-        if self.lasting or torch.version.hip:  # CUDA has copied pageable memory by now
-            with self.report.during("gpu"):
-                self.wait()
+        self.gpu.submit_from(source, batch, self._stage(batch.table_bytes), output)
+        if torch.version.hip and not self.lasting:  # CUDA has copied pageable memory by now
+            self.wait()
         return output
 
     def upload_arrays(self, values: dict[str, Any]) -> dict[str, Any]:
@@ -100,12 +98,10 @@ class Workspace:
         if self._event is None:
             return values | {k: torch.from_numpy(v).to(self.device) for k, v in arrays.items()}
         # From pageable memory, a copy could wait for all that the stream has queued.
-        staging = self.small_upload.take(sum(array.nbytes + 8 for array in arrays.values()))
         for name, array in arrays.items():
-            staged = np.ndarray(array.shape, array.dtype, staging)
+            staged = np.ndarray(array.shape, array.dtype, self._stage(array.nbytes))
             staged[...] = array
             arrays[name] = torch.from_numpy(staged).to(self.device, non_blocking=True)  # type: ignore
-            staging = staging[-(-array.nbytes // 8) * 8 :]
         return values | arrays
 
     def wait(self) -> None:
@@ -113,3 +109,15 @@ class Workspace:
         if self._event is not None:
             self._event.record(torch.cuda.current_stream(self.device))
             self._event.synchronize()
+        self._staging.used, self.unfinished = 0, False
+
+    def finish(self) -> None:
+        """Waits for what has been queued since the last wait."""
+        if self.unfinished:
+            with self.report.during("gpu"):
+                self.wait()
+
+    def _stage(self, size: int) -> Bytes:
+        memory = self._staging.take(size, self.wait) if self.lasting else heap_memory(size)
+        self.unfinished = True
+        return memory

@@ -162,6 +162,7 @@ class Crew:
                 workspace.pool, workspace.cancelled = self._pool, self._cancelled
                 workspace.report = job.report
                 result = job.work(workspace)
+                workspace.finish()
             job.future.set_result(result)
         except BaseException as error:
             job.future.set_exception(error)

@@ -212,7 +212,7 @@ class Edits:
 
     def __init__(
         self,
-        edits: Sequence[Edit],
+        edits: tuple[Edit, ...],
         widths: Ints,
         heights: Ints,
         starts: Ints,
@@ -233,6 +233,7 @@ def park_threads_at_exit() -> None:
 
 def uniform(key: int, places: Ints) -> Floats: ...
 def integers(key: int, places: Ints, highest: Ints, more: int) -> Ints: ...
+def orders(key: int, places: Ints, count: int) -> Ints: ...
 def shares(key: int, places: Ints, alpha: float, count: int) -> Floats: ...
 def random_crops(
     key: int,

@@ -49,7 +49,7 @@ class Draws:
 
     def order(self, count: int) -> Ints:
         """[count, B]: the numbers below `count`, shuffled for each sample."""
-        return np.argsort([self.uniform() for _ in range(count)], axis=0)
+        return _host.orders(self._next_key(), self.places, count)
 
     def shares(self, alpha: float, count: int) -> Floats:
         """[count, B], Dirichlet-distributed. Of two, each has a beta distribution."""

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -39,9 +39,9 @@ class _Choosing(Container):
             return batch.in_groups(ways, functools.partial(self._take_one_way, ways, draws))
         outer = batch
         for way, chain in enumerate(self.chains):
-            batch = replace(batch, chosen=outer.among_chosen(ways == way))
+            batch = batch.with_chosen(outer.among_chosen(ways == way))
             batch = run_inner_chain(chain, batch, draws.for_operation(way))
-        return replace(batch, chosen=outer.chosen)
+        return batch.with_chosen(outer.chosen)
 
     def _take_one_way(self, ways: Ints, draws: Draws, part: Batch, samples: Ints) -> Batch:
         if (way := int(ways[samples[0]])) == len(self.chains):

@@ -55,10 +55,10 @@ class ColorJitter(Editing):
         return super().draw(batch, draws) | {"order": draws.order(len(self._distributions))}
 
     def apply(self, batch: Batch, drawn: Parameters) -> Batch:
-        kinds = np.array([_JITTERS[name][0] for name in self._distributions])
-        factors = np.array([drawn[name] for name in self._distributions])
-        for which in drawn["order"] if len(kinds) else ():
-            batch = batch.edited(Edit(kinds[which], (factors[which, np.arange(len(batch))],)))
+        kinds = np.array([int(_JITTERS[name][0]) for name in self._distributions])
+        factors = [drawn[name] for name in self._distributions]
+        for which in drawn["order"]:
+            batch = batch.edited(Edit(kinds[which], (which.choose(factors),)))
         return batch
 
 

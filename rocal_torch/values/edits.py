@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from enum import IntEnum, auto
 from typing import NamedTuple
 
-from .arrays import Floats, Ints
+from .arrays import Bools, Floats, Ints
 from .windows import PerSample
 
 Value = float | Floats | Ints  # one for all samples, or one for each
@@ -76,3 +76,4 @@ class Edit(NamedTuple):
     sampling: Sampling = Sampling.NEAREST
     size: tuple[PerSample, PerSample] | None = None  # the width and height of a warp's result
     partners: Ints | None = None  # for MIX
+    chosen: Bools | None = None  # if given, the other samples stay as they are

@@ -66,7 +66,8 @@ class Logarithm:
     dtype = torch.float32
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
-        return values.to(self.dtype).abs().log1p()
+        # Devices differ in the last bit, which rounding from float64 hides.
+        return values.double().abs().log1p().to(self.dtype)
 
 
 ToneStep = Cast | Standardise | Saturate | Logarithm

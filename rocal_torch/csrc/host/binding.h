@@ -45,6 +45,7 @@ struct Pool : ThreadPool {
   OpenFiles files;
 };
 
+void bind_draws(py::module_& module);
 void bind_edits(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_windows(py::module_& module);

@@ -1,8 +1,6 @@
 // A batch's edits, from Python's columns to a list for each image.
 
-#include <deque>
 #include <optional>
-#include <tuple>
 
 #include "binding.h"
 #include "editor.h"
@@ -11,109 +9,141 @@
 namespace rt {
 namespace {
 
-using Numbers = Converted<i64>;
+// One value for all samples, or an array that is kept alive. Reading it needs no GIL.
+template <class T>
+class Column {
+ public:
+  Column(py::handle given, py::ssize_t count) {
+    if (!py::isinstance<py::array>(given)) {
+      constant_ = given.cast<T>();
+      return;
+    }
+    const auto array = given.cast<Converted<T>>();
+    values_.emplace(array, count);
+    owner_ = array;
+  }
+  T operator[](py::ssize_t i) const { return values_ ? (*values_)[i] : constant_; }
 
-// values/edits.py describes these: kind, values, colour, sampling, size and partners.
-using Column = std::tuple<Numbers, std::vector<Converted<double>>, std::vector<double>, int,
-                          std::optional<std::pair<Numbers, Numbers>>, std::optional<Numbers>>;
+ private:
+  T constant_ = {};
+  std::optional<PerSample<T>> values_;
+  py::object owner_;
+};
+
+// The twin of `Edit` in values/edits.py.
+struct EditColumns {
+  EditColumns(const py::handle edit, py::ssize_t count, int channels)
+      : kinds(edit.attr("kind"), count),
+        colour(edit.attr("colour").cast<std::vector<double>>()),
+        sampling(edit.attr("sampling").cast<int>()) {
+    const auto read = [&](auto& columns, const py::object& given) {
+      if (given.is_none()) return;
+      for (const py::handle column : given) columns.emplace_back(column, count);
+    };
+    read(values, edit.attr("values"));
+    read(size, edit.attr("size"));
+    if (const py::object given = edit.attr("partners"); !given.is_none())
+      partners.emplace(given, count);
+    if (const py::object given = edit.attr("chosen"); !given.is_none())
+      chosen.emplace(given, count);
+    require(values.size() <= kStepValues, "no more values than a step holds");
+    require(colour.size() == 1 || int(colour.size()) == channels, "a colour for each channel");
+    colour.resize(channels, double(colour[0]));
+  }
+
+  Column<i64> kinds;
+  std::vector<double> colour;
+  int sampling;
+  std::vector<Column<double>> values;
+  std::vector<Column<i64>> size;
+  std::optional<Column<i64>> partners;
+  std::optional<Column<bool>> chosen;
+};
 
 class Edits {
  public:
-  Edits(const std::vector<Column>& columns, const Array<i64>& widths, const Array<i64>& heights,
-        const Array<i64>& starts, const Array<i64>& offsets, bool whole, int channels,
-        int output_channels, int output_element, int element_size, int pixel_stride, Array<u8> tone)
-      : tone_(std::move(tone)), images_(widths.size()) {
-    style_ = {whole,        channels,     output_channels, output_element,
-              element_size, pixel_stride, tone_.data()};
-    const py::ssize_t count = widths.size();
-    require(
-        count && heights.size() == count && starts.size() > count && offsets.size() == count + 1,
-        "a size and a place for each image");
-    require(output_element != kToned || tone_.size() == output_channels * 256 * element_size,
+  Edits(const py::tuple& edits, Array<i64> widths, Array<i64> heights, Array<i64> starts,
+        Array<i64> offsets, bool whole, int channels, int output_channels, int output_element,
+        int element_size, int pixel_stride, Array<u8> tone)
+      : widths_(widths),
+        heights_(heights),
+        starts_(starts),
+        offsets_(offsets),
+        tone_(tone),
+        count_(int(widths.size())),
+        style_{whole,        channels,     output_channels, output_element,
+               element_size, pixel_stride, tone.data()} {
+    require(count_ && heights.size() == count_ && starts.size() > count_ &&
+                offsets.size() == count_ + 1,
+            "a size and a place for each image");
+    require(output_element != kToned || tone.size() == output_channels * 256 * element_size,
             "a whole tone table");
-    for (py::ssize_t i = 0; i < count; i++) {
-      images_[i] = {starts.at(i), offsets.at(i), int(widths.at(i)), int(heights.at(i)), {}};
-    }
-    for (const Column& column : columns) add(column, starts);
-
-    const int stored_channels = pixel_stride == 1 ? output_channels : pixel_stride;
-    for (py::ssize_t i = 0; i < count; i++) {
-      const auto [width, height] = size_so_far(images_[i]);
-      require(room_of(starts, i) == widths.at(i) * heights.at(i) * channels &&
-                  room_of(offsets, i) == i64(width) * height * stored_channels,
-              "images that fill their places");
-    }
-    source_bytes_ = starts.at(starts.size() - 1) * (whole ? 1 : 4);
-    output_bytes_ = offsets.at(count) * element_size;
+    columns_.reserve(edits.size());
+    for (const py::handle edit : edits) columns_.emplace_back(edit, count_, channels);
   }
 
   void run(Pool& pool, const Array<u8>& source, Array<u8> output) const {
-    require(source.size() >= source_bytes_ && output.size() >= output_bytes_, "enough room");
+    require(source.size() >= starts_.at(starts_.size() - 1) * (style_.whole ? 1 : 4) &&
+                output.size() >= offsets_.at(count_) * style_.element_size,
+            "enough room");
     const u8* in = source.data();
     u8* out = output.mutable_data();
     const py::gil_scoped_release release;
-    pool.for_each(int(images_.size()), [&](int i) { edit_image(images_[i], style_, in, out); });
+    pool.for_each(count_, [&](int i) { edit_image(image(i), style_, in, out); });
   }
 
   GpuBatch plan() const {
+    const py::gil_scoped_release release;
     EditPlanner planner(style_);
-    for (const EditedImage& image : images_) planner.add(image);
+    for (int i = 0; i < count_; i++) planner.add(image(i));
     return GpuBatch(planner.finish());
   }
 
  private:
   static i64 room_of(const Array<i64>& starts, i64 i) { return starts.at(i + 1) - starts.at(i); }
 
-  static std::pair<int, int> size_so_far(const EditedImage& image) {
-    if (image.edits.empty()) return {image.width, image.height};
-    return {image.edits.back().width, image.edits.back().height};
-  }
-
-  void add(const Column& column, const Array<i64>& starts) {
-    const auto& [kind, given, colour, sampling, size, partners] = column;
-    const py::ssize_t count = py::ssize_t(images_.size());
-    require(given.size() <= kStepValues, "no more values than a step holds");
-    require(colour.size() == 1 || int(colour.size()) == style_.channels,
-            "a colour for each channel");
-    std::vector<double>& colours = colours_.emplace_back(colour);
-    colours.resize(style_.channels, colour[0]);
-    std::vector<PerSample<double>> values;
-    for (const auto& value : given) values.emplace_back(value, count);
-    const PerSample<i64> kinds(kind, count);
-    for (py::ssize_t i = 0; i < count; i++) {
-      if (kinds[i] == kNoEdit) continue;
-      const auto [width, height] = size_so_far(images_[i]);
-      Edit edit = {int(kinds[i]), sampling, {}, colours.data(), width, height, 0};
-      for (size_t k = 0; k < values.size(); k++) edit.value[k] = values[k][i];
-      if (size) {
-        require(gathers(edit.kind), "a new size only from a warp");
-        edit.width = int(PerSample<i64>(size->first, count)[i]);
-        edit.height = int(PerSample<i64>(size->second, count)[i]);
+  EditedImage image(int i) const {
+    int width = int(widths_.at(i)), height = int(heights_.at(i));
+    const auto pixels = [&] { return i64(width) * height; };
+    require(room_of(starts_, i) == pixels() * style_.channels, "an image that fills its place");
+    EditedImage image = {starts_.at(i), offsets_.at(i), width, height, {}};
+    image.edits.reserve(columns_.size());
+    for (const EditColumns& column : columns_) {
+      const int kind = int(column.kinds[i]);
+      if (kind == kNoEdit || (column.chosen && !(*column.chosen)[i])) continue;
+      if (!column.size.empty()) {
+        require(gathers(kind), "a new size only from a warp");
+        width = int(column.size.at(0)[i]), height = int(column.size.at(1)[i]);
       }
-      if (edit.kind == kMix || edit.kind == kFold) {
-        const i64 partner = partners ? PerSample<i64>(*partners, count)[i] : i;
-        require(room_of(starts, partner) == i64(width) * height * style_.channels,
+      Edit edit = {kind, column.sampling, {}, column.colour.data(), width, height, 0};
+      for (size_t k = 0; k < column.values.size(); k++) edit.value[k] = column.values[k][i];
+      if (kind == kMix || kind == kFold) {
+        const i64 partner = column.partners ? (*column.partners)[i] : i;
+        require(room_of(starts_, partner) == pixels() * style_.channels,
                 "a partner of the same size");
-        edit.partner = starts.at(partner);
+        edit.partner = starts_.at(partner);
       }
-      images_[i].edits.push_back(edit);
+      image.edits.push_back(edit);
     }
+    const int stored = style_.pixel_stride == 1 ? style_.output_channels : style_.pixel_stride;
+    require(room_of(offsets_, i) == pixels() * stored, "a result that fills its place");
+    return image;
   }
 
+  Array<i64> widths_, heights_, starts_, offsets_;
   Array<u8> tone_;
+  int count_;
   EditStyle style_;
-  std::vector<EditedImage> images_;
-  std::deque<std::vector<double>> colours_;
-  i64 source_bytes_, output_bytes_;
+  std::vector<EditColumns> columns_;
 };
 
 }  // namespace
 
 void bind_edits(py::module_& module) {
-  using Ints = const Array<i64>&;
+  using Ints = Array<i64>;
   py::class_<Edits>(module, "Edits")
-      .def(py::init<const std::vector<Column>&, Ints, Ints, Ints, Ints, bool, int, int, int, int,
-                    int, Array<u8>>())
+      .def(py::init<const py::tuple&, Ints, Ints, Ints, Ints, bool, int, int, int, int, int,
+                    Array<u8>>())
       .def("run", &Edits::run)
       .def("plan", &Edits::plan);
 }

@@ -7,7 +7,6 @@
 #include <cstdlib>
 
 #include "binding.h"
-#include "draws.h"
 #include "gpu_batch.h"
 #include "libjpeg_decoder.h"
 #include "thread_pool.h"
@@ -274,53 +273,6 @@ void submit(const GpuBatch& batch, const Driver& driver, uintptr_t stream, Array
                at_address<u8*>(source), at_address<u8*>(output));
 }
 
-Array<double> uniform(u64 key, const Array<i64>& places) {
-  Array<double> numbers(places.size());
-  std::transform(places.data(), places.data() + places.size(), numbers.mutable_data(),
-                 [&](i64 place) { return Draws(key, place).uniform(); });
-  return numbers;
-}
-
-Array<i64> integers(u64 key, const Array<i64>& places, const Array<i64>& highest, i64 more) {
-  require(highest.size() == places.size(), "a bound each");
-  Array<i64> numbers(places.size());
-  std::transform(places.data(), places.data() + places.size(), highest.data(),
-                 numbers.mutable_data(), [&](i64 place, i64 bound) {
-                   return i64(Draws(key, place).uniform() * double(bound + more + 1));
-                 });
-  return numbers;
-}
-
-Array<double> shares(u64 key, const Array<i64>& places, double alpha, py::ssize_t count) {
-  require(alpha > 0 && count > 0, "a Dirichlet distribution");
-  Array<double> numbers({places.size(), count});
-  for (py::ssize_t i = 0; i < places.size(); i++) {
-    dirichlet(Draws(key, places.data()[i]), alpha, numbers.mutable_data(i), int(count));
-  }
-  return numbers;
-}
-
-// `rule` is whatever else `crop_of` takes.
-template <auto crop_of, class... Rule>
-Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
-                        const Array<i64>& heights, double least_scale, double most_scale,
-                        double least_ratio, double most_ratio, Rule... rule) {
-  const py::ssize_t count = places.size();
-  require(widths.size() == count && heights.size() == count, "a size each");
-  Array<i64> crops({py::ssize_t(4), count});
-  i64* out = crops.mutable_data();
-  for (py::ssize_t i = 0; i < count; i++, out++) {
-    const Region crop =
-        crop_of(Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]),
-                {least_scale, most_scale}, {least_ratio, most_ratio}, rule...);
-    out[0] = crop.x.first;
-    out[count] = crop.y.first;
-    out[2 * count] = crop.x.count;
-    out[3 * count] = crop.y.count;
-  }
-  return crops;
-}
-
 std::vector<PackedImage> packed_images(const Array<i64>& starts, const Array<i64>& widths,
                                        const Array<i64>& heights, const Targets& targets,
                                        size_t bytes) {
@@ -381,6 +333,7 @@ PYBIND11_MODULE(_host, module) {
   module.attr("PIXELS") = int(kPixels);
   module.attr("PILLOW") = int(kPillow);
   module.attr("FAILED") = int(kFailed);
+  bind_draws(module);
   bind_edits(module);
   bind_indexing(module);
   bind_windows(module);
@@ -434,11 +387,6 @@ PYBIND11_MODULE(_host, module) {
       });
 
   module.def("park_threads_at_exit", park_threads_at_exit);
-  module.def("uniform", uniform);
-  module.def("integers", integers);
-  module.def("shares", shares);
-  module.def("random_crops", random_crops<random_crop>);
-  module.def("area_crops", random_crops<area_crop, int>);
   module.def("read_files", read_files);
   module.def("read_headers", read_headers);
   module.def("read_entries", read_entries);

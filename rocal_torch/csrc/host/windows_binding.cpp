@@ -107,9 +107,12 @@ class Windows {
   }
 
   bool show_whole(Numbers widths, Numbers heights) const {
-    const Windows untouched = of_whole(widths, heights);
-    return untouched.size() == size() &&
-           std::memcmp(untouched.packed.data(), packed.data(), packed.nbytes()) == 0;
+    const auto width = each(widths), height = each(heights);
+    for (py::ssize_t i = 0; i < size(); i++) {
+      const Window untouched = {whole(width[i]), whole(height[i])};
+      if (std::memcmp(&untouched, windows() + i, sizeof untouched)) return false;
+    }
+    return true;
   }
 
   Array<i64> offsets(int channels) const {

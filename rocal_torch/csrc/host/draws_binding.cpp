@@ -1,0 +1,80 @@
+// Random numbers for each sample of a batch.
+
+#include "binding.h"
+#include "draws.h"
+
+namespace rt {
+namespace {
+
+Array<double> uniform(u64 key, const Array<i64>& places) {
+  Array<double> numbers(places.size());
+  std::transform(places.data(), places.data() + places.size(), numbers.mutable_data(),
+                 [&](i64 place) { return Draws(key, place).uniform(); });
+  return numbers;
+}
+
+Array<i64> integers(u64 key, const Array<i64>& places, const Array<i64>& highest, i64 more) {
+  require(highest.size() == places.size(), "a bound each");
+  Array<i64> numbers(places.size());
+  std::transform(places.data(), places.data() + places.size(), highest.data(),
+                 numbers.mutable_data(), [&](i64 place, i64 bound) {
+                   return i64(Draws(key, place).uniform() * double(bound + more + 1));
+                 });
+  return numbers;
+}
+
+Array<i64> orders(u64 key, const Array<i64>& places, py::ssize_t count) {
+  Array<i64> numbers({count, places.size()});
+  auto at = numbers.mutable_unchecked<2>();
+  for (py::ssize_t i = 0; i < places.size(); i++) {
+    Draws draws(key, places.data()[i]);
+    for (int number = 0; number < count; number++) {
+      at(number, i) = number;
+      std::swap(at(number, i), at(draws.up_to(number), i));
+    }
+  }
+  return numbers;
+}
+
+Array<double> shares(u64 key, const Array<i64>& places, double alpha, py::ssize_t count) {
+  require(alpha > 0 && count > 0, "a Dirichlet distribution");
+  Array<double> numbers({places.size(), count});
+  for (py::ssize_t i = 0; i < places.size(); i++) {
+    dirichlet(Draws(key, places.data()[i]), alpha, numbers.mutable_data(i), int(count));
+  }
+  return numbers;
+}
+
+// `rule` is whatever else `crop_of` takes.
+template <auto crop_of, class... Rule>
+Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                        const Array<i64>& heights, double least_scale, double most_scale,
+                        double least_ratio, double most_ratio, Rule... rule) {
+  const py::ssize_t count = places.size();
+  require(widths.size() == count && heights.size() == count, "a size each");
+  Array<i64> crops({py::ssize_t(4), count});
+  i64* out = crops.mutable_data();
+  for (py::ssize_t i = 0; i < count; i++, out++) {
+    const Region crop =
+        crop_of(Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]),
+                {least_scale, most_scale}, {least_ratio, most_ratio}, rule...);
+    out[0] = crop.x.first;
+    out[count] = crop.y.first;
+    out[2 * count] = crop.x.count;
+    out[3 * count] = crop.y.count;
+  }
+  return crops;
+}
+
+}  // namespace
+
+void bind_draws(py::module_& module) {
+  module.def("uniform", uniform);
+  module.def("integers", integers);
+  module.def("orders", orders);
+  module.def("shares", shares);
+  module.def("random_crops", random_crops<random_crop>);
+  module.def("area_crops", random_crops<area_crop, int>);
+}
+
+}  // namespace rt
