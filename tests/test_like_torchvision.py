@@ -142,7 +142,7 @@ def replay_perspective(image, drawn, i):
 
 
 def replay_erasing(image, drawn, i):
-    (x, y), (width, height) = (drawn[name][:, i].astype(int) for name in ("corner", "size"))
+    x, y, width, height = drawn["box"][:, i]
     return F.erase(image, y, x, height, width, torch.tensor([1.0, 0, 1]).view(3, 1, 1))
 
 
@@ -276,7 +276,7 @@ DRAWS = {
     ),
     "RandomErasing": (
         (1, (0.1, 0.9)),
-        lambda d: [*(d["corner"] * d["size"].any(axis=0)), *d["size"]],
+        lambda d: d["box"],
         erasing_rows,
     ),
     "RandomPerspective": (

@@ -245,6 +245,9 @@ def random_crops(
     least_ratio: float,
     most_ratio: float,
 ) -> Ints: ...
+
+erased_boxes = random_crops  # of the same arguments
+
 def area_crops(
     key: int,
     places: Ints,

@@ -69,6 +69,12 @@ class Draws:
         """[4, B]: x, y, width and height, as torchvision's RandomResizedCrop distributes them."""
         return _host.random_crops(self._next_key(), self.places, widths, heights, *scale, *ratio)
 
+    def erased_boxes(
+        self, widths: Ints, heights: Ints, scale: tuple[float, float], ratio: tuple[float, float]
+    ) -> Ints:
+        """Like `crops`, as torchvision's RandomErasing distributes them."""
+        return _host.erased_boxes(self._next_key(), self.places, widths, heights, *scale, *ratio)
+
     def area_crops(
         self,
         widths: Ints,

@@ -77,11 +77,14 @@ class _Mix(Editing):
                 "transform=, before any MultiView or Blend, or call it with (images, labels)."
             )
         batch.require_one_size(f"The images of {name}")
-        partners = np.arange(len(batch))
-        members = partners.copy() if batch.chosen is None else np.flatnonzero(batch.chosen)
-        partners[members] = np.roll(members, 1)
+        samples = np.arange(len(batch))
+        members, partners = (
+            samples if batch.chosen is None else samples[batch.chosen],
+            samples.copy(),
+        )
+        partners[members] = np.concatenate([members[-1:], members[:-1]])
         edit = Edit(Kind.MIX, (drawn["weight"], 0, *drawn["box"]), partners=partners)
-        mixes = partners != np.arange(len(batch))
+        mixes = partners != samples
         labels = batch.labels.mixed(partners, np.where(mixes, drawn["share"], 1))
         return replace(batch.edited(edit, mixes), labels=labels)
 
@@ -101,12 +104,13 @@ class CutMix(_Mix):
     """Pastes a box from the image before into each image. The labels mix as the areas do."""
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
-        sides = np.array([batch.images.widths, batch.images.heights])
-        reach = (0.5 * np.sqrt(draws.shares(self.alpha, 2)[1]) * sides).astype(np.int64)
-        middle = np.array([draws.integers(side, -1) for side in sides])
-        low, high = np.maximum(middle - reach, 0), np.minimum(middle + reach, sides)
-        share = 1 - (high - low).prod(axis=0) / sides.prod(axis=0)
-        return {"share": share, "weight": 0, "box": (*low, *high)}
+        half, spans = 0.5 * np.sqrt(draws.shares(self.alpha, 2)[1]), []
+        for side in (widths := batch.images.widths, heights := batch.images.heights):
+            middle, reach = draws.integers(side, -1), (half * side).astype(np.int64)
+            spans += [np.maximum(middle - reach, 0), np.minimum(middle + reach, side)]
+        left, right, top, bottom = spans
+        share = 1 - (right - left) * (bottom - top) / (widths * heights)
+        return {"share": share, "weight": 0, "box": (left, top, right, bottom)}
 
 
 @dataclass

@@ -1,6 +1,5 @@
 """Transforms that cover pixels: noise, erasing and weather."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar
@@ -16,7 +15,6 @@ from ._arguments import finite_numbers, interval
 from ._distributions import Drawn, Uniform, check_whole
 from ._drawn import FACTOR, SHARE, SIGNED, Editing, Parameters
 
-_ERASING_ATTEMPTS = 10
 _FEW_PIXELS = Uniform(0, 0.05)
 _LIGHT_FOG, _LIGHT_SNOW = Uniform(0.2, 0.8), Uniform(0.1, 0.8)
 _LIGHT_RAIN, _FAINT = Uniform(0.15, 0.95), Uniform(0.2, 0.3)
@@ -64,8 +62,8 @@ class RandomErasing(Editing):
     """
 
     p: float = 0.5
-    scale: Sequence[float] = (0.02, 0.33)
-    ratio: Sequence[float] = (0.3, 3.3)
+    scale: tuple[float, float] = (0.02, 0.33)
+    ratio: tuple[float, float] = (0.3, 3.3)
     value: float | Sequence[float] | str = 0.0
     inplace: bool = False
     _colour: tuple[float, ...] = field(init=False, repr=False)
@@ -85,22 +83,13 @@ class RandomErasing(Editing):
         self._settle(_colour=finite_numbers("value", 0 if random else self.value))
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
-        drawn, across, down = super().draw(batch, draws), draws.uniform(), draws.uniform()
-        sides = np.array([batch.images.widths, batch.images.heights])
-        areas, shapes = Uniform(*self.scale), Uniform(*map(math.log, self.ratio))
-        size, wanting = np.zeros(sides.shape), drawn["chosen"]
-        for _ in range(_ERASING_ATTEMPTS):
-            area, shape = sides[0] * sides[1] * areas.draw(draws), np.exp(shapes.draw(draws))
-            attempt = np.rint(np.sqrt([area / shape, area * shape]))
-            fits = wanting & (attempt < sides).all(axis=0)
-            size, wanting = np.where(fits, attempt, size), wanting & ~fits
-            if not wanting.any():
-                break
-        return drawn | {"corner": np.floor([across, down] * (sides - size + 1)), "size": size}
+        sides = (batch.images.widths, batch.images.heights)
+        boxes = draws.erased_boxes(*sides, self.scale, self.ratio)
+        return super().draw(batch, draws) | {"box": boxes}
 
     def edit(self, images: Images, drawn: Parameters) -> Edit:
-        box = (*drawn["corner"], *drawn["size"])
-        return Edit(Kind.ERASE, (*drawn["key"], *box, self.value == "random"), self._colour)
+        values = (*drawn["key"], *drawn["box"], self.value == "random")
+        return Edit(Kind.ERASE, values, self._colour)
 
 
 @dataclass

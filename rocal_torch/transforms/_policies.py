@@ -17,17 +17,17 @@ from ._arguments import Fill, Interpolation, InterpolationMode, number_within
 from ._distributions import Drawn, check_whole, distribution_of
 from ._drawn import LARGE, Parameters
 from ._learnt_policies import POLICIES, AutoAugmentPolicy
-from ._policy_steps import Scale, Step, kinds_and_values
+from ._policy_steps import COLOUR_STEPS, Scale, Step, kinds_and_values
 from ._warps import Warp
 
 Round = tuple[Ints, Floats]  # each sample's step and magnitude
 
-_MOST_STEPS = 100
+_MOST_STEPS, _MOST_BINS = 100, 10_000
+_ALL_BUT_INVERT = int(Step.Invert)
 _BINS = 10  # of AutoAugment and AugMix
 _USUAL = Scale(shear=0.3, shift=150 / 331, relative=True, turn=30, colour=0.9, bits=(8, 4))
 _WIDE = Scale(shear=0.99, shift=32, relative=False, turn=135, colour=0.99, bits=(8, 2))
 _FOR_MIXING = Scale(shear=0.3, shift=1 / 3, relative=True, turn=30, colour=0.9, bits=(4, 0))
-_COLOUR_STEPS = list(Step)[Step.Brightness : Step.Posterize]
 
 
 def _count(name: str, value: int, least: int, most: int) -> None:
@@ -64,7 +64,7 @@ class RandAugment(_Policy):
     def __post_init__(self) -> None:
         super().__post_init__()
         _count("num_ops", self.num_ops, 0, _MOST_STEPS)
-        _count("num_magnitude_bins", self.num_magnitude_bins, 1, LARGE)
+        _count("num_magnitude_bins", self.num_magnitude_bins, 1, _MOST_BINS)
         check_whole("magnitude", self.magnitude)
         magnitude = distribution_of("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1)
         self._settle(_distributions={"magnitude": magnitude})
@@ -72,7 +72,7 @@ class RandAugment(_Policy):
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
         rounds = []
         for _ in range(self.num_ops):
-            steps, bins = draws.below(Step.Invert), np.rint(self._values("magnitude", draws))
+            steps, bins = draws.below(_ALL_BUT_INVERT), np.rint(self._values("magnitude", draws))
             rounds.append(
                 self._round(batch, steps, bins.astype(np.int64), self.num_magnitude_bins, draws)
             )
@@ -90,10 +90,10 @@ class TrivialAugmentWide(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _count("num_magnitude_bins", self.num_magnitude_bins, 1, LARGE)
+        _count("num_magnitude_bins", self.num_magnitude_bins, 1, _MOST_BINS)
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
-        steps, count = draws.below(Step.Invert), self.num_magnitude_bins
+        steps, count = draws.below(_ALL_BUT_INVERT), self.num_magnitude_bins
         return {"rounds": [self._round(batch, steps, draws.below(count), count, draws)]}
 
 
@@ -152,7 +152,7 @@ class AugMix(_Policy):
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
         allowed = list(Step)[Step.ShearX : Step.Invert]
-        choices = np.array([step for step in allowed if self.all_ops or step not in _COLOUR_STEPS])
+        choices = np.array([step for step in allowed if self.all_ops or step not in COLOUR_STEPS])
         own_share, rest = draws.shares(self.alpha, 2)
         shares, chains = rest * draws.shares(self.alpha, self.mixture_width), []
         for _ in range(self.mixture_width):

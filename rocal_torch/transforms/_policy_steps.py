@@ -1,15 +1,18 @@
 """The steps from which augmentation policies choose, with torchvision's magnitudes."""
 
+import functools
 from collections.abc import Mapping
+from dataclasses import dataclass
 from enum import IntEnum, auto
+from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from ..decoding.images import Images
 from ..values.arrays import Bools, Floats, Ints
-from ..values.edits import Kind
-from ._matrices import inverse_affine, pivot_of
+from ..values.edits import Kind, Value
 
 
 class Step(IntEnum):
@@ -30,73 +33,100 @@ class Step(IntEnum):
     Invert = auto()
 
 
-_KINDS = np.array(
-    [
-        Kind.NONE,
-        *[Kind.AFFINE] * 5,
-        *(Kind.BRIGHTNESS, Kind.SATURATION, Kind.CONTRAST, Kind.SHARPNESS),
-        *(Kind.POSTERIZE, Kind.SOLARIZE, Kind.AUTOCONTRAST, Kind.EQUALIZE, Kind.SOLARIZE),
-    ]
+_SHEARS, _SHIFTS = (Step.ShearX, Step.ShearY), (Step.TranslateX, Step.TranslateY)
+COLOUR_STEPS = (Step.Brightness, Step.Color, Step.Contrast, Step.Sharpness)
+_WARPS = (*_SHEARS, *_SHIFTS, Step.Rotate)
+
+
+def _for_each_step(values: Mapping[Step, float], otherwise: float = 0) -> NDArray[Any]:
+    """Looking steps up in such tables takes a fraction of the time of comparing them."""
+    return np.array([values.get(step, otherwise) for step in Step])
+
+
+_IS = {step: _for_each_step({step: True}, False) for step in Step}
+_SIGNED = _for_each_step(dict.fromkeys((*_WARPS, *COLOUR_STEPS), True), False)
+_NEUTRAL = _for_each_step({**dict.fromkeys(COLOUR_STEPS, 1), Step.Invert: -np.inf})
+_KINDS = _for_each_step(
+    {
+        **dict.fromkeys(_WARPS, Kind.AFFINE),
+        Step.Brightness: Kind.BRIGHTNESS,
+        Step.Color: Kind.SATURATION,
+        Step.Contrast: Kind.CONTRAST,
+        Step.Sharpness: Kind.SHARPNESS,
+        Step.Posterize: Kind.POSTERIZE,
+        Step.Solarize: Kind.SOLARIZE,
+        Step.AutoContrast: Kind.AUTOCONTRAST,
+        Step.Equalize: Kind.EQUALIZE,
+        Step.Invert: Kind.SOLARIZE,
+    }
 )
 
 
+@dataclass(frozen=True)
 class Scale:
-    """Each step's magnitudes, from the first bin to the last.
+    """The magnitudes of the last bin. `shift` is in pixels or, if `relative`, a share."""
 
-    `shift` is in pixels, or with `relative` a share of the image's side.
-    """
-
-    def __init__(
-        self,
-        shear: float,
-        shift: float,
-        relative: bool,
-        turn: float,
-        colour: float,
-        bits: tuple[int, int],
-    ) -> None:
-        ends: Mapping[Step, tuple[float, float]] = {
-            **dict.fromkeys((Step.ShearX, Step.ShearY), (0, shear)),
-            **dict.fromkeys((Step.TranslateX, Step.TranslateY), (0, shift)),
-            **dict.fromkeys(list(Step)[Step.Brightness : Step.Posterize], (0, colour)),
-            Step.Rotate: (0, turn),
-            Step.Posterize: bits,
-            Step.Solarize: (1, 0),
-        }
-        self._first, self._last = np.array([ends.get(step, (0, 0)) for step in Step]).T
-        self._relative = relative
+    shear: float
+    shift: float
+    relative: bool
+    turn: float
+    colour: float
+    bits: tuple[int, int]  # of the first bin and the last
 
     def magnitudes(
         self, images: Images, steps: Ints, bins: Ints, count: int, negative: Bools
     ) -> Floats:
-        first, last = self._first[steps], self._last[steps]
-        if self._relative:
-            last = last * np.where(steps == Step.TranslateX, images.widths, 1)
-            last = last * np.where(steps == Step.TranslateY, images.heights, 1)
-        # As torch.linspace rounds, since shifts and thresholds are cut to whole numbers.
-        first, last, spans = first.astype(np.float32), last.astype(np.float32), max(count - 1, 1)
-        stride = (last - first) / np.float32(spans)
-        from_first = (bins < count // 2) | (count == 1)
-        spaced = np.where(from_first, first + stride * bins, last - stride * (spans - bins))
-        bits = np.rint(first - bins.astype(np.float32) / (spans / np.maximum(first - last, 1)))
-        values = np.where(steps == Step.Posterize, bits, spaced.astype(np.float32))
-        return np.asarray(np.where(negative & (steps < Step.Posterize), -values, values), float)
+        values = _magnitudes(self, count).take(steps * count + bins)
+        if self.relative:
+            sides = np.where(_IS[Step.TranslateX][steps], images.widths, images.heights)
+            shifts = _spaced(0, self.shift * sides, bins, count)
+            values = np.where((_IS[Step.TranslateX] | _IS[Step.TranslateY])[steps], shifts, values)
+        return np.where(negative & _SIGNED[steps], -values, values)
 
 
-def kinds_and_values(images: Images, steps: Ints, magnitudes: Floats) -> tuple[Ints, list[Floats]]:
-    shear_x, shear_y, across, down, turn = (steps == np.arange(1, 6)[:, None]) * magnitudes
-    shears = (steps == Step.ShearX) | (steps == Step.ShearY)
-    corner_x, corner_y = pivot_of((0, 0), images)
-    matrix = inverse_affine(
-        -(turn % 360),
-        (np.trunc(across), np.trunc(down)),
-        shear=(np.degrees(np.arctan(shear_x)), np.degrees(np.arctan(shear_y))),
-        pivot=(corner_x * shears, corner_y * shears),
+def _spaced(first: float, last: Value, bins: Ints, count: int) -> Floats:
+    """As torch.linspace rounds, since shifts and thresholds are cut to whole numbers."""
+    end, spans = np.asarray(last, np.float32), max(count - 1, 1)
+    stride = (end - first) / np.float32(spans)
+    values = np.where(
+        bins < max(count // 2, 1), first + stride * bins, end - stride * (spans - bins)
     )
-    top = 255 if images.tone.dtype == torch.uint8 else 1
-    amounts = np.where(steps < Step.Posterize, 1 + magnitudes, magnitudes)
-    amounts = np.where(steps == Step.Solarize, top * magnitudes, amounts)
-    amounts = np.where(steps == Step.Invert, -np.inf, amounts)
+    return values.astype(np.float32).astype(np.float64)
+
+
+@functools.lru_cache(16)
+def _magnitudes(scale: Scale, count: int) -> Floats:
+    """[steps, count]."""
+    lasts = _for_each_step(
+        {
+            **dict.fromkeys(_SHEARS, scale.shear),
+            **dict.fromkeys(_SHIFTS, scale.shift),
+            **dict.fromkeys(COLOUR_STEPS, scale.colour),
+            Step.Rotate: scale.turn,
+        }
+    )
+    bins, (most, least) = np.arange(count), scale.bits
+    table = _spaced(0, lasts[:, None], bins, count)
+    table[Step.Solarize] = _spaced(1, 0, bins, count)
+    table[Step.Posterize] = np.rint(
+        most - bins.astype(np.float32) / (max(count - 1, 1) / (most - least))
+    )
+    return table
+
+
+def kinds_and_values(images: Images, steps: Ints, magnitudes: Floats) -> tuple[Ints, list[Value]]:
+    """A sample has one step, so its warp's terms simply add up. Shears keep the top left corner."""
+    shear_x, shear_y, across, down, turn = (_IS[step][steps] * magnitudes for step in _WARPS)
+    angle = np.radians(turn % 360)
+    cos, sin = np.cos(angle), np.sin(angle)
+    units = np.where(_IS[Step.Solarize], 255 if images.tone.dtype == torch.uint8 else 1, 1)
     kinds = _KINDS[steps]
-    # The other values are 0 wherever there is no warp, but for one that no other edit reads.
-    return kinds, [np.where(kinds == Kind.AFFINE, matrix[0], amounts), *matrix[1:]]
+    # Of the other kinds' values, only the first is given. Their third has to be 0, and is.
+    return kinds, [
+        np.where(kinds == int(Kind.AFFINE), cos, _NEUTRAL[steps] + units[steps] * magnitudes),
+        shear_x - sin,
+        shear_x * (images.heights / 2) - np.trunc(across),
+        shear_y + sin,
+        cos,
+        shear_y * (images.widths / 2) - np.trunc(down),
+    ]

@@ -34,12 +34,13 @@ class Draws {
 // The logarithm of a gamma variate, which itself underflows at a small `alpha`. By Marsaglia and
 // Tsang's method.
 inline double log_of_gamma(Draws& draws, double alpha) {
+  if (alpha == 1) return std::log(0x1p-54 - std::log1p(-draws.uniform()));
   const double boost = alpha < 1 ? std::log(1 - draws.uniform()) / alpha : 0;
   const double d = alpha + (alpha < 1) - 1.0 / 3;
   for (;;) {
     const double radius = std::sqrt(-2 * std::log(1 - draws.uniform()));
     const double normal = radius * std::cos(2 * M_PI * draws.uniform());
-    const double v = std::pow(1 + normal / std::sqrt(9 * d), 3);
+    const double root = 1 + normal / std::sqrt(9 * d), v = root * root * root;
     if (v > 0 && std::log(1 - draws.uniform()) < normal * normal / 2 + d * (1 - v + std::log(v))) {
       return std::log(d * v) + boost;
     }
@@ -73,6 +74,20 @@ inline Region random_crop(Draws draws, int width, int height, Interval scale, In
   const int w = int(most(least(std::rint(height * ratio.high), double(width)), 1.0));
   const int h = int(most(least(std::rint(width / ratio.low), double(height)), 1.0));
   return {{(width - w) / 2, w}, {(height - h) / 2, h}};
+}
+
+// RandomErasing's rectangle, with `ratio` as height / width. It is empty if no attempt fits.
+inline Region erased_box(Draws draws, int width, int height, Interval scale, Interval ratio) {
+  constexpr int kAttempts = 10;
+  for (int attempt = 0; attempt < kAttempts; attempt++) {
+    const double area = double(width) * height * draws.uniform(scale.low, scale.high);
+    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
+    const double w = std::rint(std::sqrt(area / shape)), h = std::rint(std::sqrt(area * shape));
+    if (w < width && h < height) {
+      return {{draws.up_to(width - int(w)), int(w)}, {draws.up_to(height - int(h)), int(h)}};
+    }
+  }
+  return {};
 }
 
 // The crop of rocAL's fused decoder. It tests the rounded shape, and is never centred.

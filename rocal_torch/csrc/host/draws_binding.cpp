@@ -74,6 +74,7 @@ void bind_draws(py::module_& module) {
   module.def("orders", orders);
   module.def("shares", shares);
   module.def("random_crops", random_crops<random_crop>);
+  module.def("erased_boxes", random_crops<erased_box>);
   module.def("area_crops", random_crops<area_crop, int>);
 }
 

@@ -79,8 +79,10 @@ RT_SHARED_FUNCTION void add_gaussian_noise(Run<N>& run, const Step& step, const 
   const float mean = step.value[2] * levels.top, sigma = step.value[3] * levels.top;
   const bool clips = step.value[4] != 0;
   const u32 first = run.y * stage.width + run.x, channel = stage.first_channel;
+  Run<N> grain = run;
+  grain.each_value([&](float, int c, int i) { return noise.normal(first + i, channel + c); });
   run.each_value([&](float value, int c, int i) {
-    const float sum = value + levels.truncated(mean + noise.normal(first + i, channel + c) * sigma);
+    const float sum = value + levels.truncated(mean + grain.value[c][i] * sigma);
     const float unclipped = levels.whole ? wrapped(sum) : sum;
     return clips ? limited(sum, 0, levels.top) : unclipped;
   });
