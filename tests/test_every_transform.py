@@ -152,10 +152,19 @@ def test_other_floats_are_edited_as_float32(workspace, dtype, channels_last):
     assert_same(chain.run(batch, draws_for(1)).tensor(channels_last)[0], image.mT.to(dtype))
 
 
+def random_step(rng, names):
+    if rng.random() < 0.85:
+        return ROWS[rng.choice(names)]
+    alike = [name for name in names if "Grayscale" not in name]
+    container = (T.RandomApply, T.RandomChoice, T.RandomOrder)[rng.integers(3)]
+    return container([random_step(rng, alike) for _ in range(2)])
+
+
 def random_chain(rng):
     """What runs in float is computed by us, so that it rounds alike in any grouping."""
     names = [name for name in ROWS if name not in ("PadToCanvas", "ShrinkToFit")]
-    steps = [ROWS[name] for name in rng.choice(names, rng.integers(1, 7))]
+    steps = [T.Grayscale()] * (grey := rng.random() < 0.3)
+    steps += [random_step(rng, names) for _ in range(rng.integers(1, 7))] + [T.Grayscale(3)] * grey
     if rng.random() < 0.5:
         mixes = [BATCH_ROWS[name] for name in rng.choice(["MixUp", "CutMix"], 2)]
         steps += [T.Resize((20, 27)), *mixes[: rng.integers(3)], T.RandomChoice(mixes)]

@@ -1,6 +1,8 @@
 """Whole recipes in the loader: views, canvases, labels, changes between epochs and own code."""
 
 import shutil
+import threading
+import time
 
 import numpy as np
 import pytest
@@ -14,6 +16,7 @@ from transforming import (
     TO_FLOAT,
     RandomRoll,
     draws_for,
+    negative,
     pictures,
     results,
     transformed,
@@ -204,12 +207,17 @@ def test_sizes_are_given_only_while_they_hold(folder):
     expected = [
         list(T.Resize(20)(pillow_rgb(path)).shape[1:]) for path in numbered(folder).paths[:2]
     ]
-    assert sizes(*padded, JITTER, TO_FLOAT).tolist() == expected
+    assert sizes(*padded, JITTER, TO_FLOAT, T.PadToCanvas(99)).tolist() == expected
     views = T.MultiView([T.Compose(padded), T.CenterCrop(5)])
     assert sizes(T.MultiView([T.Resize(20), T.CenterCrop(5)]), T.PadToCanvas()).tolist() == [
         [size, [5, 5]] for size in expected
     ]
-    for steps in [[T.CenterCrop(8)], [views], [*padded, T.RandomApply([T.RandomHorizontalFlip()])]]:
+    for steps in [
+        [T.CenterCrop(8)],
+        [views],
+        [*padded, T.RandomApply([T.RandomHorizontalFlip()])],
+        [*padded, T.RandomApply([negative], 0)],
+    ]:
         with pytest.raises(rt.ArgumentError, match="needs PadToCanvas"):
             sizes(*steps)
 
@@ -322,3 +330,44 @@ def test_distributions(distribution, reference):
 def test_a_normal_distribution_stops_at_its_limits():
     free, limited = (T.Normal(0, 1, *limits).draw(draws_for(999)) for limits in [(), (-1, 0.5)])
     assert np.array_equal(limited, free.clip(-1, 0.5))
+
+
+def test_a_list_that_is_edited_and_assigned_again_takes_effect(folder):
+    factors = [1, 1]
+    jitter = T.ColorJitter(factors)
+    loader = rt.DataLoader(numbered(folder, T.Compose([T.CenterCrop(8), jitter])), 8)
+    assert all(images.any() for images, _ in loader)
+    factors[:] = 0, 0
+    jitter.brightness = factors
+    assert not any(images.any() for images, _ in loader)
+    assert jitter in {T.ColorJitter((0, 0))}
+
+
+def test_own_draws_run_one_at_a_time(folder):
+    inside = threading.Lock()
+
+    class Careful(RandomRoll):
+        def draw(self, batch, draws):
+            assert inside.acquire(blocking=False)
+            time.sleep(0.01)
+            inside.release()
+            return super().draw(batch, draws)
+
+    assert len(list(rt.DataLoader(numbered(folder), 4, transform=Careful()))) == 10
+
+
+def test_a_canvas_that_adds_nothing_still_ends_the_shrinking():
+    chain = T.Compose([T.ShrinkToFit(32), T.PadToCanvas(32), T.Resize((64, 64))])
+    images = pictures([(128, 128), (128, 70)])
+    assert_same(results(transformed(chain, images[:1]))[0], results(transformed(chain, images))[0])
+
+
+def test_labels_that_nothing_changes_come_back_as_they_are():
+    for labels in (torch.arange(9, dtype=torch.int32), torch.eye(9, dtype=torch.int64)):
+        assert T.RandomApply([T.RandomResizedCrop(4)])(torch.zeros(9, 1, 4, 4), labels)[1] is labels
+
+
+def test_log1p_takes_the_size_of_complex_values(tmp_path):
+    np.save(tmp_path / "0.npy", np.array([3 + 4j, 5j]))
+    made = first(rt.datasets.NumpyFiles(tmp_path, transform=T.Log1p()))[0]
+    assert made[0].tolist() == pytest.approx([np.log(6)] * 2)

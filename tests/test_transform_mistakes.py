@@ -5,6 +5,7 @@ import math
 
 import pytest
 import torch
+from torchvision.tv_tensors import BoundingBoxes
 from transforming import BATCH_ROWS, ROWS, pictures, results, transformed
 
 import rocal_torch as rt
@@ -12,6 +13,7 @@ from rocal_torch import transforms as T
 
 BYTES = torch.zeros(2, 3, 8, 8, dtype=torch.uint8)
 LABELS = torch.tensor([0, 1])
+BOXES = BoundingBoxes(torch.zeros(2, 4), format="XYXY", canvas_size=(8, 8))
 MIXUP = T.MixUp(num_classes=2)
 
 
@@ -51,6 +53,8 @@ MIXUP = T.MixUp(num_classes=2)
         (lambda: T.RandomChoice([T.Fog()], [1, 2]), "needs a weight"),
         (lambda: T.RandomApply(T.Fog()), "list of transforms"),
         (lambda: T.RandomApply([T.Compose([T.MultiView([None])])]), "inside the views"),
+        (lambda: T.RandomApply([T.DecodeToFit(8)]), "must come first"),
+        (lambda: T.Flip(1)(BYTES, BOXES), "plain tensor .* It is BoundingBoxes"),
         (lambda: T.MultiView([T.Fog]), "is a class"),
         (lambda: T.Lambda(abs, str), "would skip all"),
         (lambda: T.Blend("logo.png"), "tensor or a PIL image"),

@@ -62,7 +62,8 @@ class Tensors:
             if not is_image or (channels_seem_last and not known_to_be_images):
                 raise ArgumentError(
                     f"Our transforms take [C, H, W] images, but got {self.describe(i)}. For "
-                    'images, give NumpyFiles layout="HWC" or "CHW". Others take only callables.'
+                    'images, give NumpyFiles layout="HWC" or "CHW". Others take callables, '
+                    "Transpose, Log1p and OneHot, outside of any random choice."
                 )
         self.require_alike(lambda tensor: (tensor.dtype, len(tensor)), "one type and channels")
         alike = len({tensor.shape for tensor in self.tensors}) == 1

@@ -77,12 +77,10 @@ class Batch:
         self._check_alike(parts)
         places = np.argsort(order)
         labels = [part.labels for part in parts if part.labels is not None]
-        sizes = [part.unpadded for part in parts if part.unpadded is not None]
         return replace(
             self,
             images=Images.joined([part.images for part in parts]).select(places),
             labels=Labels.joined(labels).select(places) if labels else None,
-            unpadded=np.concatenate(sizes)[places] if len(sizes) == len(parts) else None,
         )
 
     def by_size(self, work: Callable[["Batch", Ints], "Batch"]) -> "Batch":
@@ -123,7 +121,6 @@ class Batch:
             self.images.select(samples),
             lambda i: self.name_of(int(samples[i])),
             self.labels and self.labels.select(samples),
-            unpadded=None if self.unpadded is None else self.unpadded[samples],
         )
 
     @staticmethod

@@ -31,6 +31,7 @@ class Operation(ABC):
     selective: ClassVar[bool] = False
     """Whether it heeds `Batch.chosen`. Any other gets those samples as a batch of their own."""
     moves_pixels: ClassVar[bool] = True
+    changes_labels: ClassVar[bool] = False
 
     def __init_subclass__(cls) -> None:
         if not cls.__module__.startswith("rocal_torch."):

@@ -103,7 +103,7 @@ class Images:
     ) -> "Images":
         across, down, axes = left + right, top + bottom, self.windows.axes
         if not _most(across) and not _most(down):
-            return self
+            return self.settled()
         if (axes.widest + _most(across)) * (axes.tallest + _most(down)) > _host.MAX_PIXELS:
             check_size(self.widths + across, self.heights + down)
         fill_would_be_toned = self.tone.steps and padding.mode is PaddingMode.CONSTANT

@@ -3,7 +3,7 @@
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Any, overload
 
 import numpy as np
@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 
 from ..decoding.batch import Batch, of_each_view
-from ..decoding.chain import Chain, Operation, as_image_tensor, chain_of, run_chain
+from ..decoding.chain import Chain, Operation, as_image_tensor, chain_of, run_chain, walk
 from ..decoding.decoded import TensorImages
 from ..decoding.gpu import GpuQueue
 from ..decoding.images import Images
@@ -29,6 +29,15 @@ class Transform(Operation):
     Assigning to one of its arguments checks the new value, and takes effect with the next pass.
     """
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        if cls.__module__.startswith("rocal_torch."):
+            cls.__hash__ = Transform.__hash__  # type: ignore[method-assign]
+
+    def __hash__(self) -> int:
+        """Of what no assignment changes."""
+        return hash(type(self))
+
     def __post_init__(self) -> None:
         """Checks the arguments, and works out whatever follows from them."""
 
@@ -42,7 +51,8 @@ class Transform(Operation):
         return self.apply(batch, self.draw(batch, draws))
 
     def operations(self) -> Chain:
-        return (copy.copy(self) if self.pure else self,)
+        # A user's own class may keep state in itself, which a copy would lose.
+        return (copy.copy(self) if _our_class_and_arguments(type(self))[0] is type(self) else self,)
 
     @overload
     def __call__(self, images: torch.Tensor | Image.Image) -> Any: ...
@@ -61,15 +71,16 @@ class Transform(Operation):
         workspace = Workspace(images.device, GpuQueue(kernels, images.device) if kernels else None)
         source = TensorImages(images.as_subclass(torch.Tensor), workspace)
         draws = Draws(torch_seed(), np.arange(len(images), dtype=np.int64))
-        batch = run_chain(self.operations(), Batch(Images.of(source), labels=given), draws)
+        chain, batch = self.operations(), Batch(Images.of(source))
+        if any(operation.changes_labels for operation in walk(chain)):
+            batch = replace(batch, labels=given)
+        batch = run_chain(chain, batch, draws)
         channels_last = not images.is_contiguous() and images.stride(1) == 1
         made = of_each_view(batch, lambda view: view.tensor(channels_last)[0 if single else ...])
-        if batch.labels is None:
-            return made
-        if batch.labels is not given:
+        if batch.labels is not None:
             dtype = labels.dtype if labels.is_floating_point() else None
             labels = torch.from_numpy(batch.labels.array()).to(labels.device, dtype)
-        return made, labels
+        return made if labels is None else (made, labels)
 
     @property
     def overrides_call(self) -> bool:
@@ -78,11 +89,13 @@ class Transform(Operation):
     def __setattr__(self, name: str, value: Any) -> None:
         ours, arguments = _our_class_and_arguments(type(self))
         if name not in arguments:
-            if ours is type(self) and not name.startswith("_"):
+            if ours is type(self) and ours.pure and not name.startswith("_"):
                 raise ArgumentError(f"{ours.__name__} has no argument {name}, only {arguments}.")
             return super().__setattr__(name, value)
         if isinstance(value, np.ndarray | torch.Tensor) and value.ndim <= 1:
-            value = value.tolist()  # so that transforms can be compared
+            value = value.tolist()
+        if isinstance(value, list) and name != "transforms":
+            value = tuple(value)  # so that copies can be compared, and share nothing that changes
         if name not in vars(self):
             return super().__setattr__(name, value)
         changed = copy.copy(self)
@@ -102,14 +115,15 @@ def _our_class_and_arguments(kind: type) -> tuple[type[Transform], list[str]]:
 
 
 def _labels_of(labels: Any, count: int | None) -> Labels:
-    if isinstance(labels, torch.Tensor) and labels.shape[:1] == (count,):
+    # A subclass would be boxes or masks, which we would not move with the pixels.
+    if type(labels) is torch.Tensor and labels.shape[:1] == (count,):
         if labels.ndim == 1 and not labels.is_floating_point():
             return Labels(labels.to("cpu", torch.int64).numpy())
         if labels.ndim == 2 and labels.numel():
             return Labels.of_shares(labels.detach().to("cpu", torch.float64).numpy())
-    found = f"{labels.dtype} {list(labels.shape)}" if hasattr(labels, "shape") else type(labels)
+    found = f"{type(labels).__name__} {getattr(labels, 'dtype', '')} {list(getattr(labels, 'shape', ''))}"
     raise ArgumentError(
-        "A second argument must be the labels of a [B, C, H, W] batch: a tensor of B whole "
+        "A second argument must be the labels of a [B, C, H, W] batch: a plain tensor of B whole "
         f"numbers, or one of [B, classes]. It is {found}."
     )
 
@@ -142,7 +156,7 @@ class Container(Transform):
     """A transform that runs others. Its snapshots hold theirs."""
 
     _chains: tuple[Chain, ...] = field(init=False, repr=False)
-    moves_pixels = False  # each of the others says so itself
+    moves_pixels = False
 
     def __post_init__(self) -> None:
         chains = self._make_chains()
@@ -150,6 +164,7 @@ class Container(Transform):
         self._settle(
             _chains=chains,
             pure=type(self).pure and all(operation.pure for operation in inner),
+            moves_pixels=type(self).moves_pixels or any(one.moves_pixels for one in inner),
             selective=type(self).selective and all(operation.selective for operation in inner),
         )
 

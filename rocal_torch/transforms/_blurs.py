@@ -54,7 +54,7 @@ class BoxBlur(Editing):
             )
 
     def edit(self, images: Images, drawn: Parameters) -> Edit:
-        side = drawn["kernel_size"] // 2 * 2 + 1
+        side = np.rint(drawn["kernel_size"]) // 2 * 2 + 1
         return Edit(Kind.BLUR, (side, side, 0))
 
 

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -14,6 +14,7 @@ from ..values.arrays import Ints
 from ..values.errors import ArgumentError, fraction
 from ._base import Container, check_list
 from ._distributions import Choice
+from ._scaling import DecodeToFit
 from ._views import MultiView
 
 
@@ -27,8 +28,11 @@ class _Choosing(Container):
         if not len(self.transforms):
             raise ArgumentError(f"{type(self).__name__} needs at least one transform.")
         super().__post_init__()
-        if any(isinstance(inner, MultiView) for chain in self.chains for inner in walk(chain)):
-            raise ArgumentError(f"Put {type(self).__name__} inside the views, not around them.")
+        for inner in (operation for chain in self.chains for operation in walk(chain)):
+            if isinstance(inner, MultiView):
+                raise ArgumentError(f"Put {type(self).__name__} inside the views, not around them.")
+            if isinstance(inner, DecodeToFit):
+                raise ArgumentError(f"DecodeToFit must come first, before {type(self).__name__}.")
 
     def _make_chains(self) -> tuple[Chain, ...]:
         return tuple(chain_of([transform]) for transform in self.transforms)
@@ -36,7 +40,8 @@ class _Choosing(Container):
     def _take_ways(self, batch: Batch, ways: Ints, draws: Draws) -> Batch:
         """Runs chain number `ways[i]` on sample i; none, if there is no such chain."""
         if not self.selective:
-            return batch.in_groups(ways, functools.partial(self._take_one_way, ways, draws))
+            joined = batch.in_groups(ways, functools.partial(self._take_one_way, ways, draws))
+            return replace(joined, unpadded=batch.unpadded)  # whatever was drawn
         outer = batch
         for way, chain in enumerate(self.chains):
             batch = batch.with_chosen(outer.among_chosen(ways == way))

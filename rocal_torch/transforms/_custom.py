@@ -1,5 +1,6 @@
 """Transforms that hold the user's code."""
 
+import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -10,6 +11,7 @@ import torch
 from ..decoding.batch import Batch
 from ..decoding.chain import Arrays, Chain, as_tensor, chain_of, name_of
 from ..decoding.workspace import Workspace
+from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
 from ._base import Transform
@@ -82,7 +84,12 @@ class TensorTransform(Transform):
 
     def transform(self, images: torch.Tensor, drawn: Any) -> torch.Tensor:
         """Gets [N, C, H, W] images of one size, and their rows as a tensor on the same device."""
-        raise NotImplementedError
+        raise NotImplementedError(f"{type(self).__name__} needs transform(self, images, drawn).")
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        with batch.images.source.workspace.users_code():
+            drawn = copy.deepcopy(self.draw(batch, draws))  # it may use the same memory again
+        return self.apply(batch, drawn)
 
     def __repr__(self) -> str:
         return f"{type(self).__name__} (your code, once for each size of image)"

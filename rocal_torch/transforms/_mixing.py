@@ -1,7 +1,7 @@
 """Transforms that make one sample from two, and the labels for that."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar
 
 import numpy as np
@@ -34,7 +34,8 @@ class OneHot(Transform):
     """Makes the labels float32 [B, num_classes]. Label k sets column k."""
 
     num_classes: int
-    pure, selective, moves_pixels = True, True, False
+    pure = selective = changes_labels = True
+    moves_pixels = False
 
     def __post_init__(self) -> None:
         _check_classes(self.num_classes)
@@ -54,7 +55,7 @@ class _Mix(Editing):
     alpha: float = 1.0
     num_classes: int | None = None
     labels_getter: Any = "default"
-    moves_pixels = True
+    moves_pixels = changes_labels = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -121,8 +122,9 @@ class Blend(Container, Editing):
     image for all samples.
     """
 
-    other: Any
+    other: Any = field(compare=False)
     ratio: Drawn = _SOME_OF_EACH
+    _picture: int = field(init=False, repr=False, default=0)  # its id, to compare by
     limits: ClassVar = {"ratio": SHARE}
     selective, moves_pixels = False, True
 
@@ -131,7 +133,7 @@ class Blend(Container, Editing):
         Container.__post_init__(self)
         if not callable(self.other):  # the user may write to a picture at any time
             as_image_tensor(self.other, "An `other` that is no transform")
-            self._settle(pure=False)
+            self._settle(pure=False, _picture=id(self.other))
 
     def _make_chains(self) -> tuple[Chain, ...]:
         return (chain_of([self.other]),) if callable(self.other) else ()

@@ -61,7 +61,7 @@ class PadToCanvas(Transform):
     fill: Fill = 0
     _shape: tuple[int, int] | None = field(init=False, repr=False)
     _padding: Padding = field(init=False, repr=False)
-    pure = True
+    pure, moves_pixels = True, False
 
     def __post_init__(self) -> None:
         self._settle(
@@ -80,7 +80,8 @@ class PadToCanvas(Transform):
                 f"A canvas of {width} x {height} cannot hold {batch.describe(i)}. "
                 f"Put ShrinkToFit({(height, width)}) before PadToCanvas, or leave out its size."
             )
-        batch = replace(batch, unpadded=np.stack([images.heights, images.widths], axis=1))
+        if batch.unpadded is None:
+            batch = replace(batch, unpadded=np.stack([images.heights, images.widths], axis=1))
         if working_type(images.tone.dtype) == torch.float32:  # windows pad floats one at a time
             copy = Edit(Kind.PIXEL_AFFINE, (1, 0, 0, 0, 1, 0), self._padding.fill)
             return batch.edited(copy._replace(size=(width, height)))

@@ -130,7 +130,7 @@ class AutoAugment(_Policy):
 class AugMix(_Policy):
     """Blends each image with `mixture_width` copies, each after a chain of random steps.
 
-    A `chain_depth` below 1 means 1 to 3 steps. `all_ops` adds brightness, colour, contrast and
+    A `chain_depth` of -1 or 0 means 1 to 3 steps. `all_ops` adds brightness, colour, contrast and
     sharpness to them.
     """
 

@@ -67,7 +67,12 @@ class Logarithm:
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         # Devices differ in the last bit, which rounding from float64 hides.
-        return values.double().abs().log1p().to(self.dtype)
+        return (
+            (values.cdouble() if values.is_complex() else values.double())
+            .abs()
+            .log1p()
+            .to(self.dtype)
+        )
 
 
 ToneStep = Cast | Standardise | Saturate | Logarithm

@@ -183,9 +183,9 @@ RT_SHARED_FUNCTION void edit_run(const Job& job, const Stage& stage, int x, int 
     warp(run, picture, steps[0], stage);
   }
   for (int i = gathers(kind); i < stage.step_count; i++) {
+    apply(run, job, steps[i], stage);
     // A grey image is three equal channels, also after a step that has treated them differently.
     if (stage.channels == 1) run.each_pixel([](Rgb p, int) { return Rgb{p.r, p.r, p.r}; });
-    apply(run, job, steps[i], stage);
   }
   store(run, job, stage);
 }
