@@ -371,3 +371,16 @@ def test_log1p_takes_the_size_of_complex_values(tmp_path):
     np.save(tmp_path / "0.npy", np.array([3 + 4j, 5j]))
     made = first(rt.datasets.NumpyFiles(tmp_path, transform=T.Log1p()))[0]
     assert made[0].tolist() == pytest.approx([np.log(6)] * 2)
+
+
+@pytest.mark.gpu
+def test_gpu_memory_settles(folder):
+    steps = [T.RandomApply([T.Resize(700)], 0.8), T.RandAugment(), *RECIPES["views"]]
+    loader, reserved = rt.DataLoader(numbered(folder, T.Compose(steps)), 12), []
+    torch.cuda.empty_cache()
+    before = torch.cuda.memory_reserved()
+    for _ in range(2):
+        for _ in range(60):
+            list(loader)
+        reserved.append(torch.cuda.memory_reserved() - before)
+    assert reserved[1] < 1.25 * reserved[0]

@@ -37,7 +37,8 @@ class GpuQueue:
         self._lock = threading.Lock()
         self._divided_in_a_row = 0
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
-        self.scratch, self._other_scratch = Buffer(allocate), Buffer(allocate)
+        self.scratch = Buffer(allocate)
+        self._other_scratch = Buffer(allocate, patience=256)  # one batch may use it many times
 
     @property
     def capacity(self) -> int:

@@ -61,9 +61,8 @@ def pinned_memory(device: torch.device, size: int) -> Bytes:
 class Buffer(Generic[Block]):
     """One block that grows on demand, and shrinks once it has been too large for a while."""
 
-    _PATIENCE = 8
-
-    def __init__(self, allocate: Callable[[int], Block]) -> None:
+    def __init__(self, allocate: Callable[[int], Block], patience: int = 8) -> None:
+        self._patience = patience
         self._allocate: Callable[[int], Block] = allocate
         self._block: Block | None = None
         self._oversized_uses = 0
@@ -73,7 +72,7 @@ class Buffer(Generic[Block]):
         """The whole block, which holds at least `needed` bytes. Its contents are not kept."""
         roomy = (needed + needed // 4) // _PAGES * _PAGES + _PAGES
         self._oversized_uses = self._oversized_uses + 1 if self.size > 2 * roomy else 0
-        if self._block is None or needed > self.size or self._oversized_uses > self._PATIENCE:
+        if self._block is None or needed > self.size or self._oversized_uses > self._patience:
             self._block = None
             self._block, self.size = self._allocate(roomy), roomy
         return self._block

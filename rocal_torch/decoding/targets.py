@@ -66,7 +66,12 @@ class Targets:
         return slice(int(self.offsets[sample]) * size, int(self.offsets[sample + 1]) * size)
 
     def new_tensor(self, device: torch.device) -> torch.Tensor:
-        return torch.empty(int(self.offsets[-1]), dtype=self.tone.dtype, device=device)
+        count = int(self.offsets[-1])
+        if self.windows.have_one_size:
+            return torch.empty(count, dtype=self.tone.dtype, device=device)
+        # torch keeps every block that it was asked for, so ragged batches ask for just a few sizes.
+        spare = -count % (1 << max(count.bit_length() - 3, 0))
+        return torch.empty(count + spare, dtype=self.tone.dtype, device=device)[:count]
 
     def tensor_of(self, memory: Bytes) -> torch.Tensor:
         return torch.from_numpy(memory).view(self.tone.dtype)

@@ -121,7 +121,8 @@ def _labels_of(labels: Any, count: int | None) -> Labels:
             return Labels(labels.to("cpu", torch.int64).numpy())
         if labels.ndim == 2 and labels.numel():
             return Labels.of_shares(labels.detach().to("cpu", torch.float64).numpy())
-    found = f"{type(labels).__name__} {getattr(labels, 'dtype', '')} {list(getattr(labels, 'shape', ''))}"
+    found = type(labels).__name__
+    found += f" {labels.dtype} {list(labels.shape)}" if isinstance(labels, torch.Tensor) else ""
     raise ArgumentError(
         "A second argument must be the labels of a [B, C, H, W] batch: a plain tensor of B whole "
         f"numbers, or one of [B, classes]. It is {found}."

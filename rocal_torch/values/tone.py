@@ -67,12 +67,8 @@ class Logarithm:
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         # Devices differ in the last bit, which rounding from float64 hides.
-        return (
-            (values.cdouble() if values.is_complex() else values.double())
-            .abs()
-            .log1p()
-            .to(self.dtype)
-        )
+        wide = values.to(torch.promote_types(values.dtype, torch.float64))
+        return wide.abs().log1p().to(self.dtype)
 
 
 ToneStep = Cast | Standardise | Saturate | Logarithm

@@ -3,28 +3,19 @@
 // Every buffer is a heap block of its own, filled with rubbish, so that the sanitizers see any
 // access past one.
 
-#include <dlfcn.h>
-
 #include <cstring>
 #include <fstream>
 #include <iostream>
 #include <iterator>
 #include <numeric>
-#include <random>
 
 #include "../../rocal_torch/csrc/host/gpu_plan.h"
 #include "../../rocal_torch/csrc/host/libjpeg_decoder.h"
+#include "random_cases.h"
 
 using namespace rt;
-using Bytes = std::vector<u8>;
-
-extern "C" void emulate(void* kernel, int blocks, int threads, const Job* job, bool reverse);
 
 namespace {
-
-std::mt19937 generator(0);
-
-int between(int low, int high) { return low + int(generator() % (high - low + 1)); }
 
 Axis random_axis(int size) {
   Axis axis;
@@ -55,10 +46,7 @@ bool render_with_kernels(const Record& record, const Target& target) {
   u8* volatile scratch = &base;
   plan.job.source = plan.job.scratch = scratch;
   plan.job.output = target.output;
-  const bool reverse = between(0, 1);
-  for (const Launch& launch : plan.launches) {
-    emulate(dlsym(RTLD_DEFAULT, launch.kernel), launch.blocks, launch.threads, &plan.job, reverse);
-  }
+  run_launches(plan);
   return !*plan.job.at<u32>(plan.job.refused);
 }
 

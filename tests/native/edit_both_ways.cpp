@@ -1,24 +1,16 @@
 // Takes small images through random edits with the host code and with the emulated kernels, and
 // prints how many came out equal. Each buffer is a heap block of its exact size.
 
-#include <dlfcn.h>
-
 #include <cstring>
 #include <iostream>
-#include <random>
 
 #include "../../rocal_torch/csrc/host/editor.h"
+#include "random_cases.h"
 
 using namespace rt;
-using Bytes = std::vector<u8>;
-
-extern "C" void emulate(void* kernel, int blocks, int threads, const Job* job, bool reverse);
 
 namespace {
 
-std::mt19937 generator(0);
-
-int between(int low, int high) { return low + int(generator() % (high - low + 1)); }
 double share() { return between(0, 1000) / 1000.0; }
 
 Edit random_edit(int width, int height, bool may_mix, const double* colour) {
@@ -72,12 +64,9 @@ bool comes_out_equal() {
   Bytes scratch(plan.tables_offset, u8(generator()));
   scratch.reserve(scratch.size() + plan.tables.size());
   scratch.insert(scratch.end(), plan.tables.begin(), plan.tables.end());
-  Job job = plan.job;
-  job.scratch = scratch.data(), job.source = source.data(), job.output = actual.data();
-  for (const Launch& launch : plan.launches) {
-    job.first_block = launch.first_block;
-    emulate(dlsym(RTLD_DEFAULT, launch.kernel), launch.blocks, launch.threads, &job, between(0, 1));
-  }
+  plan.job.scratch = scratch.data(), plan.job.source = source.data(),
+  plan.job.output = actual.data();
+  run_launches(plan);
   return actual == expected;
 }
 

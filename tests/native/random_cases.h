@@ -1,0 +1,25 @@
+// What the programs that compare the host code with the emulated kernels share.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <random>
+
+#include "../../rocal_torch/csrc/host/gpu_plan.h"
+
+using Bytes = std::vector<rt::u8>;
+
+extern "C" void emulate(void* kernel, int blocks, int threads, const rt::Job* job, bool reverse);
+
+inline std::mt19937 generator(0);
+
+inline int between(int low, int high) { return low + int(generator() % (high - low + 1)); }
+
+inline void run_launches(const rt::GpuPlan& plan) {
+  rt::Job job = plan.job;
+  const bool reverse = between(0, 1);
+  for (const rt::Launch& launch : plan.launches) {
+    job.first_block = launch.first_block;
+    emulate(dlsym(RTLD_DEFAULT, launch.kernel), launch.blocks, launch.threads, &job, reverse);
+  }
+}
