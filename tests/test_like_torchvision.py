@@ -75,7 +75,7 @@ FIXED = {
 
 
 def with_ties_broken(make, nudge):
-    """Halfway between two pixels, torchvision's nearest one depends on the processor's BLAS."""
+    """Halfway between two pixels, the rounding of torch's matrix product picks the nearest."""
 
     def sample(images, grid, mode, **options):
         step = 2 * torch.tensor(nudge) / torch.tensor(images.shape[:1:-1])
