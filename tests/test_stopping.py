@@ -163,7 +163,8 @@ def test_timeout_names_the_users_code(folder):
 
 
 PROGRAM = """
-import itertools, sys, rocal_torch as rt
+import itertools, signal, sys, rocal_torch as rt
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 transform = rt.transforms.RandomResizedCrop(300)
 dataset = rt.datasets.ImageFolder(sys.argv[1], transform)
 batches = iter(rt.DataLoader(dataset, 4, sampler=itertools.cycle(range(37))))
