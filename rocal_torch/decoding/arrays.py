@@ -10,7 +10,7 @@ from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
 from ..values.labels import Labels
-from .batch import Batch, Transformed
+from .batch import NO_CANVAS, Batch, Transformed
 from .chain import Chain, relabelled, run_chain
 from .decoded import TensorImages
 from .images import Images
@@ -41,7 +41,7 @@ class Tensors:
         return samples
 
     def unpadded_sizes(self) -> Ints:
-        return self.as_batch(known_to_be_images=True).unpadded_sizes()
+        raise ArgumentError(NO_CANVAS)
 
     def require_alike(self, trait: Callable[[torch.Tensor], object], what: str) -> None:
         for i, tensor in enumerate(self.tensors):

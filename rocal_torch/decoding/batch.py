@@ -17,6 +17,11 @@ from .images import Images
 
 Result = TypeVar("Result")
 
+NO_CANVAS = (
+    'The field "unpadded_sizes" needs PadToCanvas, after every transform that moves pixels and '
+    "after your own code."
+)
+
 
 class Transformed(Protocol):
     @property
@@ -97,10 +102,7 @@ class Batch:
     def unpadded_sizes(self) -> Ints:
         """[B, 2]: the height and width of each image on its canvas."""
         if self.unpadded is None:
-            raise ArgumentError(
-                'The field "unpadded_sizes" needs PadToCanvas, after every transform that moves '
-                "pixels and after your own code."
-            )
+            raise ArgumentError(NO_CANVAS)
         return self.unpadded
 
     def require_one_size(self, whose: str) -> None:

@@ -64,11 +64,11 @@ class EncodedImages(Samples):
         chosen._rows, chosen._eighths = self._rows[samples], self._eighths[samples]
         return chosen
 
-    def as_batch(self) -> Batch:
-        return Batch(Images.of(self), self.place_of)
+    def as_batch(self, labels: Labels | None = None) -> Batch:
+        return Batch(Images.of(self), self.place_of, labels)
 
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Batch:
-        return run_chain(chain, Batch(Images.of(self), self.place_of, labels), draws)
+        return run_chain(chain, self.as_batch(labels), draws)
 
     def render(self, targets: Targets) -> torch.Tensor:
         workspace = self.workspace

@@ -70,12 +70,6 @@ def margins_of(padding: Any, least: int) -> tuple[int, ...]:
     return margins * (4 // len(margins))
 
 
-def number_within(name: str, value: Any, least: float, most: float) -> float:
-    if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
-        raise ArgumentError(f"{name} must be a number from {least} to {most}, not {value!r}.")
-    return float(value)
-
-
 def finite_numbers(name: str, value: Any) -> tuple[float, ...]:
     plain = value.tolist() if hasattr(value, "tolist") else value
     values = plain if isinstance(plain, Sequence | ctypes.Array) else (plain,)

@@ -66,14 +66,15 @@ class Transform(Operation):
         single = not (isinstance(images, torch.Tensor) and images.ndim == 4 and images.numel())
         if single:
             images = as_image_tensor(images, "An input that is no [B, C, H, W] batch")[None]
-        given = None if labels is None else _labels_of(labels, None if single else len(images))
+        if labels is not None:
+            _check_labels(labels, None if single else len(images))
         kernels = trusted_kernels(images.device)
         workspace = Workspace(images.device, GpuQueue(kernels, images.device) if kernels else None)
         source = TensorImages(images.as_subclass(torch.Tensor), workspace)
         draws = Draws(torch_seed(), np.arange(len(images), dtype=np.int64))
         chain, batch = self.operations(), Batch(Images.of(source))
-        if any(operation.changes_labels for operation in walk(chain)):
-            batch = replace(batch, labels=given)
+        if labels is not None and any(operation.changes_labels for operation in walk(chain)):
+            batch = replace(batch, labels=_labels_of(labels))
         batch = run_chain(chain, batch, draws)
         channels_last = not images.is_contiguous() and images.stride(1) == 1
         made = of_each_view(batch, lambda view: view.tensor(channels_last)[0 if single else ...])
@@ -114,13 +115,19 @@ def _our_class_and_arguments(kind: type) -> tuple[type[Transform], list[str]]:
     return ours, [one.name for one in fields(ours) if one.init] if is_dataclass(ours) else []
 
 
-def _labels_of(labels: Any, count: int | None) -> Labels:
+def _labels_of(labels: torch.Tensor) -> Labels:
+    """On the host, which has to wait for a GPU's copy."""
+    if labels.ndim == 1:
+        return Labels(labels.to("cpu", torch.int64).numpy())
+    return Labels.of_shares(labels.detach().to("cpu", torch.float64).numpy())
+
+
+def _check_labels(labels: Any, count: int | None) -> None:
     # A subclass would be boxes or masks, which we would not move with the pixels.
     if type(labels) is torch.Tensor and labels.shape[:1] == (count,):
-        if labels.ndim == 1 and not labels.is_floating_point():
-            return Labels(labels.to("cpu", torch.int64).numpy())
-        if labels.ndim == 2 and labels.numel():
-            return Labels.of_shares(labels.detach().to("cpu", torch.float64).numpy())
+        are_classes = labels.ndim == 1 and not labels.is_floating_point()
+        if are_classes or (labels.ndim == 2 and labels.numel()):
+            return
     found = type(labels).__name__
     found += f" {labels.dtype} {list(labels.shape)}" if isinstance(labels, torch.Tensor) else ""
     raise ArgumentError(

@@ -11,8 +11,8 @@ import numpy as np
 
 from ..native.draws import Draws
 from ..values.arrays import Floats
-from ..values.errors import ArgumentError, whole_number
-from ._arguments import finite_numbers, number_within
+from ..values.errors import ArgumentError, number_within, whole_number
+from ._arguments import finite_numbers
 
 _FURTHEST_NORMAL = 8.6  # standard deviations, with uniform draws of 53 bits
 

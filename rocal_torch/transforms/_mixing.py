@@ -14,19 +14,14 @@ from ..decoding.images import Images
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.edits import Edit, Kind
-from ..values.errors import ArgumentError, whole_number
+from ..values.errors import ArgumentError, count_within, number_within
 from ..values.labels import Labels
-from ._arguments import number_within
 from ._base import Container, Transform
 from ._distributions import Drawn, Uniform
 from ._drawn import LARGE, SHARE, Editing, Parameters
 
 _MOST_CLASSES = 1 << 24
 _SOME_OF_EACH = Uniform(0.1, 0.9)
-
-
-def _check_classes(count: Any) -> None:
-    number_within("num_classes", whole_number("num_classes", count), 1, _MOST_CLASSES)
 
 
 @dataclass
@@ -38,7 +33,7 @@ class OneHot(Transform):
     moves_pixels = False
 
     def __post_init__(self) -> None:
-        _check_classes(self.num_classes)
+        count_within("num_classes", self.num_classes, 1, _MOST_CLASSES)
 
     def relabel(self, labels: Labels, name_of: Callable[[int], str]) -> Labels:
         return labels.one_hot(self.num_classes, name_of)
@@ -61,7 +56,7 @@ class _Mix(Editing):
         super().__post_init__()
         number_within("alpha", self.alpha, 1 / LARGE, LARGE)
         if self.num_classes is not None:
-            _check_classes(self.num_classes)
+            count_within("num_classes", self.num_classes, 1, _MOST_CLASSES)
         if self.labels_getter != "default":
             raise ArgumentError(
                 "Leave out labels_getter: the labels are the loader's, or the second argument."

@@ -12,8 +12,8 @@ from ..decoding.edited import without_edits
 from ..native.draws import Draws
 from ..values.arrays import Floats, Ints
 from ..values.edits import Edit, Kind
-from ..values.errors import one_of, whole_number
-from ._arguments import Fill, Interpolation, InterpolationMode, number_within
+from ..values.errors import count_within, number_within, one_of
+from ._arguments import Fill, Interpolation, InterpolationMode
 from ._distributions import Drawn, check_whole, distribution_of
 from ._drawn import LARGE, Parameters
 from ._learnt_policies import POLICIES, AutoAugmentPolicy
@@ -28,10 +28,6 @@ _BINS = 10  # of AutoAugment and AugMix
 _USUAL = Scale(shear=0.3, shift=150 / 331, relative=True, turn=30, colour=0.9, bits=(8, 4))
 _WIDE = Scale(shear=0.99, shift=32, relative=False, turn=135, colour=0.99, bits=(8, 2))
 _FOR_MIXING = Scale(shear=0.3, shift=1 / 3, relative=True, turn=30, colour=0.9, bits=(4, 0))
-
-
-def _count(name: str, value: int, least: int, most: int) -> None:
-    number_within(name, whole_number(name, value), least, most)
 
 
 class _Policy(Warp):
@@ -63,8 +59,8 @@ class RandAugment(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _count("num_ops", self.num_ops, 0, _MOST_STEPS)
-        _count("num_magnitude_bins", self.num_magnitude_bins, 1, _MOST_BINS)
+        count_within("num_ops", self.num_ops, 0, _MOST_STEPS)
+        count_within("num_magnitude_bins", self.num_magnitude_bins, 1, _MOST_BINS)
         check_whole("magnitude", self.magnitude)
         magnitude = distribution_of("magnitude", self.magnitude, 0, self.num_magnitude_bins - 1)
         self._settle(_distributions={"magnitude": magnitude})
@@ -90,7 +86,7 @@ class TrivialAugmentWide(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _count("num_magnitude_bins", self.num_magnitude_bins, 1, _MOST_BINS)
+        count_within("num_magnitude_bins", self.num_magnitude_bins, 1, _MOST_BINS)
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
         steps, count = draws.below(_ALL_BUT_INVERT), self.num_magnitude_bins
@@ -145,9 +141,9 @@ class AugMix(_Policy):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        _count("severity", self.severity, 1, _BINS)
-        _count("mixture_width", self.mixture_width, 1, _MOST_STEPS)
-        _count("chain_depth", self.chain_depth, -1, _MOST_STEPS)
+        count_within("severity", self.severity, 1, _BINS)
+        count_within("mixture_width", self.mixture_width, 1, _MOST_STEPS)
+        count_within("chain_depth", self.chain_depth, -1, _MOST_STEPS)
         number_within("alpha", self.alpha, 1 / LARGE, LARGE)
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:

@@ -67,7 +67,15 @@ def whole_number(name: str, value: Any, least: int | None = None) -> int:
     return int(value)
 
 
-def fraction(name: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real) or not 0 <= float(value) <= 1:
-        raise ArgumentError(f"{name} must be a number from 0 to 1, not {value!r}.")
+def number_within(name: str, value: Any, least: float, most: float) -> float:
+    if not isinstance(value, numbers.Real) or not least <= float(value) <= most:
+        raise ArgumentError(f"{name} must be a number from {least} to {most}, not {value!r}.")
     return float(value)
+
+
+def count_within(name: str, value: Any, least: int, most: int) -> None:
+    number_within(name, whole_number(name, value), least, most)
+
+
+def fraction(name: str, value: Any) -> float:
+    return number_within(name, value, 0, 1)
