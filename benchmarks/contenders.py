@@ -33,15 +33,15 @@ def recipe(T, dtype, *convert):
 
 def ours(root, settings, decoder="auto"):
     dataset = rt.datasets.ImageFolder(root, recipe(rt.transforms, settings.dtype))
-    return our_batches(dataset, settings, decoder)
+    return our_batches(dataset, settings, decoder=decoder)
 
 
-def our_batches(dataset, settings, decoder="auto"):
+def our_batches(dataset, settings, **options):
     loader = rt.DataLoader(
-        dataset, settings.batch_size, True, drop_last=True, device=settings.device, decoder=decoder
+        dataset, settings.batch_size, True, drop_last=True, device=settings.device, **options
     )
     while True:
-        for images, _ in loader:
+        for images, *_ in loader:
             yield images
 
 

@@ -14,13 +14,15 @@ from pathlib import Path
 import numpy as np
 import torch
 from contenders import CONTENDERS, Settings
+from detection import DETECTION, MASK_RCNN_BATCH, annotate
 from formats import CIFAR_BATCH, FORMATS, write
 from PIL import Image
 from recipes import RECIPES
 
 import rocal_torch as rt
 
-EVERYONE = CONTENDERS | FORMATS | RECIPES
+EVERYONE = CONTENDERS | FORMATS | RECIPES | DETECTION
+OWN_BATCH_SIZES = {"cifar10": CIFAR_BATCH} | {n: MASK_RCNN_BATCH for n in DETECTION if "mask" in n}
 
 
 def parse_arguments():
@@ -29,7 +31,9 @@ def parse_arguments():
     parser.add_argument("--only", nargs="+", choices=EVERYONE, default=list(EVERYONE))
     default_device = "cuda" if torch.cuda.is_available() else "cpu"
     parser.add_argument("--device", choices=["cuda", "cpu"], default=default_device)
-    parser.add_argument("--batch-size", type=int, help="256 on a GPU, else 64; 1,024 for cifar10")
+    parser.add_argument(
+        "--batch-size", type=int, help="256 on a GPU, else 64; a few have their own"
+    )
     parser.add_argument("--cores", type=int, help="use only so many")
     parser.add_argument("--files", type=int, help="copies to make: 51,200 on a GPU, else 3,072")
     parser.add_argument("--seconds", type=float, default=4, help="of each timed run")
@@ -94,15 +98,17 @@ def result_of(name, root, arguments, settings):
         return "needs a GPU"
     if not is_installed(package := EVERYONE[name][1]):
         return f"needs {package}"
-    batch_size = arguments.batch_size or (CIFAR_BATCH if name == "cifar10" else settings.batch_size)
+    batch_size = arguments.batch_size or OWN_BATCH_SIZES.get(name, settings.batch_size)
     options = ["--measure", name, "--device", settings.device, "--batch-size", batch_size]
     options += ["--seconds", arguments.seconds, "--runs", arguments.runs]
     with tempfile.TemporaryDirectory() as temporary:
-        environment = None
+        if name in DETECTION:
+            annotate(root)
         if name in FORMATS:
             write(name, root, root := Path(temporary, "records"))
             os.sync()
-            environment = os.environ | {"ROCAL_TORCH_CACHE": temporary}
+        is_indexed = name in FORMATS or name in DETECTION
+        environment = os.environ | {"ROCAL_TORCH_CACHE": temporary} if is_indexed else None
         command = list(map(str, [sys.executable, __file__, root, *options]))
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:

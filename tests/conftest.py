@@ -80,6 +80,13 @@ def shapes(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def scenes_in_coco_layout(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("coco")
+    output_of(python(ROOT / "examples/make_scenes.py", folder, "--images", 12))
+    return folder
+
+
 @pytest.fixture
 def create(device):
     """Makes rocAL contexts on the device, and releases them afterwards."""

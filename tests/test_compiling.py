@@ -89,6 +89,9 @@ def test_the_self_check_tells_right_kernels_from_wrong():
         self_check.check(EmulatedKernels(64, convert_colour="nothing"), torch.device("cpu"))
     with pytest.raises(rt.GpuError, match="edits differ"):
         self_check.check(EmulatedKernels(64, tally_pixels="nothing"), torch.device("cpu"))
+    for kernel in ("paint_masks", "find_best_anchors"):
+        with pytest.raises(rt.GpuError, match="targets differ"):
+            self_check.check(EmulatedKernels(64, **{kernel: "nothing"}), torch.device("cpu"))
 
 
 @pytest.mark.gpu

@@ -5,6 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
+from annotating import ANNOTATED_ROWS
 from pictures import assert_same, encode, picture, read
 from toolchain import ROOT
 from transforming import (
@@ -32,6 +33,7 @@ NO_TRANSFORMS = {"AutoAugmentPolicy", "InterpolationMode", "Transform"}
 DISTRIBUTIONS = {"Choice", "Constant", "Normal", "Uniform", "UniformInteger"}
 # torch computes these on floats, and rounds in another way on a GPU.
 BY_TORCH = {"Normalize", "RandomResizedCrop", "Rescale", "Resize", "ShrinkToFit"}
+BY_TORCH |= {"RandomShortestSize", "ScaleJitter"}
 
 
 def inputs_for(name, dtype=torch.uint8, channels=3):
@@ -40,7 +42,7 @@ def inputs_for(name, dtype=torch.uint8, channels=3):
 
 def test_every_transform_has_a_row_and_is_documented():
     names = set(T.__all__) - NO_TRANSFORMS
-    assert names - DISTRIBUTIONS - set(ALL) == {"DecodeToFit"}  # it takes only files
+    assert names - DISTRIBUTIONS - set(ALL | ANNOTATED_ROWS) == {"DecodeToFit"}  # only for files
     page = (ROOT / "docs/transforms.md").read_text()
     assert not [name for name in names if f"`{name}(" not in page]
 

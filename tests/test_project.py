@@ -5,12 +5,16 @@ import re
 import runpy
 import shutil
 
+import numpy as np
 import pytest
 import torch
+import torchvision
+from annotating import ANNOTATED_ROWS
 from loading import output_of, python
 from PIL import Image
 from toolchain import ROOT
 
+import rocal_torch as rt
 from rocal_torch import transforms as T
 
 LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3, "loader": 4}
@@ -41,8 +45,11 @@ PAGES = [
 
 
 @pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
-def test_documented_examples_run(page, shapes, tmp_path, monkeypatch, capsys):
+def test_documented_examples_run(
+    page, shapes, scenes_in_coco_layout, tmp_path, monkeypatch, capsys
+):
     shutil.copytree(shapes, tmp_path / "imagenet")
+    shutil.copytree(scenes_in_coco_layout, tmp_path / "coco")
     monkeypatch.chdir(tmp_path)
     if "make_records.py" in page.read_text():
         output_of(python(ROOT / "examples/make_records.py", "imagenet/train", "records"))
@@ -76,7 +83,65 @@ def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
             "Quantize",
         ),
         *("Batched", "Lambda", "TensorTransform", "Transform"),
+        *("ImageOnly", "ScaleJitter", "RandomShortestSize", *ANNOTATED_ROWS),
     }
+
+
+def test_the_picture_of_detection_can_be_drawn_again(tmp_path):
+    runpy.run_path(ROOT / "scripts/make_detection_picture.py")["main"](tmp_path / "made.jpg")
+    with Image.open(tmp_path / "made.jpg") as made, Image.open(ROOT / "docs/detection.jpg") as kept:
+        assert np.abs(np.subtract(made, kept, dtype=float)).mean() < 1
+
+
+DETECTORS = {
+    "ssd300_vgg16": ("ssd", {"bbox_regression", "classification"}),
+    "retinanet_resnet50_fpn": ("multiscale", {"bbox_regression", "classification"}),
+    "maskrcnn_resnet50_fpn": ("masked", {"loss_box_reg", "loss_mask"}),
+    "keypointrcnn_resnet50_fpn": ("posed", {"loss_box_reg", "loss_keypoint"}),
+}
+
+
+@pytest.mark.parametrize("name", DETECTORS)
+def test_torchvisions_detectors_step_on_the_documented_recipes(
+    name, device, scenes_in_coco_layout, tmp_path, monkeypatch
+):
+    (tmp_path / "coco").symlink_to(scenes_in_coco_layout)
+    monkeypatch.chdir(tmp_path)
+    (recipe, names), page = DETECTORS[name], {}
+    exec("\n".join(examples_in(ROOT / "docs/detection.md")[:2]), page)
+    small = (
+        {"min_size": 96, "max_size": 160, "box_batch_size_per_image": 8} if "fpn" in name else {}
+    )
+    model = torchvision.models.get_model(name, weights_backbone=None, **small).to(device)
+    before = [parameter.detach().clone() for parameter in model.parameters()]
+    images, targets = next(iter(rt.DataLoader(page[recipe], 2, device=device)))
+    losses = model(images, targets)
+    sum(losses.values()).backward()
+    torch.optim.SGD(model.parameters(), lr=1e-4).step()
+    assert all(0 < losses[loss] < torch.inf for loss in names), losses
+    assert not torch.equal(before[-1], list(model.parameters())[-1])
+
+
+def test_the_detection_example_trains_and_scores(scenes_in_coco_layout, device):
+    options = ["--model=fasterrcnn_mobilenet_v3_large_320_fpn", "--size=64", "--epochs=1"]
+    example = [ROOT / "examples/train_detection.py", scenes_in_coco_layout, "--from-scratch"]
+    on_gpu = device == "cuda"
+    output = output_of(python(*example, *options, ranks=1 if on_gpu else 2, gpu=on_gpu))
+    assert re.search(r"Average Precision.*epoch 1/1: bbox AP [\d.]+%", output, re.DOTALL), output
+
+
+def test_the_detection_example_gives_the_truth_full_marks(scenes_in_coco_layout):
+    example = runpy.run_path(ROOT / "examples/train_detection.py")
+    path = scenes_in_coco_layout / "annotations/person_keypoints_train2017.json"
+    dataset, results = rt.datasets.Coco(scenes_in_coco_layout / "train2017", path, True, True), []
+    for _, target in dataset:
+        found = {key: target[key] for key in ("boxes", "labels", "keypoints")}
+        found |= {"masks": target["masks"][:, None], "scores": torch.ones(len(found["boxes"]))}
+        results += example["results_of"](found, target["image_id"])
+    for kind in ("bbox", "segm", "keypoints"):
+        assert example["average_precision"](example["COCO"](path), results, kind) == pytest.approx(
+            1
+        )
 
 
 TRAIN = [ROOT / "examples/train_resnet.py", "--model=resnet18", "--size=32", "--batch-size=8"]
@@ -108,6 +173,8 @@ def test_the_benchmark_prints_its_table():
         "cifar10",
         "rocal_torch-dino",
         "torch-randaugment",
+        "rocal_torch-ssd300",
+        "torch-maskrcnn",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -118,6 +185,7 @@ def test_the_benchmark_prints_its_table():
     ), table
     assert re.search(r"\ncaffe-lmdb +[\d,]+ .*\ncifar10 +[\d,]+ ", table), table
     assert re.search(r"-dino +[\d,]+ .*\ntorch-randaugment +[\d,]+ ", table), table
+    assert re.search(r"-ssd300 +[\d,]+ .*\ntorch-maskrcnn +[\d,]+ ", table), table
 
 
 @pytest.mark.parametrize(

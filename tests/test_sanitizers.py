@@ -9,6 +9,7 @@ from pictures import damaged_copies
 from record_files import FORMATS, data_file, mutations, tiny_samples
 from test_decoding import FILES
 from test_orientation import damaged_tags
+from test_record_boxes import LAYOUTS, OBJECTS
 from toolchain import HOST, NATIVE, build, emulated_source, sanitizer
 
 
@@ -16,8 +17,9 @@ def faces_python(source):
     return 'binding.h"' in source.read_text()
 
 
-def host_sources():
-    return [path for path in sorted(HOST.glob("*.cpp")) if not faces_python(path)]
+def host_sources(*more):
+    paths = (path for name in ("host", *more) for path in sorted(HOST.parent.glob(f"{name}/*.cpp")))
+    return [path for path in paths if not faces_python(path)]
 
 
 def address_flags():
@@ -70,33 +72,47 @@ def test_real_files(decode_both_ways, real_data):
     assert outcomes["equal"] > 40
 
 
+def sound_records(folder, file, seed, arguments, portable=False):
+    """How many records are read from the file, and then from each of some damaged copies."""
+    sources = [*host_sources("formats"), NATIVE / "scan_records.cpp"]
+    sound, paths = data_file(file).read_bytes(), []
+    for i, data in enumerate([sound, *mutations(sound, 800, [seed, portable])]):
+        paths.append(folder / f"copy-{i}")
+        paths[-1].write_bytes(data)
+    done = subprocess.run(
+        [build(sources, address_flags(), ["-ljpeg"]), *arguments],
+        input="".join(f"{path}\n" for path in paths),
+        env=os.environ | ({"ROCAL_TORCH_NO_SIMD": "1"} if portable else {}),
+        capture_output=True,
+        text=True,
+        timeout=300,
+    )
+    good = list(map(int, done.stdout.split()))
+    assert done.returncode == 0, f"{file}, copy {len(good)}:\n{done.stderr}"
+    return good
+
+
 @pytest.mark.parametrize("portable", [False, True], ids=["simd", "portable"])
 def test_damaged_record_files(tmp_path, portable):
-    scanners = [path for path in HOST.parent.glob("formats/*.cpp") if not faces_python(path)]
-    sources = [*host_sources(), *sorted(scanners), NATIVE / "scan_records.cpp"]
-    program = build(sources, address_flags(), ["-ljpeg"])
     for seed, (name, format) in enumerate(FORMATS.items()):
-        sound = data_file(format.write(tmp_path / f"{seed}.rec", tiny_samples(format))).read_bytes()
-        paths = []
-        for i, data in enumerate([sound, *mutations(sound, 800, [seed, portable])]):
-            paths.append(tmp_path / f"copy-{i}")
-            paths[-1].write_bytes(data)
-        done = subprocess.run(
-            [program, format.scanner],
-            input="".join(f"{path}\n" for path in paths),
-            env=os.environ | ({"ROCAL_TORCH_NO_SIMD": "1"} if portable else {}),
-            capture_output=True,
-            text=True,
-            timeout=300,
-        )
-        good = list(map(int, done.stdout.split()))
-        assert done.returncode == 0, f"{name}, copy {len(good)}:\n{done.stderr}"
+        file = format.write(tmp_path / f"{seed}.rec", tiny_samples(format))
+        good = sound_records(tmp_path, file, seed, [format.scanner], portable)
         assert good[0] == 6 and sum(count < 6 for count in good) > 80, name
 
 
+def test_damaged_records_with_objects(tmp_path, monkeypatch):
+    monkeypatch.setattr("test_record_boxes.IMAGE", tiny_samples(FORMATS["Caffe"])[0][1])
+    for seed, (name, (_, scanner, write, options, _)) in enumerate(LAYOUTS.items()):
+        file = write(tmp_path / f"{seed}.rec", OBJECTS, **options)
+        good = sound_records(tmp_path, file, seed, [scanner, "objects"])
+        assert good[0] == 3 and sum(count < 3 for count in good) > 80, name
+
+
 @pytest.mark.parametrize("wave_size", [32, 64])
-def test_random_edits(wave_size):
-    sources = [*host_sources(), emulated_source(wave_size), NATIVE / "edit_both_ways.cpp"]
+@pytest.mark.parametrize("work", ["edit", "target"])
+def test_random_work(work, wave_size):
+    main = NATIVE / f"{work}_both_ways.cpp"
+    sources = [*host_sources("annotations"), emulated_source(wave_size), main]
     program = build(sources, address_flags(), ["-ljpeg", "-ldl", "-rdynamic"])
     environment = os.environ | {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
     environment |= {"ROCAL_TORCH_NO_SIMD": "1"} if wave_size == 64 else {}

@@ -2,6 +2,7 @@
 
 from ._base import Dataset
 from ._cifar import CIFAR10
+from ._coco import Coco
 from ._external import ExternalSource
 from ._file_list import FileList
 from ._files import ImageFiles, ImageFolder
@@ -15,6 +16,7 @@ __all__ = [
     "CIFAR10",
     "Caffe2LMDB",
     "CaffeLMDB",
+    "Coco",
     "Dataset",
     "ExternalSource",
     "FileList",

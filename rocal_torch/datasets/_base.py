@@ -21,6 +21,7 @@ from ..values.colour import Appearance
 from ..values.errors import ArgumentError, whole_number
 from ..values.index import Index
 from ..values.machine import ShardArgument, announce, checked_shard, resolve_shard, world
+from ..values.objects import Objects
 from ..values.order import Order, Shard
 from ..values.seeds import key_of, torch_seed
 
@@ -64,6 +65,8 @@ class Dataset(IterableDataset[Sample]):
     classes: list[str] | None = None
     fields: tuple[str, ...] = ("images", "labels")  # what a sample holds
     holds_arrays = False  # instead of uint8 images
+    objects: Objects | None = None  # for detection
+    categories: dict[int, str] | None = None  # the names of their labels, where those are known
 
     def __init__(
         self,
@@ -123,15 +126,24 @@ class Dataset(IterableDataset[Sample]):
             raise ArgumentError(
                 "These datasets number their classes differently. Give both the same classes=[...]."
             )
+        own, theirs = self.categories or {}, other.categories or {}
+        if odd := [label for label in own if theirs.get(label, own[label]) != own[label]]:
+            raise ArgumentError(
+                f"The label {odd[0]} is {own[odd[0]]!r} in one dataset, and {theirs[odd[0]]!r} in "
+                "the other. Give both the same classes=[...]."
+            )
 
     def joined_with(self, other: "Dataset", kind: type[Joined]) -> Joined:
         """All but where the records lie."""
         joined = object.__new__(kind)
         vars(joined).update(vars(self), epoch_setting=(0, 0), _epoch_for_workers=_shared_number(0))
-        for own in ("_fingerprint", "root", "paths", "store"):
+        for own in ("_fingerprint", "root", "paths", "store", "ids", "category_ids"):
             vars(joined).pop(own, None)
         joined.targets = np.concatenate([self.targets, other.targets])
         joined.classes = self.classes or other.classes
+        if self.objects and other.objects:
+            joined.objects = self.objects.followed_by(other.objects)
+            joined.categories = (self.categories or {}) | (other.categories or {}) or None
         return joined
 
     def __len__(self) -> int:
@@ -179,10 +191,14 @@ class Dataset(IterableDataset[Sample]):
         if not self._epoch_for_workers.is_shared():
             self._epoch_for_workers = _shared_number(self.epoch_setting[0])
 
+    def _annotate(self, objects: Objects) -> None:
+        self.objects, self.fields = objects, ("images", "targets")
+
     def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
         source = self.read(index, workspace)
         chain = chain_of([self.transform])
         image, label = source.only_sample(chain, draws, int(self.targets[index[0]]))
         return image, *(
-            label if name == "labels" else self.field(name, source)[0] for name in self.fields[1:]
+            label if name in ("labels", "targets") else self.field(name, source)[0]
+            for name in self.fields[1:]
         )

@@ -28,7 +28,9 @@ class FileDataset(Dataset):
     paths: PathTable
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
-        return EncodedImages(FileStore(self.paths), indices, workspace, self.appearance)
+        return EncodedImages(
+            FileStore(self.paths), indices, workspace, self.appearance, self.objects
+        )
 
     def fingerprint(self) -> str:
         return self._fingerprint

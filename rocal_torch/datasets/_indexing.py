@@ -1,32 +1,23 @@
 """Indexes record files, side by side, through a cache outside the data's folder."""
 
-import fcntl
 import os
 import random
-import stat
-import time
-import zlib
-from collections.abc import Iterator
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from ..native import _host
-from ..values import cache
 from ..values.arrays import Ints, starts_of
-from ..values.errors import BadRecordError, log, warn_once
+from ..values.errors import BadRecordError, log
 from ..values.index import Index, Ragged, RecordFile
+from ._cached_files import CachedFile
 from ._inflating import Inflation, check_room, inflated, is_compressed
 
 _THREADS = 8  # they mostly wait for the storage
 _SECONDS_BETWEEN_REPORTS = 5.0
-_HEAD_BYTES = 8192  # holds LMDB's transaction numbers, which a mapped write may change unstamped
-_CLOCK_TICK = 0.02
 _SECTIONS = 6
 
 
@@ -84,23 +75,9 @@ class _Indexing:
     def __init__(self, path: bytes, progress: Ints, format: Format) -> None:
         self.path, self._progress, self._format = path, progress, format
         self._inflation: Inflation | None = None
-        try:
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                raise BadRecordError(f"{os.fsdecode(path)} is not a regular file.")
-            with open(path, "rb", buffering=0) as file:
-                head = file.read(_HEAD_BYTES)
-        except OSError as error:
-            raise BadRecordError(
-                f"{os.fsdecode(path)} cannot be read: {error.strerror}."
-            ) from error
-        self.size, self._changed = status.st_size, status.st_ctime
-        self.compressed = is_compressed(head, format.native.may_start_with)
-        self._stamp = repr((self.size, status.st_mtime_ns, status.st_ctime_ns, zlib.crc32(head)))
-        records = cache.cache_folder() / f"records-{os.getuid()}"
-        self.folder = records / cache.digest_of(os.path.realpath(path))
-        recipe = (_host.INDEX_VERSION, format.name, format.arguments)
-        self._stored = self.folder / f"index-{cache.digest_of(recipe)}"
+        self._file = file = CachedFile(path, (_host.INDEX_VERSION, format.name, format.arguments))
+        self.size, self.folder, self._stamp = file.size, file.folder, file.stamp
+        self.compressed = is_compressed(file.head, format.native.may_start_with)
         self.index = self._cached()
 
     @property
@@ -110,12 +87,10 @@ class _Indexing:
         return min(int(self._progress[0]), self.size)
 
     def build(self) -> None:
-        with self._turn():
+        with self._file.turn(lambda: self._progress[1]):
             self.index = self._cached()
             if self.index is not None:
                 return
-            # A later change within the same tick of the clock would leave the stamp as it is.
-            time.sleep(min(max(self._changed + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
             if self.compressed:
                 self._inflation = inflated(self.path, self.folder, self._stamp, self._progress)
             readable = self._inflation.path if self._inflation else self.path
@@ -125,13 +100,7 @@ class _Indexing:
                 raise BadRecordError(f"{os.fsdecode(readable)} {failure}.") from None
             sizes = np.array(list(map(len, sections)), np.int64)
             stored = b"".join([sizes.tobytes(), *sections])
-            try:
-                cache.store(self._stored, stored, self._stamp)
-            except OSError as error:
-                warn_once(
-                    f"indexes cannot be kept in {cache.cache_folder()} ({error.strerror}), and are "
-                    "built at each start. Set ROCAL_TORCH_CACHE to a folder that you can write to."
-                )
+            self._file.store(stored)
             self.index = self._parsed(stored)
 
     def _cached(self) -> Index | None:
@@ -139,7 +108,7 @@ class _Indexing:
             self._inflation = Inflation.cached(self.folder, self._stamp)
             if not self._inflation:
                 return None
-        stored = cache.load(self._stored, self._stamp)
+        stored = self._file.load()
         return None if stored is None else self._parsed(stored)
 
     def _parsed(self, stored: bytes) -> Index:
@@ -166,25 +135,3 @@ class _Indexing:
                 index.select(np.arange(len(index)) < len(index) - 1),
             )
         return index.with_loss(index.files[0], len(index), end, inflation.problem)
-
-    @contextmanager
-    def _turn(self) -> Iterator[None]:
-        """Only spares ranks the same work, so a file system without locks does no harm."""
-        with ExitStack() as stack:
-            with suppress(OSError):
-                # Copies and names of the user's data are for the user alone.
-                self.folder.parent.mkdir(0o700, parents=True, exist_ok=True)
-                self.folder.mkdir(exist_ok=True)
-                lock = stack.enter_context(Path(self.folder, "lock").open("ab"))
-                while not _takes(lock.fileno()) and not self._progress[1]:
-                    time.sleep(0.05)
-                stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a forked child has it open too
-            yield
-
-
-def _takes(lock: int) -> bool:
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except BlockingIOError:
-        return False
-    return True

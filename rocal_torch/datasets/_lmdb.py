@@ -10,17 +10,27 @@ from ._indexing import Format, index_of
 from ._listing import Paths
 from ._record_files import record_files
 from ._records import RecordDataset, requiring_labels
+from ._stored_boxes import BoxFormat, check_detection
 
 
 class _Lmdb(RecordDataset):
     _format: ClassVar[str]
 
     def __init__(
-        self, path: Paths, *, transform: AnyTransform = None, **options: Unpack[ImageOptions]
+        self,
+        path: Paths,
+        detection: bool = False,
+        *,
+        box_format: BoxFormat = "auto",
+        transform: AnyTransform = None,
+        **options: Unpack[ImageOptions],
     ) -> None:
         super().__init__(transform, **options)
         files = record_files(path, _is_database, "LMDB database (data.mdb)")
-        index = index_of(files, Format(self._format))
+        index = index_of(files, Format(self._format, (check_detection(detection, box_format),)))
+        if detection:
+            self._open_with_objects(index, box_format)
+            return
         if self._format == "caffe" and index.entries["labelled"].any():
             # A Datum's label is 0 by default, and some writers leave defaults out.
             index.entries["label"][index.sound & (index.entries["labelled"] == 0)] = 0
@@ -34,6 +44,8 @@ class CaffeLMDB(_Lmdb):
 
     Args:
         path: the folder that holds data.mdb, the file itself, a pattern, or a list of these.
+        detection: whether samples are an image and its objects.
+        box_format: what their four numbers mean, if they are not stored in a usual way.
 
     `Dataset` describes the other arguments.
     """

@@ -17,6 +17,7 @@ from ._indexing import Format, index_of
 from ._listing import Paths
 from ._record_files import record_files
 from ._records import RecordDataset
+from ._stored_boxes import BoxFormat, check_detection
 
 
 class MXNetRecord(RecordDataset):
@@ -26,6 +27,8 @@ class MXNetRecord(RecordDataset):
         path: a .rec file, a folder, a pattern, or a list of these.
         label_arrays: whether samples come with all their labels, as float32, instead of the first.
             By default they do if any record has several, or a fraction.
+        detection: whether samples are an image and its objects.
+        box_format: what their four numbers mean, if they are not stored in a usual way.
 
     `Dataset` describes the other arguments.
     """
@@ -33,20 +36,27 @@ class MXNetRecord(RecordDataset):
     def __init__(
         self,
         path: Paths,
+        detection: bool = False,
         *,
+        box_format: BoxFormat = "auto",
         transform: AnyTransform = None,
         label_arrays: bool | None = None,
         **options: Unpack[ImageOptions],
     ) -> None:
         super().__init__(transform, **options)
-        one_of("label_arrays", label_arrays, (None, False, True))
+        one_of("label_arrays", label_arrays, (None, False) if detection else (None, False, True))
         files = record_files(path, lambda name: name.lower().endswith(b".rec"), ".rec files")
-        index = _as_listed(index_of(files, Format("recordio")))
+        index = _as_listed(
+            index_of(files, Format("recordio", (check_detection(detection, box_format),)))
+        )
         if (tables := index.sound & (index.entries["incomplete"] != 0)).any():
             warn_once(
                 f"{tables.sum()} records in {path} hold labels but no image, and are left out."
             )
         index = index.select(~tables)
+        if detection:
+            self._open_with_objects(index, box_format)
+            return
         fractions = index.sound & (index.entries["labelled"] == 0)
         if label_arrays is None:
             several = index.sound & (index.extras.ends - index.extras.starts > 4)

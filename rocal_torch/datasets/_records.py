@@ -15,12 +15,18 @@ from ..values.arrays import Ints
 from ..values.errors import ArgumentError, BadRecordError, warn_once
 from ..values.index import Index
 from ._base import Dataset
+from ._stored_boxes import stored_objects
 
 
 class RecordDataset(Dataset):
     """A record that cannot be indexed stays a sample, which fails when it is read."""
 
     store: RecordStore
+
+    def _open_with_objects(self, index: Index, box_format: str) -> None:
+        index, objects = stored_objects(index, box_format)
+        self._open(index)
+        self._annotate(objects)
 
     def _open(self, index: Index) -> None:
         self.store = store = RecordStore(index)
@@ -34,7 +40,7 @@ class RecordDataset(Dataset):
             warn_once(f"{len(bad)} of {len(index)} records will fail when they are read. {first}")
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
-        return EncodedImages(self.store, indices, workspace, self.appearance)
+        return EncodedImages(self.store, indices, workspace, self.appearance, self.objects)
 
     def fingerprint(self) -> str:
         return self._fingerprint

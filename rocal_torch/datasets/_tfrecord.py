@@ -18,6 +18,7 @@ from ._indexing import Format, index_of
 from ._listing import Paths
 from ._record_files import record_files
 from ._records import RecordDataset, requiring_labels
+from ._stored_boxes import BoxFormat, check_detection
 
 _USUAL = "auto"
 _IMAGE_KEYS = ("image/encoded", "image_raw", "image", "image/raw", "img_raw")
@@ -29,6 +30,7 @@ _LABEL_KEYS = (
     "target",
     "image/object/class/label",
 )
+_OBJECT_LABEL_KEYS = ("image/object/class/label", "image/object/bbox/label", "image/class/label")
 _NAME_KEYS = ("image/filename", "filename", "file_name", "image_name")
 _SIZE_KEYS = (
     ("image/height", "height"),
@@ -48,6 +50,8 @@ class TFRecord(RecordDataset):
         image_key, label_key, name_key: features. "auto" tries the usual keys. With None there is
             no label, or no name.
         shape: (height, width) or (height, width, channels) of pixels whose records do not say.
+        detection: whether samples are an image and its objects.
+        box_format: what their four numbers mean, if they are not stored in a usual way.
 
     `Dataset` describes the other arguments.
     """
@@ -55,7 +59,9 @@ class TFRecord(RecordDataset):
     def __init__(
         self,
         path: Paths,
+        detection: bool = False,
         *,
+        box_format: BoxFormat = "auto",
         transform: AnyTransform = None,
         image_key: str = _USUAL,
         label_key: str | None = _USUAL,
@@ -64,20 +70,26 @@ class TFRecord(RecordDataset):
         **options: Unpack[ImageOptions],
     ) -> None:
         super().__init__(transform, **options)
-        if image_key is None:
-            raise ArgumentError("image_key must be a feature's name, not None.")
+        detection = check_detection(detection, box_format)
+        if image_key is None or (detection and label_key is None):
+            name = "image_key" if image_key is None else "With detection=True, label_key"
+            raise ArgumentError(f"{name} must be a feature's name, not None.")
         keys = (
             _keys("image_key", image_key, _IMAGE_KEYS),
-            _keys("label_key", label_key, _LABEL_KEYS),
+            _keys("label_key", label_key, _OBJECT_LABEL_KEYS if detection else _LABEL_KEYS),
             _keys("name_key", name_key, _NAME_KEYS),
         )
         needed = (key not in (None, _USUAL) for key in (label_key, name_key))
         format = Format(
-            "tfrecord", (*keys, *_SIZE_KEYS, *needed, _shape(shape)), has_checksums=True
+            "tfrecord", (*keys, *_SIZE_KEYS, *needed, _shape(shape), detection), has_checksums=True
         )
         index = index_of(record_files(path, _may_hold_records, "TFRecord files"), format)
         index = requiring_labels(index, "has no label, though other records have one")
         floats = index.entries["form"] == _host.FLOATS
+        if detection:
+            problem = "holds floats, and detection=True takes only images"
+            self._open_with_objects(index.failing(floats, problem), box_format)
+            return
         self.holds_arrays = 2 * floats[index.sound].sum() > index.sound.sum()
         self._open(index.failing(floats != self.holds_arrays, "stores its image unlike the others"))
         if self.holds_arrays and self.appearance.colour != Appearance().colour:

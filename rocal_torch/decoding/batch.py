@@ -11,6 +11,7 @@ from ..values.arrays import Bools, Ints
 from ..values.edits import Edit
 from ..values.errors import ArgumentError
 from ..values.labels import Labels
+from .annotations import Annotations, Placed
 from .decoded import TensorImages
 from .edited import edited
 from .images import Images
@@ -47,6 +48,7 @@ class Batch:
     chosen: Bools | None = None  # if given, the only samples that an operation may change
     views: tuple["Batch", ...] = ()  # if any, they take the place of `images`
     unpadded: Ints | None = None  # see `unpadded_sizes`
+    annotations: Annotations | None = None
 
     def __len__(self) -> int:
         return len(self.images)
@@ -59,10 +61,24 @@ class Batch:
         return samples if self.chosen is None else samples & self.chosen
 
     def with_images(self, images: Images) -> "Batch":
-        return Batch(images, self.name_of, self.labels, self.chosen, self.views, self.unpadded)
+        rest = self.views, self.unpadded, self.annotations
+        return Batch(images, self.name_of, self.labels, self.chosen, *rest)
 
     def with_chosen(self, chosen: Bools | None) -> "Batch":
-        return Batch(self.images, self.name_of, self.labels, chosen, self.views, self.unpadded)
+        rest = self.views, self.unpadded, self.annotations
+        return Batch(self.images, self.name_of, self.labels, chosen, *rest)
+
+    def annotated(self, user: object) -> Annotations:
+        if self.annotations is None:
+            raise ArgumentError(
+                f"{type(user).__name__} needs annotations. Give it to a Coco dataset, or one with "
+                "detection=True, or to their loader; and outside of any ImageOnly."
+            )
+        return self.annotations
+
+    def placed(self, user: object) -> Placed:
+        """The objects as the images now show them."""
+        return Placed(self.annotated(user), self.images, self.name_of)
 
     def with_tensors(self, images: torch.Tensor | Sequence[torch.Tensor]) -> "Batch":
         return self.with_images(Images.of(TensorImages(images, self.images.source.workspace)))
@@ -82,8 +98,10 @@ class Batch:
         self._check_alike(parts)
         places = np.argsort(order)
         labels = [part.labels for part in parts if part.labels is not None]
+        annotations = [part.annotations for part in parts if part.annotations is not None]
         return replace(
             self,
+            annotations=Annotations.joined(annotations).select(places) if annotations else None,
             images=Images.joined([part.images for part in parts]).select(places),
             labels=Labels.joined(labels).select(places) if labels else None,
         )
@@ -123,6 +141,7 @@ class Batch:
             self.images.select(samples),
             lambda i: self.name_of(int(samples[i])),
             self.labels and self.labels.select(samples),
+            annotations=self.annotations and self.annotations.select(samples),
         )
 
     @staticmethod

@@ -106,6 +106,12 @@ def run_chain(chain: Chain, batch: Batch, draws: Draws, first: int = 0) -> Batch
     report = batch.images.source.workspace.report
     report.passes = [[]]
     with report.during("transform"):
+        for operation in walk(chain) if batch.annotations else ():
+            if operation.changes_labels:
+                raise ArgumentError(
+                    f"{type(operation).__name__} needs one label for each image, and these images "
+                    "have objects instead. Leave it out."
+                )
         if batch.labels is not None:
             batch = replace(batch, labels=relabelled(chain, batch.labels, batch.name_of))
         for number, operation in enumerate(chain[first:], first):
@@ -134,7 +140,24 @@ def _run(operation: Operation, batch: Batch, draws: Draws) -> Batch:
         return with_views(batch, (_run(operation, v, draws.for_operation(i)) for i, v in views))
     if batch.unpadded is not None and operation.moves_pixels:
         batch = replace(batch, unpadded=None)
-    return operation.run(batch, draws)
+    if batch.annotations is None:
+        return operation.run(batch, draws)
+    if not isinstance(operation, EachSample):
+        batch = operation.run(batch, draws)
+        if batch.images.placements is not None:
+            return batch
+    raise _leaves_annotations_behind(operation)
+
+
+def _leaves_annotations_behind(operation: Operation) -> ArgumentError:
+    name = type(operation).__name__ if operation.pure else repr(operation)
+    if (mode := getattr(operation, "padding_mode", "constant")) != "constant":
+        name = f"{name} with padding_mode={mode!r}"
+    return ArgumentError(
+        f"Boxes, masks and key points cannot follow {name:.200}. Leave it out or, if it keeps "
+        "every object in its place, wrap it in transforms.ImageOnly. To change the targets "
+        "yourself, use the loader's collate_fn."
+    )
 
 
 def _input_of(batch: Batch) -> object:

@@ -14,6 +14,7 @@ from ..values.tone import Tone, tone_table
 from .decoded import PackedImages, TensorImages, split_images
 from .images import Images, check_size
 from .targets import NATIVE_CHANNELS, Layout, Targets
+from .warps import placed_after
 from .workspace import Workspace
 
 _FLOATS = {
@@ -122,14 +123,16 @@ def edited(images: Images, edit: Edit) -> Images:
         windows = Windows.whole(width, height)
     sizes, edits = (windows.axes.widths, windows.axes.heights), (*source.edits, edit)
     source = EditedImages(source.base, edits, *sizes, source.channels, source.others)
-    return Images(source, windows, Tone(images.tone.dtype))
+    placements = images.placements and placed_after(edit, images, *sizes)
+    return Images(source, windows, Tone(images.tone.dtype), placements)
 
 
 def with_channels(images: Images, channels: int) -> Images:
     """Of grey images, which have one channel or three equal ones."""
     if channels == images.source.channels:
         return images
-    return _showing(replace(_open_to_edits(images), channels=channels), images.tone.dtype)
+    shown = _showing(replace(_open_to_edits(images), channels=channels), images.tone.dtype)
+    return replace(shown, placements=images.placements)
 
 
 def _source_of(images: Images) -> EditedImages:

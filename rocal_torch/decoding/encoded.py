@@ -13,7 +13,9 @@ from ..native.draws import Draws
 from ..values.arrays import Bytes, Ints
 from ..values.colour import Appearance
 from ..values.labels import Labels
+from ..values.objects import Objects
 from . import pillow
+from .annotations import Annotations
 from .batch import Batch
 from .chain import Chain, run_chain
 from .images import Images
@@ -34,10 +36,15 @@ class EncodedImages(Samples):
     dtype = torch.uint8
 
     def __init__(
-        self, store: Store, indices: Ints, workspace: Workspace, appearance: Appearance
+        self,
+        store: Store,
+        indices: Ints,
+        workspace: Workspace,
+        appearance: Appearance,
+        objects: Objects | None = None,
     ) -> None:
         super().__init__(store, indices, workspace)
-        self._store, self._appearance = store, appearance
+        self._store, self._appearance, self._objects = store, appearance, objects
         self.channels = appearance.colour.channels
         self._rows, self._eighths = _all_rows_unscaled(len(indices))
         with workspace.report.during("read"):
@@ -45,6 +52,8 @@ class EncodedImages(Samples):
             self.widths, self.heights = self._records.widths, self._records.heights
             self._each_for_pillow(self._measure_with_pillow)
         self._stored_sizes = self.widths, self.heights  # by row
+        if objects is not None:
+            self._check_sizes(objects.records.sizes[indices])
 
     @property
     def is_scaled(self) -> bool:
@@ -65,7 +74,31 @@ class EncodedImages(Samples):
         return chosen
 
     def as_batch(self, labels: Labels | None = None) -> Batch:
-        return Batch(Images.of(self), self.place_of, labels)
+        if self._objects is None:
+            return Batch(Images.of(self), self.place_of, labels)
+        annotations = Annotations.of(self._objects, self.indices)
+        return Batch(self.placed_images(), self.place_of, labels, annotations=annotations)
+
+    def placed_images(self) -> Images:
+        """With placements, if there are annotations to place."""
+        if self._objects is None:
+            return Images.of(self)
+        widths, heights = (lengths[self._rows] for lengths in self._stored_sizes)
+        placements = _host.Placements.whole(widths, heights)
+        if self.is_scaled:
+            # A JPEG's last row and column may be partly empty. Others are resized to fill theirs.
+            scales = np.where(
+                np.isin(self._routes(), (_host.PIXELS, _host.PILLOW)),
+                [widths / self.widths, heights / self.heights],
+                8 / self._eighths,
+            )
+            backward = np.vstack([scales, np.ones(len(widths))]).T[:, None] * np.eye(3)
+            placements = placements.warped(True, backward, self.widths, self.heights)
+        return replace(Images.of(self), placements=placements)
+
+    def place_of(self, sample: int) -> str:
+        place = super().place_of(sample)
+        return place + self._objects.origin_of(self.indices[sample]) if self._objects else place
 
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Batch:
         return run_chain(chain, self.as_batch(labels), draws)
@@ -96,6 +129,19 @@ class EncodedImages(Samples):
                 break
         workspace.file_bytes = needed
         workspace.report.bytes += needed + self._records.outside_arena
+
+    def _check_sizes(self, stated: Ints) -> None:
+        heights, widths = stated.T
+        differ = (
+            (heights > 0) & (widths > 0) & ((heights != self.heights) | (widths != self.widths))
+        )
+        for i in np.flatnonzero(differ).tolist():
+            found, wanted = (self.widths[i], self.heights[i]), (widths[i], heights[i])
+            turned = (
+                f". If it is turned by EXIF, pass exif_orientation={not self._appearance.upright}"
+            )
+            problem = "is {} x {}, but its annotations are for {} x {}".format(*found, *wanted)
+            self.problems.setdefault(i, problem + turned * bool(found == wanted[::-1]))
 
     def _routes(self) -> Ints:
         return self._records.routes()[self._rows]

@@ -41,6 +41,8 @@ class Images:
     source: Source
     windows: Windows
     tone: Tone
+    # For annotations. Images that are made anew have none, so no annotation is left behind unseen.
+    placements: _host.Placements | None = None
     unshrunk: "Images | None" = None  # see `shrunk_to_fit`
 
     @staticmethod
@@ -70,10 +72,12 @@ class Images:
         return self.windows.axes.narrowest >= width and self.windows.axes.lowest >= height
 
     def crop(self, x: PerSample, y: PerSample, width: PerSample, height: PerSample) -> "Images":
-        return Images(self.source, self.windows.crop(x, y, width, height), self.tone)
+        placements = self.placements and self.placements.cropped(x, y, width, height)
+        return Images(self.source, self.windows.crop(x, y, width, height), self.tone, placements)
 
     def mirror(self, mirrored: Bools, vertically: bool) -> "Images":
-        return Images(self.source, self.windows.mirror(mirrored, vertically), self.tone)
+        placements = self.placements and self.placements.mirrored(mirrored, vertically)
+        return Images(self.source, self.windows.mirror(mirrored, vertically), self.tone, placements)
 
     def resize(self, width: PerSample, height: PerSample, filter: Filter) -> "Images":
         if self.unshrunk is not None:
@@ -92,11 +96,11 @@ class Images:
         widths, heights = np.maximum(np.rint(sizes * scale).astype(np.int64), 1)
         unshrunk = self if self.unshrunk is None else self.unshrunk
         shrunk = unshrunk._resized(widths, heights, Filter.BILINEAR)
-        return Images(shrunk.source, shrunk.windows, shrunk.tone, unshrunk)
+        return Images(shrunk.source, shrunk.windows, shrunk.tone, shrunk.placements, unshrunk)
 
     def settled(self) -> "Images":
         """As after any other step: a later resize starts from these pixels."""
-        return Images(self.source, self.windows, self.tone)
+        return Images(self.source, self.windows, self.tone, self.placements)
 
     def pad(
         self, left: PerSample, top: PerSample, right: PerSample, bottom: PerSample, padding: Padding
@@ -108,12 +112,15 @@ class Images:
             check_size(self.widths + across, self.heights + down)
         fill_would_be_toned = self.tone.steps and padding.mode is PaddingMode.CONSTANT
         images = self if self.windows.can_pad and not fill_would_be_toned else self._carried_out()
-        return Images(
-            images.source, images.windows.pad(left, top, right, bottom, padding), images.tone
-        )
+        windows, placements = images.windows.pad(left, top, right, bottom, padding), None
+        # Any other mode paints objects a second time.
+        if self.placements and padding.mode is PaddingMode.CONSTANT:
+            sizes = windows.axes.widths, windows.axes.heights
+            placements = self.placements.cropped(-left, -top, *sizes)
+        return Images(images.source, windows, images.tone, placements)
 
     def toned(self, step: ToneStep) -> "Images":
-        return Images(self.source, self.windows, self.tone.then(step))
+        return Images(self.source, self.windows, self.tone.then(step), self.placements)
 
     def tensor(self, channels_last: bool = False) -> torch.Tensor:
         """[B, C, H, W], of images that have one size."""
@@ -153,7 +160,11 @@ class Images:
     def select(self, samples: Ints) -> "Images":
         """Of images that are in memory."""
         assert isinstance(self.source, PackedImages | TensorImages)
-        return Images(self.source.select(samples), self.windows.select(samples), self.tone)
+        source, placements = (
+            self.source.select(samples),
+            self.placements and self.placements.select(samples),
+        )
+        return Images(source, self.windows.select(samples), self.tone, placements)
 
     @staticmethod
     def joined(parts: Sequence["Images"]) -> "Images":
@@ -168,7 +179,12 @@ class Images:
         else:
             samples = [sample for one in sources for sample in Images.of(one).samples()]
             source = TensorImages(samples, first.source.workspace)
-        return replace(Images.of(source), tone=first.tone if alike else Tone(first.tone.dtype))
+        placed = [part.placements for part in parts if part.placements]
+        return replace(
+            Images.of(source),
+            tone=first.tone if alike else Tone(first.tone.dtype),
+            placements=_host.Placements.joined(placed) if len(placed) == len(parts) else None,
+        )
 
     def planes(self, dtype: torch.dtype) -> tuple[torch.Tensor, Ints]:
         """All the images back to back, and where each starts and the last ends."""
@@ -182,10 +198,12 @@ class Images:
 
     def _resized(self, width: PerSample, height: PerSample, filter: Filter) -> "Images":
         images = self if self.windows.only_cuts and not self.tone.steps else self._carried_out()
-        return Images(images.source, images.windows.resize(width, height, filter), images.tone)
+        windows = images.windows.resize(width, height, filter)
+        placements = self.placements and self.placements.resized(width, height)
+        return Images(images.source, windows, images.tone, placements)
 
     def _untoned(self) -> "Images":
-        return Images(self.source, self.windows, Tone(self.source.dtype))
+        return Images(self.source, self.windows, Tone(self.source.dtype), self.placements)
 
     def _carried_out(self) -> "Images":
         channels, workspace = self.source.channels, self.source.workspace
@@ -198,7 +216,8 @@ class Images:
             images = replace(self, tone=unrounded)
             made = images.tensor() if self.windows.have_one_size else images.samples()
             source = TensorImages(made, workspace)
-        return Images(source, Windows.whole(self.widths, self.heights), Tone(self.tone.dtype))
+        windows = Windows.whole(self.widths, self.heights)
+        return Images(source, windows, Tone(self.tone.dtype), self.placements)
 
     def _targets(self, tone: Tone, layout: Layout) -> Targets:
         return Targets(self.windows, tone, self.source.channels, layout)

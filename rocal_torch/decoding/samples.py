@@ -10,8 +10,9 @@ from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import BadRecordError
 from ..values.labels import Labels
-from .batch import Transformed, of_each_view
+from .batch import Batch, Transformed, of_each_view
 from .chain import Chain
+from .detections import Detections
 from .workspace import Workspace
 
 Self = TypeVar("Self", bound="Samples")
@@ -36,11 +37,14 @@ class Samples(ABC):
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Transformed: ...
 
     def only_sample(self, chain: Chain, draws: Draws, label: int) -> tuple[Any, Any]:
-        """The image, or a list of its views, and the label."""
+        """The image and its label or target. Of views, there are lists of images and targets."""
         self.raise_problems()
         batch = self.transformed(chain, draws, Labels(np.array([label]), batched=False))
         assert batch.labels is not None
-        return of_each_view(batch, lambda view: view.tensor()[0]), batch.labels.each()[0]
+        image = of_each_view(batch, lambda view: view.tensor()[0])
+        if isinstance(batch, Batch) and batch.annotations:
+            return image, Detections(batch).each("targets")[0]
+        return image, batch.labels.each()[0]
 
     def select(self: Self, samples: Ints) -> Self:
         chosen = copy.copy(self)

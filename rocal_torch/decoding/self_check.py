@@ -55,6 +55,9 @@ def check(kernels: Launcher, device: torch.device) -> None:
     for dtype in (torch.uint8, torch.float16):
         if not torch.equal(_edit(on_gpu, dtype).cpu(), _edit(Workspace(_CPU), dtype)):
             raise GpuError("the kernels' edits differ from the CPU's in the self-check")
+    for work in _target_work():
+        if not torch.equal(on_gpu.carry_out(work).cpu(), Workspace(_CPU).carry_out(work)):
+            raise GpuError("the kernels' targets differ from the CPU's in the self-check")
 
 
 def _sample_files() -> list[bytes]:
@@ -104,3 +107,20 @@ def _edit(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
     values[3:5, kinds == Kind.RAIN] = 2
     edit = Edit(kinds, list(values), (1,), Sampling.BILINEAR, partners=np.roll(kinds, 1))
     return edited(images.toned(Cast(dtype, scale=True)), edit).tensor()
+
+
+def _target_work() -> list[_host.Work]:
+    """A mask in perspective, and some boxes among enough anchors for several thread blocks."""
+    corners = np.random.RandomState(0).uniform(0, 99, (700, 2, 2)).astype(np.float32)
+    anchors = np.sort(corners, axis=1).reshape(-1, 4)
+    boxes, starts, one = anchors[:9] + np.float32(2), np.array([0, 4, 4, 9]), np.array([0, 1])
+    backward = np.array([[0.7, 0.2, -9], [-0.1, 0.6, 5], [1e-3, 0, 1]])
+    placements = _host.Placements.whole(np.array([99]), np.array([90]))
+    outline = (corners.view(np.uint32).ravel(), 20 * one, np.array([[0, 1, 0]]))
+    return [
+        placements.warped(True, backward, 170, 130).masks(
+            _host.ThreadPool(0), *outline, one[:1], one
+        ),
+        _host.match_anchors(anchors, boxes, starts, 0.5, 0.4, True),
+        _host.encode_boxes(anchors, boxes, starts, np.arange(9), 0.5, True, [0] * 4, [0.1] * 4, -1),
+    ]

@@ -16,6 +16,12 @@ from ..values.windows import Padding
 NATIVE_CHANNELS = 3
 
 
+def ragged_tensor(count: int, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """torch keeps every block that it was asked for, so ragged batches ask for just a few sizes."""
+    spare = -count % (1 << max(count.bit_length() - 3, 0))
+    return torch.empty(count + spare, dtype=dtype, device=device)[:count]
+
+
 class Layout(Enum):
     PLANAR = "CHW"
     INTERLEAVED = "HWC"
@@ -69,9 +75,7 @@ class Targets:
         count = int(self.offsets[-1])
         if self.windows.have_one_size:
             return torch.empty(count, dtype=self.tone.dtype, device=device)
-        # torch keeps every block that it was asked for, so ragged batches ask for just a few sizes.
-        spare = -count % (1 << max(count.bit_length() - 3, 0))
-        return torch.empty(count + spare, dtype=self.tone.dtype, device=device)[:count]
+        return ragged_tensor(count, self.tone.dtype, device)
 
     def tensor_of(self, memory: Bytes) -> torch.Tensor:
         return torch.from_numpy(memory).view(self.tone.dtype)

@@ -15,7 +15,7 @@ from ..values.arrays import Bytes
 from .gpu import GpuQueue
 from .memory import Buffer, Recycler, Staging, heap_memory, host_memory, pinned_memory
 from .report import Report
-from .targets import Targets
+from .targets import Targets, ragged_tensor
 
 
 @dataclass
@@ -86,11 +86,18 @@ class Workspace:
             made = self.host_output(targets.bytes)
             on_cpu(self.pool, source.cpu().view(torch.uint8).numpy(), made)
             return self.deliver(targets.tensor_of(made))
-        batch, output = plan(), targets.new_tensor(self.device)
-        self.gpu.submit_from(source, batch, self._stage(batch.table_bytes), output)
-        if torch.version.hip and not self.lasting:  # CUDA has copied pageable memory by now
-            self.wait()
-        return output
+        return self._submit_from(source, plan(), targets.new_tensor(self.device))
+
+    def carry_out(self, work: _host.Work) -> torch.Tensor:
+        """Returns the bytes that it makes."""
+        self.report.bytes += (size := work.output_bytes)
+        if not size:
+            return torch.empty(0, dtype=torch.uint8, device=self.device)
+        if self.gpu is None:
+            work.run(self.pool, made := self.host_output(size))
+            return self.deliver(torch.from_numpy(made))
+        output = ragged_tensor(size, torch.uint8, self.device).zero_()
+        return self._submit_from(output, work.plan(), output)
 
     def upload_arrays(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turns the NumPy arrays among `values` into tensors; they are there after `wait`."""
@@ -116,6 +123,15 @@ class Workspace:
         if self.unfinished:
             with self.report.during("gpu"):
                 self.wait()
+
+    def _submit_from(
+        self, source: torch.Tensor, batch: _host.GpuBatch, output: torch.Tensor
+    ) -> torch.Tensor:
+        assert self.gpu is not None
+        self.gpu.submit_from(source, batch, self._stage(batch.table_bytes), output)
+        if torch.version.hip and not self.lasting:  # CUDA has copied pageable memory by now
+            self.wait()
+        return output
 
     def _stage(self, size: int) -> Bytes:
         memory = self._staging.take(size, self.wait) if self.lasting else heap_memory(size)

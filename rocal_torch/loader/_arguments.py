@@ -9,6 +9,7 @@ import torch
 
 from ..datasets._base import FIELDS
 from ..decoding.chain import chain_of
+from ..decoding.detections import DETECTION_FIELDS
 from ..values.errors import ArgumentError, fraction, one_of, warn_once, whole_number
 from ..values.machine import default_device
 from ..values.order import LastBatch
@@ -38,6 +39,7 @@ def check_arguments(arguments: dict[str, Any], own_fields: Sequence[str]) -> Non
     for name, choices in [
         ("last_batch", get_args(LastBatch)),
         ("decoder", ("auto", "gpu", "cpu")),
+        ("aspect_ratio_grouping", (False, True)),
         ("on_error", ("raise", "skip")),
         ("memory_format", (torch.contiguous_format, torch.channels_last)),
     ]:
@@ -45,6 +47,12 @@ def check_arguments(arguments: dict[str, Any], own_fields: Sequence[str]) -> Non
     fields = arguments["fields"]
     if isinstance(fields, str) or not isinstance(fields, Sequence) or not fields:
         raise ArgumentError(f'fields must be a list such as ("images", "labels"), not {fields!r}.')
+    if "targets" in own_fields:
+        if "labels" in fields:
+            raise ArgumentError(
+                'These images have objects, whose labels are in the field "targets".'
+            )
+        own_fields = DETECTION_FIELDS
     for field in fields:
         one_of("each of fields", field, dict.fromkeys([*FIELDS, *own_fields]))
     if not isinstance(arguments["generator"], torch.Generator | None):
@@ -58,7 +66,7 @@ def check_arguments(arguments: dict[str, Any], own_fields: Sequence[str]) -> Non
 
 
 def check_for_stream(arguments: dict[str, Any]) -> None:
-    for name in ("shuffle", "sampler", "batch_sampler"):
+    for name in ("shuffle", "sampler", "batch_sampler", "aspect_ratio_grouping"):
         if arguments[name] is not None and arguments[name] is not False:
             raise ArgumentError(f"An ExternalSource decides the order itself. Leave out {name}.")
 
@@ -70,6 +78,7 @@ def _check_combinations(
     batch_sampler: Any,
     drop_last: bool,
     last_batch: str,
+    aspect_ratio_grouping: bool,
     **_: Any,
 ) -> None:
     if not all(given is None or isinstance(given, Iterable) for given in (sampler, batch_sampler)):
@@ -78,6 +87,8 @@ def _check_combinations(
         raise ArgumentError('drop_last=True contradicts last_batch="fill". Leave one out.')
     if shuffle and sampler is not None:
         raise ArgumentError("A sampler decides the order. Leave out shuffle=True.")
+    if aspect_ratio_grouping and (sampler is not None or batch_sampler is not None):
+        raise ArgumentError("A sampler decides the order. Leave out aspect_ratio_grouping.")
     batches_itself = batch_size != 1 or drop_last or last_batch != "partial"
     if batch_sampler is not None and (batches_itself or shuffle or sampler is not None):
         raise ArgumentError(

@@ -51,6 +51,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         on_error: "raise", or "skip" to log a bad record and leave it out of its batch.
         skip_limit: the share of an epoch that may be skipped. By default 10%, and at least 16.
         memory_format: `torch.contiguous_format` or `torch.channels_last`.
+        aspect_ratio_grouping: whether wide and tall images go in different batches, for detection.
     """
 
     _passes: list[weakref.ref[Pass]]
@@ -84,6 +85,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         on_error: Literal["raise", "skip"] = "raise",
         skip_limit: float | None = None,
         memory_format: torch.memory_format = torch.contiguous_format,
+        aspect_ratio_grouping: bool = False,
     ) -> None:
         arguments = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
         self.device, self.transform, self.fields = device, transform, fields
@@ -129,7 +131,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             shuffle,
             seed,
             torch_seed(),
+            aspect_ratio_grouping,
         )
+        if aspect_ratio_grouping:  # so that a dataset without sizes is refused at once
+            self._schedule.order(Cursor(0))
 
     def __len__(self) -> int:
         """The steps of a whole epoch, also when the next pass resumes in the middle of one."""
@@ -179,6 +184,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return f"{type(self.dataset).__name__} is loaded as torch's DataLoader would load it."
         equipment, order = self._equip(), self._schedule.order(Cursor(0))
         manner = "shuffled" if order.shuffle else "in order"
+        manner += ", grouped by aspect ratio" * bool(order.grouping)
         manner = f"{manner}, shard {order.shard.rank} of {order.shard.ranks}"
         manner = manner if self._schedule.sampling is None else "in your sampler's order"
         lines = [f"{order.size} samples, {manner}, seed {order.seed}", *self._means()]

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from ..values.errors import StateError
 from ..values.order import Step
 
-STATE_VERSION = 1
+STATE_VERSION = 2
 
 
 class Cursor(NamedTuple):
@@ -82,6 +82,11 @@ class State:
     sampler_batch_size: int | None = None
     sampler_epoch: int | None = None
     sampler_digest: int | None = None
+    grouped_run: int | None = None
+
+    @property
+    def aspect_ratio_grouping(self) -> bool:
+        return bool(self.grouped_run)
 
     def saved(self) -> dict[str, Any]:
         return {"version": STATE_VERSION, **asdict(self)}
@@ -90,10 +95,12 @@ class State:
     def parse(saved: Any) -> "State":
         if not isinstance(saved, Mapping) or not isinstance(saved.get("version"), int):
             raise StateError("This is not the state_dict() of a rocal_torch.DataLoader.")
+        if saved["version"] == 1:
+            saved = {**saved, "version": 2, "grouped_run": None}
         if saved["version"] != STATE_VERSION:
             raise StateError(
                 f"This state has version {saved['version']}, and this release of rocal_torch reads "
-                f"version {STATE_VERSION}. Upgrade rocal_torch."
+                f"up to version {STATE_VERSION}. Upgrade rocal_torch."
             )
         for field in fields(State):
             kind: Any = field.type
@@ -101,7 +108,7 @@ class State:
                 raise StateError(f"This state is damaged: {field.name!r} is missing or mistyped.")
         state = State(**{field.name: saved[field.name] for field in fields(State)})
         past_end = state.sampler_ranks is None and state.position > state.size
-        if state.epoch < 0 or state.position < 0 or past_end:
+        if min(state.epoch, state.position, state.grouped_run or 0) < 0 or past_end:
             raise StateError("This state is damaged: its epoch or position is out of range.")
         return state
 
@@ -114,7 +121,7 @@ class State:
             )
         if self.position == 0:
             return
-        for name in ("shuffle", "sampler_ranks", "sampler_batch_size"):
+        for name in ("shuffle", "aspect_ratio_grouping", "sampler_ranks", "sampler_batch_size"):
             if getattr(self, name) != getattr(own, name):
                 raise StateError(
                     f"This state was saved in mid-epoch with {name}={getattr(self, name)}, and "

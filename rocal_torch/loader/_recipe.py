@@ -1,6 +1,8 @@
 """How one step of the order becomes one batch."""
 
+import functools
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
@@ -10,6 +12,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..decoding.batch import Batch, Transformed, of_each_view
 from ..decoding.chain import Chain
+from ..decoding.detections import DETECTION_FIELDS, Detections
 from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
@@ -97,14 +100,25 @@ class Recipe:
             "indices": source.indices.copy,
             "padding": padding.copy,
         }
-        values = {
-            name: plain[name]() if name in plain else self.records.field(name, source)
-            for name in self.fields
-            if name != "images"
-        }
+        detections = Detections(batch) if isinstance(batch, Batch) and batch.annotations else None
+        if detections:
+            of_objects = detections.field if stacks else detections.each
+            plain |= {name: functools.partial(of_objects, name) for name in DETECTION_FIELDS}
+        with workspace.report.during("targets") if detections else nullcontext():
+            values = {
+                name: plain[name]() if name in plain else self.records.field(name, source)
+                for name in self.fields
+                if name != "images"
+            }
         if stacks:
-            return self._stacked(batch, values, workspace)
+            value, blocks = self._stacked(batch, values, workspace)
+        else:
+            value, blocks = self._collated(batch, values, workspace)
+        return value, blocks + detections.blocks if detections else blocks
 
+    def _collated(
+        self, batch: Transformed, values: dict[str, Any], workspace: Workspace
+    ) -> tuple[Any, list[torch.Tensor]]:
         columns = {k: v if isinstance(v, list) else v.tolist() for k, v in values.items()}
         views = [view.samples(self.channels_last) for view in batch.views or (batch,)]
         columns["images"] = list(map(list, zip(*views, strict=True))) if batch.views else views[0]
@@ -123,11 +137,19 @@ class Recipe:
         with workspace.report.during("copy"):
             values = workspace.upload_arrays(values)
         with workspace.report.during("transform"):
-            values["images"] = of_each_view(batch, lambda view: view.tensor(self.channels_last))
+            values["images"] = of_each_view(batch, self._images_of)
         value = tuple(values[name] for name in self.fields)
         if self.pins:
             value = tuple(pin_memory(value))
-        return value, list(_tensors_in(value))
+        # The samples of a list share their memory, and going through them all would take long.
+        images = values.pop("images") if batch.views else [values.pop("images")]
+        blocks = [view[0] if isinstance(view, list) else view for view in images]
+        return value, [*blocks, *filter(torch.is_tensor, values.values())]
+
+    def _images_of(self, view: Transformed) -> torch.Tensor | list[torch.Tensor]:
+        if "targets" in self.fields and isinstance(view, Batch) and view.unpadded is None:
+            return view.samples(self.channels_last)
+        return view.tensor(self.channels_last)
 
 
 def _unpadded_sizes(batch: Transformed) -> Ints:

@@ -66,6 +66,19 @@ class Records:
         count = min(self.size, _STAND_IN_ATTEMPTS)
         return ((index + 1 + i * self.size // count) % self.size for i in range(count))
 
+    @cached_property
+    def aspect_ratios(self) -> bytes:
+        """Each sample's height over its width, as float32."""
+        objects = self.dataset.objects
+        if objects is None or not objects.records.sizes.any():
+            raise ArgumentError(
+                "aspect_ratio_grouping needs annotations that state the images' sizes, like COCO's."
+            )
+        heights, widths = np.maximum(
+            objects.records.sizes[self.to_dataset(np.arange(self.size))], 1
+        ).T
+        return bytes((heights / widths).astype(np.float32).data)
+
     def to_dataset(self, indices: Ints) -> Ints:
         return indices if self.chosen is None else self.chosen[indices]
 

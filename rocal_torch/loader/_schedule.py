@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..values.machine import announce, resolve_shard, world
-from ..values.order import LastBatch, Order, Step
+from ..values.order import Grouping, LastBatch, Order, Step
 from ..values.seeds import key_of
 from ._agreement import check_agreement
 from ._progress import Cursor, Progress, State, Tracker
@@ -24,8 +24,10 @@ class Schedule:
     shuffle: bool | None
     seed: int | None
     unsharded_seed: int
+    groups: bool  # by aspect ratio
     progress: Progress = field(default_factory=Progress)
     _dataset_settings: int = 0
+    _resumed_runs: dict[int, int] = field(default_factory=dict)  # by epoch; see Grouping.run
 
     def length(self) -> int:
         if self.sampling:
@@ -39,8 +41,12 @@ class Schedule:
         seeds = (self.seed, dataset.seed, 0 if shard.ranks > 1 else self.unsharded_seed)
         seed = int(next(seed for seed in seeds if seed is not None))
         shuffle = bool(dataset.shuffle if self.shuffle is None else self.shuffle)
-        size = self.records.size
-        return Order(size, self.batch_size, shard, self.last_batch, shuffle, seed, *start[:2])
+        size, grouping = self.records.size, None
+        if self.groups:
+            run = self._resumed_runs.get(start.epoch, self.batch_size * shard.ranks)
+            grouping = Grouping(self.records.aspect_ratios, run)
+        steps = (self.batch_size, shard, self.last_batch)
+        return Order(size, *steps, shuffle, seed, *start[:2], grouping)
 
     def steps(self, start: Cursor) -> Iterator[Step]:
         if self.sampling is None:
@@ -89,7 +95,7 @@ class Schedule:
         order = self.order(cursor)
         state = State(self.records.fingerprint, order.size, order.shuffle, order.seed, *cursor[:2])
         if not (sampling := self.sampling):
-            return state
+            return replace(state, grouped_run=order.grouping.run if order.grouping else None)
         epoch, ranks = sampling.pass_epoch if cursor.position else sampling.epoch, world().ranks
         return replace(
             state,
@@ -108,6 +114,8 @@ class Schedule:
                 self.records, state.sampler_epoch, state.position, state.sampler_digest
             )
         self.seed = state.seed
+        run = state.grouped_run if state.position else None
+        self._resumed_runs = {state.epoch: run} if run else {}
         self.progress.restore(Cursor(state.epoch, state.position, state.sampler_digest or 0))
 
     def _notice_edits(self) -> None:

@@ -9,7 +9,7 @@ from pathlib import PurePath
 import numpy as np
 from numpy.typing import NDArray
 
-from ..values.arrays import Bools, Bytes, Floats, Ints
+from ..values.arrays import Bools, Bytes, Floats, Ints, Singles, Words
 from ..values.edits import Edit
 from ..values.index import Entries
 from ..values.windows import PerSample
@@ -59,19 +59,20 @@ class Format:
         needs_label: bool,
         needs_name: bool,
         shape: Sequence[int],
+        detection: bool,
     ) -> Format: ...
     @staticmethod
     def tar(
         image: str, image_endings: Sequence[bytes], labels: Sequence[str], members: Sequence[str]
     ) -> Format: ...
     @staticmethod
-    def recordio() -> Format: ...
+    def recordio(detection: bool) -> Format: ...
     @staticmethod
     def cifar10() -> Format: ...
     @staticmethod
-    def caffe() -> Format: ...
+    def caffe(detection: bool) -> Format: ...
     @staticmethod
-    def caffe2() -> Format: ...
+    def caffe2(detection: bool) -> Format: ...
     def may_start_with(self, head: bytes) -> bool:
         """Always, for the formats that are never compressed."""
     def scan(self, path: bytes, progress: Ints) -> tuple[bytes, ...]:
@@ -228,6 +229,71 @@ class Edits:
     def run(self, pool: ThreadPool, source: Bytes, output: Bytes) -> None: ...
     def plan(self) -> GpuBatch: ...
 
+class Work:
+    """Planned for the CPU and the kernels alike. The kernels need an output of zeros."""
+
+    output_bytes: int
+    def run(self, pool: ThreadPool, output: Bytes) -> None: ...
+    def plan(self) -> GpuBatch: ...
+
+class Placements:
+    """Immutable. csrc/annotations/placement.h describes one.
+
+    Sample i has the objects `rows[starts[i] : starts[i + 1]]` of the arrays that are given.
+    """
+
+    @staticmethod
+    def whole(widths: Ints, heights: Ints) -> Placements: ...
+    @staticmethod
+    def joined(parts: Sequence[Placements]) -> Placements: ...
+    def select(self, samples: Ints) -> Placements: ...
+    def cropped(self, x: PerSample, y: PerSample, w: PerSample, h: PerSample) -> Placements: ...
+    def resized(self, width: PerSample, height: PerSample) -> Placements: ...
+    def mirrored(self, which: Bools, vertically: bool) -> Placements: ...
+    def warped(
+        self, which: Bools | bool, backward: Floats, width: PerSample, height: PerSample
+    ) -> Placements: ...
+    def matrices(self) -> Floats: ...
+    def are_mirrored(self) -> Bools: ...
+    def boxes(
+        self, boxes: Singles, areas: Singles, relative: Bools, rows: Ints, starts: Ints
+    ) -> tuple[Ints, Ints, Singles, Singles]:
+        """The rows, starts, boxes and areas of the objects of which something is left."""
+    def points(self, points: Singles, origin: float, rows: Ints, starts: Ints) -> Singles:
+        """Those that are not labelled, or have been cut off, are zeros."""
+    def polygons(
+        self, words: Words, part_starts: Ints, objects: Ints, rows: Ints, starts: Ints
+    ) -> tuple[Singles, Ints, Ints]:
+        """All the vertices, how many each polygon has, and how many of those each object has."""
+    def masks(
+        self,
+        pool: ThreadPool,
+        words: Words,
+        part_starts: Ints,
+        objects: Ints,
+        rows: Ints,
+        starts: Ints,
+    ) -> Work: ...
+
+def runs_in(text: bytes) -> list[int] | None:
+    """Of COCO's compressed run lengths; None if the text is not that."""
+
+def match_anchors(
+    anchors: Singles, boxes: Singles, starts: Ints, high: float, low: float, keeps_best: bool
+) -> Work:
+    """csrc/shared/anchor_job.h has the rules and the output, of this and the next."""
+
+def encode_boxes(
+    anchors: Singles,
+    boxes: Singles,
+    starts: Ints,
+    labels: Ints,
+    criteria: float,
+    offsets: bool,
+    means: Sequence[float],
+    stds: Sequence[float],
+    background: int,
+) -> Work: ...
 def park_threads_at_exit() -> None:
     """Keeps threads that would not stop from crashing the process as it ends."""
 
@@ -258,4 +324,18 @@ def area_crops(
     least_ratio: float,
     most_ratio: float,
     attempts: int,
+) -> Ints: ...
+def overlapping_crops(
+    key: int,
+    places: Ints,
+    widths: Ints,
+    heights: Ints,
+    boxes: Singles,
+    starts: Ints,
+    least_scale: float,
+    most_scale: float,
+    least_ratio: float,
+    most_ratio: float,
+    overlaps: Sequence[float],
+    trials: int,
 ) -> Ints: ...

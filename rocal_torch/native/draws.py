@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from ..values.arrays import Floats, Ints
+from ..values.arrays import Floats, Ints, Singles
 from ..values.seeds import key_of
 from . import _host
 
@@ -86,6 +86,21 @@ class Draws:
         """Like `crops`, as rocAL's fused decoder distributes them."""
         key = self._next_key()
         return _host.area_crops(key, self.places, widths, heights, *scale, *ratio, attempts)
+
+    def overlapping_crops(
+        self,
+        widths: Ints,
+        heights: Ints,
+        boxes: Singles,
+        starts: Ints,
+        scale: tuple[float, float],
+        ratio: tuple[float, float],
+        overlaps: tuple[float, ...],
+        trials: int,
+    ) -> Ints:
+        """Like `crops`, as torchvision's RandomIoUCrop distributes them."""
+        samples = (self.places, widths, heights, boxes, starts)
+        return _host.overlapping_crops(self._next_key(), *samples, *scale, *ratio, overlaps, trials)
 
     def _next_key(self) -> int:
         self._calls += 1

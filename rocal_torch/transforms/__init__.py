@@ -1,5 +1,6 @@
 """Transforms with torchvision v2's names and arguments, which draw per sample and run per batch."""
 
+from ._anchors import EncodeBoxes, MatchAnchors
 from ._arguments import InterpolationMode
 from ._arrays import Log1p, Transpose
 from ._base import Compose, Transform
@@ -12,13 +13,23 @@ from ._colour import (
     RandomEqualize,
     RandomGrayscale,
     RandomInvert,
+    RandomPhotometricDistort,
     RandomPosterize,
     RandomSolarize,
 )
 from ._custom import Batched, Lambda, TensorTransform
 from ._cuts import AnchoredCrop, AreaCrop, Crop, Flip, RandomAreaCrop, RelativeCrop
+from ._detection import (
+    ImageOnly,
+    RandomIoUCrop,
+    RandomShortestSize,
+    RandomZoomOut,
+    SanitizeBoundingBoxes,
+    ScaleJitter,
+)
 from ._distortions import FishEye, LensCorrection, Rotate, Undistort, WarpAffine
 from ._distributions import Choice, Constant, Normal, Uniform, UniformInteger
+from ._endings import ConvertBoundingBoxFormat, NormalizeBoundingBoxes
 from ._geometry import (
     CenterCrop,
     RandomCrop,
@@ -43,6 +54,7 @@ from ._mixing import Blend, CutMix, MixUp, OneHot
 from ._noise import Fog, GaussianNoise, Rain, RandomErasing, SaltAndPepper, Snow
 from ._padding import Pad, PadToCanvas
 from ._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
+from ._pose import Heatmaps, PersonCrop
 from ._scaling import DecodeToFit, Rescale, ShrinkToFit
 from ._tone import Normalize, Quantize, ToDtype
 from ._views import MultiView
@@ -66,9 +78,11 @@ __all__ = [
     "Compose",
     "Constant",
     "Contrast",
+    "ConvertBoundingBoxFormat",
     "Crop",
     "CutMix",
     "DecodeToFit",
+    "EncodeBoxes",
     "Exposure",
     "FishEye",
     "Flip",
@@ -77,19 +91,24 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "Heatmaps",
     "Hue",
+    "ImageOnly",
     "InterpolationMode",
     "Jitter",
     "Lambda",
     "LensCorrection",
     "Log1p",
+    "MatchAnchors",
     "MixUp",
     "MultiView",
     "Normal",
     "Normalize",
+    "NormalizeBoundingBoxes",
     "OneHot",
     "Pad",
     "PadToCanvas",
+    "PersonCrop",
     "Pixelate",
     "Quantize",
     "Rain",
@@ -106,19 +125,25 @@ __all__ = [
     "RandomGrayscale",
     "RandomHorizontalFlip",
     "RandomInvert",
+    "RandomIoUCrop",
     "RandomOrder",
     "RandomPerspective",
+    "RandomPhotometricDistort",
     "RandomPosterize",
     "RandomResizedCrop",
     "RandomRotation",
+    "RandomShortestSize",
     "RandomSolarize",
     "RandomVerticalFlip",
+    "RandomZoomOut",
     "RelativeCrop",
     "Rescale",
     "Resize",
     "Rotate",
     "SaltAndPepper",
+    "SanitizeBoundingBoxes",
     "Saturation",
+    "ScaleJitter",
     "ShrinkToFit",
     "Snow",
     "TensorTransform",

@@ -14,6 +14,7 @@ from ..values.arrays import Ints
 from ..values.errors import ArgumentError, fraction
 from ._base import Container, check_list
 from ._distributions import Choice
+from ._endings import Ending
 from ._scaling import DecodeToFit
 from ._views import MultiView
 
@@ -33,6 +34,11 @@ class _Choosing(Container):
                 raise ArgumentError(f"Put {type(self).__name__} inside the views, not around them.")
             if isinstance(inner, DecodeToFit):
                 raise ArgumentError(f"DecodeToFit must come first, before {type(self).__name__}.")
+            if isinstance(inner, Ending):
+                name = type(inner).__name__
+                raise ArgumentError(
+                    f"{name} is for all samples. Put it after {type(self).__name__}."
+                )
 
     def _make_chains(self) -> tuple[Chain, ...]:
         return tuple(chain_of([transform]) for transform in self.transforms)

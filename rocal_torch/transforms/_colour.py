@@ -12,7 +12,7 @@ from ..decoding.edited import with_channels
 from ..decoding.images import Images
 from ..native.draws import Draws
 from ..values.edits import Edit, Kind
-from ..values.errors import ArgumentError, one_of
+from ..values.errors import ArgumentError, fraction, one_of
 from ._distributions import Distribution, Drawn, check_whole, range_of
 from ._drawn import FACTOR, Editing, Parameters
 
@@ -26,6 +26,17 @@ _JITTERS = {
     "hue": (Kind.HUE, 0, (-0.5, 0.5)),
 }
 _GREY = Edit(Kind.SATURATION, (0, 0, True))
+
+
+def _jitters_of(transform: Editing) -> dict[str, Distribution]:
+    """Those that change anything."""
+    distributions = {}
+    for name, (_, neutral, limits) in _JITTERS.items():
+        if (given := getattr(transform, name)) is not None:
+            distribution = range_of(name, given, *limits, around=neutral)
+            if distribution.bounds != (neutral, neutral):
+                distributions[name] = distribution
+    return distributions
 
 
 @dataclass
@@ -43,13 +54,7 @@ class ColorJitter(Editing):
     needs_colour = True
 
     def __post_init__(self) -> None:
-        distributions = {}
-        for name, (_, neutral, limits) in _JITTERS.items():
-            if (given := getattr(self, name)) is not None:
-                distribution = range_of(name, given, *limits, around=neutral)
-                if distribution.bounds != (neutral, neutral):
-                    distributions[name] = distribution
-        self._settle(_distributions=distributions)
+        self._settle(_distributions=_jitters_of(self))
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
         return super().draw(batch, draws) | {"order": draws.order(len(self._distributions))}
@@ -60,6 +65,44 @@ class ColorJitter(Editing):
         for which in drawn["order"]:
             batch = batch.edited(Edit(kinds[which], (which.choose(factors),)))
         return batch
+
+
+@dataclass
+class RandomPhotometricDistort(Editing):
+    """SSD's colour changes. Each of these four, and a shuffle of the channels, has the chance `p`.
+
+    Contrast comes after brightness or after hue. The arguments are as for ColorJitter.
+    """
+
+    brightness: Spread = (0.875, 1.125)
+    contrast: Spread = (0.5, 1.5)
+    saturation: Spread = (0.5, 1.5)
+    hue: Spread = (-0.05, 0.05)
+    p: float = 0.5
+    needs_colour = True
+
+    def __post_init__(self) -> None:
+        fraction("p", self.p)
+        self._settle(_distributions=_jitters_of(self))
+
+    def draw(self, batch: Batch, draws: Draws) -> Parameters:
+        drawn = super().draw(batch, draws) | {"channels": draws.order(3)}
+        drawn["changes"] = {name: draws.uniform() < self.p for name in self._distributions}
+        return drawn | {"contrast_first": draws.uniform() < 0.5}
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        early = drawn["contrast_first"]
+        for name, now in [
+            ("brightness", True),
+            ("contrast", early),
+            ("saturation", True),
+            ("hue", True),
+            ("contrast", ~early),
+        ]:
+            if name in self._distributions:
+                edit = Edit(_JITTERS[name][0], (drawn[name],))
+                batch = batch.edited(edit, drawn["changes"][name] & now)
+        return batch.edited(Edit(Kind.PERMUTE, [*drawn["channels"]]), drawn["chosen"])
 
 
 @dataclass

@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 
 from ..decoding.batch import Batch
 from ..decoding.encoded import EncodedImages
-from ..decoding.images import Images
 from ..native import _host
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, one_of
@@ -135,7 +134,7 @@ class DecodeToFit(ShrinkToFit):
         height, width = self._shape
         fitting = np.minimum(8 * width // source.widths, 8 * height // source.heights)
         eighths = np.clip(fitting, 1, _host.LARGEST_EIGHTHS if self.enlarge else 8)
-        return super().apply(batch.with_images(Images.of(source.scaled(eighths))), drawn)
+        return super().apply(batch.with_images(source.scaled(eighths).placed_images()), drawn)
 
 
 def _nearest(values: NDArray[np.float32]) -> Ints:

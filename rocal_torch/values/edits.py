@@ -25,6 +25,7 @@ class Kind(IntEnum):
     SATURATION = auto()  # factor, 0, whether to make plain grey instead
     SOLARIZE = auto()  # threshold, in the image's own units
     POSTERIZE = auto()  # bits
+    PERMUTE = auto()  # the channels from which red, green and blue are taken
     VIGNETTE = auto()  # strength
     FOG = auto()  # strength
     SNOW = auto()  # key, chance of a flake at each pixel

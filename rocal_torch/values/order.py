@@ -35,6 +35,24 @@ class Step(NamedTuple):
     epoch: int = 0  # where one run of steps spans several
 
 
+class Grouping(NamedTuple):
+    """Keeps wide images and tall ones apart, in all runs of places but one."""
+
+    ratios: bytes  # as float32, so that orders can be compared: each sample's height over its width
+    run: int  # a step of all ranks; in an epoch that was resumed, of those that began it
+
+    def sorted(self) -> Ints:
+        return np.argsort(np.frombuffer(self.ratios, np.float32), kind="stable")
+
+    def shuffled(self, permutation: Ints, *key: int | str) -> Ints:
+        tall = np.frombuffer(self.ratios, np.float32)[permutation] > 1
+        # The last run may be dropped, so it has the shape of a random sample.
+        grouped = permutation[np.argsort(tall == tall[0], kind="stable")]
+        whole = len(grouped) // self.run
+        runs = grouped[: whole * self.run].reshape(whole, self.run)[permutation_of(whole, *key)]
+        return np.concatenate([runs.ravel(), grouped[runs.size :]])
+
+
 @dataclass(frozen=True)
 class Order:
     """The steps of one epoch, from place `start` on."""
@@ -47,6 +65,7 @@ class Order:
     seed: int
     epoch: int
     start: int = 0
+    grouping: Grouping | None = None
 
     def __len__(self) -> int:
         whole, rest = divmod(self.size - self.start, self._step_size)
@@ -90,7 +109,12 @@ class Order:
         return max(self.size, (self._end_of(step - 1) if step else self.start) + ranks)
 
     def _permutation(self) -> Ints | None:
-        return permutation_of(self.size, "order", self.seed, self.epoch) if self.shuffle else None
+        if not self.shuffle:
+            return self.grouping.sorted() if self.grouping else None
+        permutation = permutation_of(self.size, "order", self.seed, self.epoch)
+        if self.grouping is None:
+            return permutation
+        return self.grouping.shuffled(permutation, "runs", self.seed, self.epoch)
 
 
 def permutation_of(size: int, *key: int | str) -> Ints:

@@ -1,5 +1,5 @@
 // Indexes each file named on standard input in the format that the argument names, reads all its
-// records, and prints how many were sound.
+// records, and prints how many were sound. A second argument asks for their objects.
 
 #include <iostream>
 #include <map>
@@ -8,24 +8,26 @@
 
 using namespace rt;
 
-int main(int, char** arguments) {
+int main(int count, char** arguments) {
+  const bool detection = count > 2;
   const ExampleKeys example = {{"image/encoded", "image_raw"},
-                               {"image/class/label", "label"},
+                               {"image/class/label", "label", "image/object/class/label"},
                                {"image/filename"},
                                {"height"},
                                {"width"},
                                {"depth"},
                                false,
                                false,
-                               {}};
+                               {},
+                               detection};
   const std::map<std::string, std::function<void(Scanner&)>> scanners = {
       {"tfrecord", [&](Scanner& scanner) { scan_tfrecord(scanner, example); }},
       {"tar",
        [](Scanner& scanner) { scan_tar(scanner, {"", {".jpg", ".png"}, {".cls"}, {"txt"}}); }},
-      {"recordio", scan_recordio},
+      {"recordio", [&](Scanner& scanner) { scan_recordio(scanner, detection); }},
       {"cifar10", scan_cifar10},
-      {"caffe", scan_caffe},
-      {"caffe2", scan_caffe2},
+      {"caffe", [&](Scanner& scanner) { scan_caffe(scanner, detection); }},
+      {"caffe2", [&](Scanner& scanner) { scan_caffe2(scanner, detection); }},
   };
   for (std::string path; std::getline(std::cin, path);) {
     const File file(path.c_str());

@@ -40,11 +40,17 @@ py::tuple scan(const Format& format, const std::string& path, Array<i64> progres
 }
 
 Format tfrecord(Keys image, Keys label, Keys name, Keys height, Keys width, Keys channels,
-                bool needs_label, bool needs_name, std::array<int, 3> shape) {
+                bool needs_label, bool needs_name, std::array<int, 3> shape, bool detection) {
   const ExampleKeys keys = {image,       label,      name,
                             height,      width,      channels,
-                            needs_label, needs_name, {shape[0], shape[1], shape[2]}};
+                            needs_label, needs_name, {shape[0], shape[1], shape[2]},
+                            detection};
   return {[=](Scanner& scanner) { scan_tfrecord(scanner, keys); }, starts_as_tfrecord};
+}
+
+template <auto scan>
+Format with_or_without_objects(bool detection) {
+  return {[=](Scanner& scanner) { scan(scanner, detection); }};
 }
 
 Format tar(std::string image, Keys image_endings, Keys labels, Keys members) {
@@ -67,10 +73,10 @@ void bind_indexing(py::module_& module) {
   py::class_<Format>(module, "Format")
       .def_static("tfrecord", tfrecord)
       .def_static("tar", tar)
-      .def_static("recordio", [] { return Format{scan_recordio}; })
+      .def_static("recordio", with_or_without_objects<scan_recordio>)
       .def_static("cifar10", [] { return Format{scan_cifar10}; })
-      .def_static("caffe", [] { return Format{scan_caffe}; })
-      .def_static("caffe2", [] { return Format{scan_caffe2}; })
+      .def_static("caffe", with_or_without_objects<scan_caffe>)
+      .def_static("caffe2", with_or_without_objects<scan_caffe2>)
       .def("scan", scan)
       .def("may_start_with", [](const Format& format, std::string_view head) {
         return !format.starts ||

@@ -1,11 +1,12 @@
 // The values in Caffe's and Caffe2's databases. Their tools store pixels as BGR.
 //
 //   Datum            1: channels, 2: height, 3: width, 4: data, 5: label, 7: encoded
-//   AnnotatedDatum   1: Datum, 3: repeated {1: label, 2: repeated {2: box {5: label}}}
-//   TensorProtos     1: repeated TensorProto: the image, then its labels
+//   AnnotatedDatum   1: Datum, 3: repeated {1: label, 2: repeated {2: box {1 to 4: sides, 5:
+//   label}}} TensorProtos     1: repeated TensorProto: the image, then its labels, then its boxes
 //   TensorProto      1: dims, 3: floats, 4: int32s, 5: bytes, 6: strings, 10: int64s
 
 #include "formats.h"
+#include "objects.h"
 #include "protobuf.h"
 
 namespace rt {
@@ -21,7 +22,7 @@ i64 first_objects_label(Scanner& scanner, Extent group) {
   return label ? first_integer(scanner, *label) : -1;
 }
 
-void describe_datum(Scanner& scanner, Extent datum, Draft& draft) {
+Shape describe_datum(Scanner& scanner, Extent datum, Draft& draft) {
   Shape shape;
   std::optional<Extent> data;
   bool encoded = false;
@@ -41,11 +42,49 @@ void describe_datum(Scanner& scanner, Extent datum, Draft& draft) {
   if (!data)
     throw Problem{"is no Caffe Datum with an image in `data`. For TensorProtos, use Caffe2LMDB"};
   if (!encoded) scanner.set_image(draft.entry, *data, shape, kPlanarBgr, "");
+  return shape;
+}
+
+StoredObject object_in(Scanner& scanner, Extent box, std::optional<Extent> group_label) {
+  StoredObject object = {};
+  std::optional<Extent> own_label;
+  for (Message fields(scanner, box); const auto field = fields.next();) {
+    if (field->number <= 4 && field->type == Field::kFixed32)
+      object.box[field->number - 1] = scanner.number<float>(field->value.start);
+    if (field->is(5, Field::kVarint)) own_label = field->value;
+  }
+  const i64 of_group = group_label ? first_integer(scanner, *group_label) : 0;
+  object.label = own_label ? first_integer(scanner, *own_label) : of_group;
+  object.habit = group_label ? kSsdHabit : kRocalHabit;
+  if (group_label && object.label != of_group) {
+    if (object.label && of_group)
+      throw Problem{"has a box whose label differs from that of its group"};
+    object.label += of_group;  // the other is a default that has been written out
+    object.habit = kUnknownHabit;
+  }
+  return object;
+}
+
+void describe_annotated_datum(Scanner& scanner, Extent value, Draft& draft) {
+  const auto first = Message(scanner, value).next();
+  if (!first || !first->is(1, Field::kDelimited))
+    throw Problem{"is no AnnotatedDatum, and so has no boxes. Leave out detection=True"};
+  const Shape shape = describe_datum(scanner, first->value, draft);
+  std::vector<StoredObject> objects;
+  for (Message groups(scanner, value); const auto group = groups.find(3);) {
+    const auto label = Message(scanner, *group).find(1);
+    for (Message members(scanner, *group); const auto member = members.find(2);) {
+      if (const auto box = Message(scanner, *member).find(2))
+        objects.push_back(object_in(scanner, *box, label));
+    }
+  }
+  set_objects(draft, shape, objects);
 }
 
 void describe_caffe(Scanner& scanner, Extent value, Draft& draft) {
   const auto first = Message(scanner, value).next();
-  if (!first || !first->is(1, Field::kDelimited)) return describe_datum(scanner, value, draft);
+  if (!first || !first->is(1, Field::kDelimited))
+    return void(describe_datum(scanner, value, draft));
   describe_datum(scanner, first->value, draft);
   const auto group = Message(scanner, value).find(3);
   draft.set_label(group                  ? first_objects_label(scanner, *group)
@@ -53,7 +92,39 @@ void describe_caffe(Scanner& scanner, Extent value, Draft& draft) {
                                          : -1);
 }
 
-void describe_caffe2(Scanner& scanner, Extent value, Draft& draft) {
+struct Numbers {
+  std::vector<double> dims, values;
+};
+
+Numbers numbers_in(Scanner& scanner, std::optional<Extent> tensor) {
+  Numbers numbers;
+  for (Message fields(scanner, tensor.value_or(Extent{})); const auto field = fields.next();) {
+    if (field->number == 1) add_integers(scanner, field->value, numbers.dims);
+    if (field->number == 3) add_floats(scanner, field->value, numbers.values);
+    if (field->number == 4 || field->number == 10)
+      add_integers(scanner, field->value, numbers.values);
+  }
+  return numbers;
+}
+
+// rocAL's data has its boxes where the third tensor's shape belongs.
+std::vector<StoredObject> objects_in(Scanner& scanner, Message& tensors) {
+  const std::vector<double> labels = numbers_in(scanner, tensors.find(1)).values;
+  const Numbers third = numbers_in(scanner, tensors.find(1));
+  const bool in_dims = third.values.empty() && third.dims.size() >= 4;
+  const std::vector<double>& sides = in_dims ? third.dims : third.values;
+  if (!sides.empty() && sides.size() != 4 * labels.size())
+    throw Problem{"does not have one label in its second tensor for each box in its third"};
+  std::vector<StoredObject> objects(sides.size() / 4);
+  for (size_t i = 0; i < objects.size(); i++) {
+    std::copy_n(&sides[4 * i], 4, objects[i].box);
+    objects[i].label = object_label(labels[i]);
+    objects[i].habit = in_dims ? kRocalHabit : kUnknownHabit;
+  }
+  return objects;
+}
+
+void describe_caffe2(Scanner& scanner, Extent value, Draft& draft, bool detection) {
   const Problem foreign = {
       "is no Caffe2 TensorProtos with an image's bytes first. For a Datum, use CaffeLMDB"};
   Message tensors(scanner, value);
@@ -73,6 +144,8 @@ void describe_caffe2(Scanner& scanner, Extent value, Draft& draft) {
   if (dims.size() == 2) dims.push_back(1);
   const Shape shape = dims.size() == 3 ? Shape{dims[0], dims[1], dims[2]} : Shape{};
   scanner.set_image(draft.entry, *data, shape, kInterleavedBgr, "");
+  // Writers disagree on the order of an encoded image's sides, so those are not checked.
+  if (detection) return set_objects(draft, {}, objects_in(scanner, tensors));
 
   const auto labels = tensors.find(1);
   if (!labels) return;
@@ -88,12 +161,14 @@ void describe_caffe2(Scanner& scanner, Extent value, Draft& draft) {
 
 }  // namespace
 
-void scan_caffe(Scanner& scanner) {
-  scan_lmdb(scanner, [&](Draft& draft, Extent value) { describe_caffe(scanner, value, draft); });
+void scan_caffe(Scanner& scanner, bool detection) {
+  const auto describe = detection ? describe_annotated_datum : describe_caffe;
+  scan_lmdb(scanner, [&](Draft& draft, Extent value) { describe(scanner, value, draft); });
 }
 
-void scan_caffe2(Scanner& scanner) {
-  scan_lmdb(scanner, [&](Draft& draft, Extent value) { describe_caffe2(scanner, value, draft); });
+void scan_caffe2(Scanner& scanner, bool detection) {
+  scan_lmdb(scanner,
+            [&](Draft& draft, Extent value) { describe_caffe2(scanner, value, draft, detection); });
 }
 
 }  // namespace rt

@@ -13,7 +13,8 @@ using Keys = std::vector<std::string>;
 struct ExampleKeys {
   Keys image, label, name, height, width, channels;
   bool needs_label, needs_name;
-  Shape shape;  // if given, in place of the record's own
+  Shape shape;             // if given, in place of the record's own
+  bool detection = false;  // whether the labels are those of objects
 };
 
 struct TarKeys {
@@ -28,11 +29,11 @@ bool starts_as_tar(const u8* head, size_t size);
 
 void scan_tfrecord(Scanner& scanner, const ExampleKeys& keys);
 void scan_tar(Scanner& scanner, const TarKeys& keys);
-// A record's extra holds all its labels as float32.
-void scan_recordio(Scanner& scanner);
+// Without detection (see objects.h), a record's extra holds all its labels as float32.
+void scan_recordio(Scanner& scanner, bool detection);
 void scan_cifar10(Scanner& scanner);
-void scan_caffe(Scanner& scanner);
-void scan_caffe2(Scanner& scanner);
+void scan_caffe(Scanner& scanner, bool detection);
+void scan_caffe2(Scanner& scanner, bool detection);
 
 // Adds each value in the order of the keys, which are the names.
 void scan_lmdb(Scanner& scanner, const std::function<void(Draft&, Extent)>& describe);

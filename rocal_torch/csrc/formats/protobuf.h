@@ -77,4 +77,15 @@ inline i64 first_integer(Scanner& scanner, Extent values) {
   return i64(Message(scanner, values).varint());
 }
 
+// Appends a repeated field's values, whether they are packed or come one by one.
+inline void add_integers(Scanner& scanner, Extent values, std::vector<double>& numbers) {
+  for (Message packed(scanner, values); !packed.done();)
+    numbers.push_back(double(i64(packed.varint())));
+}
+
+inline void add_floats(Scanner& scanner, Extent values, std::vector<double>& numbers) {
+  for (i64 at = values.start; at + 4 <= values.end(); at += 4)
+    numbers.push_back(scanner.number<float>(at));
+}
+
 }  // namespace rt

@@ -2,7 +2,10 @@
 // and its bytes, padded to a multiple of 4. A record is one whole part, or a first, any middle ones
 // and a last. It holds a Header, as many further labels as that says, and the image.
 
+#include <utility>
+
 #include "formats.h"
+#include "objects.h"
 
 namespace rt {
 namespace {
@@ -65,9 +68,32 @@ void describe(Scanner& scanner, Extent record, Draft& draft) {
   if (is_whole(first)) draft.set_label(i64(first));
 }
 
+// The labels are the length of their header, that of an object, the header's rest, and the objects.
+// An object starts with its class, which is negative in padding, and its corners.
+std::vector<StoredObject> objects_in(const std::string& extra) {
+  std::vector<float> labels(extra.size() / 4);
+  std::memcpy(labels.data(), extra.data(), extra.size());
+  const auto length = [&](size_t i) {
+    return i < labels.size() && is_whole(labels[i]) ? i64(labels[i]) : 0;
+  };
+  const i64 header = length(0), each = length(1), rest = i64(labels.size()) - header;
+  if (header < 2 || each < 5 || rest < 0 || rest % each) {
+    throw Problem{
+        "has labels that are not two lengths and then objects, as im2rec packs them for "
+        "detection. Leave out detection=True"};
+  }
+  std::vector<StoredObject> objects;
+  for (i64 at = header; at < header + rest; at += each) {
+    const float* row = &labels[at];
+    if (row[0] < 0) continue;
+    objects.push_back({{row[1], row[2], row[3], row[4]}, object_label(row[0]), false, kSsdHabit});
+  }
+  return objects;
+}
+
 }  // namespace
 
-void scan_recordio(Scanner& scanner) {
+void scan_recordio(Scanner& scanner, bool detection) {
   // If nothing sound follows a part, its length may be what is wrong. So the search starts in it.
   i64 search_from = 4;
   for (i64 at = 0; at < scanner.size();) {
@@ -90,6 +116,7 @@ void scan_recordio(Scanner& scanner) {
     scanner.add(record, [&](Draft& draft) {
       draft.entry.split = split;
       describe(scanner, record, draft);
+      if (detection) set_objects(draft, {}, objects_in(std::exchange(draft.extra, {})));
     });
     const bool cut_off = part.end > scanner.size();
     if (!split || !cut_off) search_from = split ? part.next() : at + kPartHeader;

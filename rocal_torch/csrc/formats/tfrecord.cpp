@@ -8,6 +8,7 @@
 
 #include "../host/crc.h"
 #include "formats.h"
+#include "objects.h"
 #include "protobuf.h"
 
 namespace rt {
@@ -36,7 +37,7 @@ class Example {
       throw lacks(keys.name, "name_key");
     }
     describe_image(keys, draft.entry);
-    describe_label(keys, draft);
+    keys.detection ? describe_objects(keys, draft) : describe_label(keys, draft);
   }
 
  private:
@@ -45,6 +46,7 @@ class Example {
     std::string key;
     u64 kind = 0;
     Extent first;  // the first string, or the packed numbers
+    Extent list;
   };
 
   void read(Extent entry) {
@@ -54,6 +56,7 @@ class Example {
       if (!field->is(2, Field::kDelimited)) continue;
       if (const auto list = Message(scanner_, field->value).next()) {
         feature.kind = list->number;
+        feature.list = list->value;
         feature.first = Message(scanner_, list->value).find(1).value_or(Extent{});
       }
     }
@@ -77,7 +80,7 @@ class Example {
 
   void describe_image(const ExampleKeys& keys, Entry& entry) {
     const Feature* image = find(keys.image);
-    if (!image) throw lacks(keys.image, "image_key");
+    if (!image) throw lacks(keys.image, "image_key", false);
     Shape shape = keys.shape;
     if (!shape.width) shape = {side(keys.height), side(keys.width), side(keys.channels)};
     const char* cure = ". For raw pixels, pass shape=(height, width, channels)";
@@ -116,6 +119,45 @@ class Example {
     }
   }
 
+  // None where the feature is missing, as some writers leave it for an image without objects.
+  std::vector<double> numbers(const Keys& keys) const {
+    std::vector<double> values;
+    const Feature* feature = find(keys);
+    if (!feature || feature->kind == kBytes) return values;
+    for (Message list(scanner_, feature->list); const auto some = list.find(1);)
+      (feature->kind == kFloatList ? add_floats : add_integers)(scanner_, *some, values);
+    return values;
+  }
+
+  // As TensorFlow's Object Detection API stores them.
+  void describe_objects(const ExampleKeys& keys, Draft& draft) const {
+    std::vector<double> sides[4];
+    const std::string names[] = {"xmin", "ymin", "xmax", "ymax"};
+    for (int i = 0; i < 4; i++) sides[i] = numbers({"image/object/bbox/" + names[i]});
+    const size_t count = sides[0].size();
+    if (count && !find(keys.label)) throw lacks(keys.label, "label_key", false);
+    const std::vector<double> labels = numbers(keys.label);
+    const std::vector<double> crowds = numbers({"image/object/is_crowd"});
+    // An image may have a class of its own, beside its objects.
+    const bool has_lost_boxes =
+        !labels.empty() && find(keys.label)->key.find("object") != std::string::npos;
+    if (sides[1].size() != count || sides[2].size() != count || sides[3].size() != count ||
+        (labels.size() != count && (count || has_lost_boxes)) ||
+        (!crowds.empty() && crowds.size() != count)) {
+      throw Problem{
+          "does not have one label, and one each of image/object/bbox/xmin, ymin, xmax "
+          "and ymax, for each object"};
+    }
+    std::vector<StoredObject> objects(count);
+    for (size_t i = 0; i < count; i++) {
+      for (int side = 0; side < 4; side++) objects[i].box[side] = float(sides[side][i]);
+      objects[i].label = object_label(labels[i]);
+      objects[i].crowd = !crowds.empty() && crowds[i];
+      objects[i].habit = kSsdHabit;
+    }
+    set_objects(draft, {side(keys.height), side(keys.width)}, objects);
+  }
+
   // Nothing, unless the values are zeros and ones and are not those of an image's objects.
   std::optional<i64> one_hot_place(const Feature& label) const {
     if (label.key.find("object") != label.key.npos) return {};
@@ -138,7 +180,7 @@ class Example {
     });
   }
 
-  Problem lacks(const Keys& wanted, const std::string& argument) const {
+  Problem lacks(const Keys& wanted, const std::string& argument, bool optional = true) const {
     constexpr size_t kMostListed = 100;
     std::set<std::string> sorted;
     for (const Feature& feature : features_) {
@@ -148,7 +190,7 @@ class Example {
     for (const std::string& key : sorted) present += (present.empty() ? "" : ", ") + quoted(key);
     return {"has no key " + quoted(wanted.front()) +
             (wanted.size() > 1 ? ", nor another usual one" : "") + ". Its keys are [" + present +
-            "]. Pass the right one as " + argument + (argument == "image_key" ? "" : ", or None")};
+            "]. Pass the right one as " + argument + (optional ? ", or None" : "")};
   }
 
   Scanner& scanner_;

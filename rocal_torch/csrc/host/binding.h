@@ -48,6 +48,8 @@ struct Pool : ThreadPool {
 void bind_draws(py::module_& module);
 void bind_edits(py::module_& module);
 void bind_indexing(py::module_& module);
+void bind_placements(py::module_& module);
 void bind_windows(py::module_& module);
+void bind_work(py::module_& module);
 
 }  // namespace rt

@@ -4,8 +4,9 @@
 
 #include <algorithm>
 #include <cmath>
+#include <vector>
 
-#include "../shared/window.h"
+#include "../shared/anchor_job.h"
 
 namespace rt {
 
@@ -110,6 +111,38 @@ inline Region area_crop(Draws draws, int width, int height, Interval scale, Inte
   }
   const double shrink = std::sqrt(least(scale.high * area / (widest * tallest), 1.0));
   return placed(widest * shrink, tallest * shrink);
+}
+
+struct OverlapRule {
+  Interval scale, ratio;
+  std::vector<double> least_overlaps;  // one is drawn; from 1 on, it means the whole image
+  int trials;
+};
+
+// SSD's crop, as torchvision's RandomIoUCrop draws it: some box has its centre inside, and overlaps
+// it enough. Where torchvision would go on for ever, it is the whole image.
+inline Region overlapping_crop(Draws draws, int width, int height, const float* boxes, i64 count,
+                               const OverlapRule& rule) {
+  constexpr int kRounds = 100;
+  for (int round = 0; round < kRounds && count; round++) {
+    const double needed = rule.least_overlaps[draws.up_to(int(rule.least_overlaps.size()) - 1)];
+    if (needed >= 1) break;
+    for (int trial = 0; trial < rule.trials; trial++) {
+      const int w = int(width * draws.uniform(rule.scale.low, rule.scale.high));
+      const int h = int(height * draws.uniform(rule.scale.low, rule.scale.high));
+      if (!w || !h || double(w) / h < rule.ratio.low || double(w) / h > rule.ratio.high) continue;
+      const int x = int((width - w) * draws.uniform()), y = int((height - h) * draws.uniform());
+      const Box crop = {float(x), float(y), float(x + w), float(y + h)};
+      for (const float* at = boxes; at < boxes + 4 * count; at += 4) {
+        const Box box = {at[0], at[1], at[2], at[3]};
+        const Centred middle = centred(box);
+        const bool inside = crop.left < middle.x && middle.x < crop.right && crop.top < middle.y &&
+                            middle.y < crop.bottom;
+        if (inside && overlap_of(box, crop) >= needed) return {{x, w}, {y, h}};
+      }
+    }
+  }
+  return {{0, width}, {0, height}};
 }
 
 }  // namespace rt

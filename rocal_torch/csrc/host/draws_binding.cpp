@@ -45,25 +45,47 @@ Array<double> shares(u64 key, const Array<i64>& places, double alpha, py::ssize_
   return numbers;
 }
 
-// `rule` is whatever else `crop_of` takes.
-template <auto crop_of, class... Rule>
-Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
-                        const Array<i64>& heights, double least_scale, double most_scale,
-                        double least_ratio, double most_ratio, Rule... rule) {
+// crop_of(the sample's number, its draws, its width, its height)
+template <class CropOf>
+Array<i64> crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                 const Array<i64>& heights, CropOf crop_of) {
   const py::ssize_t count = places.size();
   require(widths.size() == count && heights.size() == count, "a size each");
   Array<i64> crops({py::ssize_t(4), count});
   i64* out = crops.mutable_data();
   for (py::ssize_t i = 0; i < count; i++, out++) {
     const Region crop =
-        crop_of(Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]),
-                {least_scale, most_scale}, {least_ratio, most_ratio}, rule...);
+        crop_of(i, Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]));
     out[0] = crop.x.first;
     out[count] = crop.y.first;
     out[2 * count] = crop.x.count;
     out[3 * count] = crop.y.count;
   }
   return crops;
+}
+
+// `rule` is whatever else `crop_of` takes.
+template <auto crop_of, class... Rule>
+Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                        const Array<i64>& heights, double least_scale, double most_scale,
+                        double least_ratio, double most_ratio, Rule... rule) {
+  return crops(key, places, widths, heights, [&](auto, Draws draws, int width, int height) {
+    return crop_of(draws, width, height, {least_scale, most_scale}, {least_ratio, most_ratio},
+                   rule...);
+  });
+}
+
+Array<i64> overlapping_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                             const Array<i64>& heights, const Array<float>& boxes,
+                             const Array<i64>& starts, double least_scale, double most_scale,
+                             double least_ratio, double most_ratio, std::vector<double> overlaps,
+                             int trials) {
+  require(4 * starts.at(places.size()) == boxes.size() && !overlaps.empty(), "boxes and a rule");
+  const OverlapRule rule = {{least_scale, most_scale}, {least_ratio, most_ratio}, overlaps, trials};
+  return crops(key, places, widths, heights, [&](auto i, Draws draws, int width, int height) {
+    const i64 first = starts.at(i), count = starts.at(i + 1) - first;
+    return overlapping_crop(draws, width, height, boxes.data() + 4 * first, count, rule);
+  });
 }
 
 }  // namespace
@@ -76,6 +98,7 @@ void bind_draws(py::module_& module) {
   module.def("random_crops", random_crops<random_crop>);
   module.def("erased_boxes", random_crops<erased_box>);
   module.def("area_crops", random_crops<area_crop, int>);
+  module.def("overlapping_crops", overlapping_crops);
 }
 
 }  // namespace rt

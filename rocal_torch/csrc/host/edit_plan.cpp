@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <cmath>
 #include <cstddef>
-#include <cstring>
 
 namespace rt {
 namespace {
@@ -22,14 +21,6 @@ bool has_table(int kind) { return needs_tally(kind) || kind >= kBlur; }
 i64 EditPlanner::allocate(size_t bytes) {
   const size_t offset = scratch_bytes_;
   scratch_bytes_ += (bytes + 127) / 128 * 128;
-  return i64(offset);
-}
-
-// Counted from the start of the tables, until finish() knows where that is. No data means zeros.
-i64 EditPlanner::add_table(const void* data, size_t bytes) {
-  const size_t offset = tables_.size();
-  tables_.resize(offset + (bytes + 15) / 16 * 16);
-  if (data && bytes) std::memcpy(tables_.data() + offset, data, bytes);
   return i64(offset);
 }
 
@@ -72,6 +63,9 @@ void EditPlanner::add_steps(const Edit& edit, int first_channel, int channels, i
   for (int c = 0; c < 3; c++) step.colour[c] = float(edit.colour[first_channel + c % channels]);
   const Stage before = stages_.back();
   switch (edit.kind) {
+    case kPermute:
+      if (channels == 1) return;
+      break;
     case kHue:
     case kSaturation:
       if (channels == 1) return;
@@ -100,8 +94,8 @@ void EditPlanner::add_steps(const Edit& edit, int first_channel, int channels, i
     }
   }
   if (needs_tally(edit.kind)) {
-    step.data =
-        add_table(nullptr, edit.kind == kEqualize ? sizeof(Tally) : offsetof(Tally, histogram));
+    step.data = add_table(tables_, nullptr,
+                          edit.kind == kEqualize ? sizeof(Tally) : offsetof(Tally, histogram));
   }
   append(step, edit.width, edit.height);
 }
@@ -120,7 +114,7 @@ void EditPlanner::add_blur_pass(Step step, int kind, double size, double sigma, 
   step.kind = kind;
   step.value[0] = float(shares.size() - 1);
   step.value[1] = float(area);
-  step.data = add_table(shares.data(), shares.size() * sizeof(float));
+  step.data = add_table(tables_, shares);
   append(step, stages_.back().width, stages_.back().height);
 }
 
@@ -188,9 +182,7 @@ GpuPlan EditPlanner::finish() {
   std::vector<u32> owners;
   plan.launches = launches(owners);
   const i64 start = plan.tables_offset = i64(scratch_bytes_);
-  const auto place = [&](const auto& items) {
-    return start + add_table(items.data(), items.size() * sizeof items[0]);
-  };
+  const auto place = [&](const auto& items) { return start + add_table(tables_, items); };
   for (Step& step : steps_) step.data += has_table(step.kind) ? start : 0;
   const i64 steps = place(steps_);
   for (Stage& stage : stages_) stage.steps = steps + stage.steps * i64(sizeof(Step));
@@ -199,7 +191,7 @@ GpuPlan EditPlanner::finish() {
   plan.job.style.element_size = style_.element_size;
   if (style_.output_element == kToned) {
     const size_t bytes = size_t(style_.output_channels) * 256 * style_.element_size;
-    plan.job.tone = start + add_table(style_.tone, bytes);
+    plan.job.tone = start + add_table(tables_, style_.tone, bytes);
   }
   plan.tables = std::move(tables_);
   return plan;

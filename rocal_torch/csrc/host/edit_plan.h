@@ -49,13 +49,12 @@ class EditPlanner {
   void connect_stages(size_t first);
   std::vector<Launch> launches(std::vector<u32>& owners);
   i64 allocate(size_t bytes);
-  i64 add_table(const void* data, size_t bytes);
 
   EditStyle style_;
   std::vector<Stage> stages_;
   std::vector<size_t> rounds_;  // for each stage, how many of its image's come before it
   std::vector<Step> steps_;
-  std::vector<u8> tables_;
+  std::vector<u8> tables_;  // offsets count from their start, until finish() knows where that is
   size_t scratch_bytes_ = 0;
 };
 

@@ -130,11 +130,8 @@ GpuPlan GpuPlanner::finish(i64 staging, const u8* tone) {
 
   std::vector<i64*> offsets;
   const auto append = [&](i64& offset, const auto& items) {
-    const auto* bytes = reinterpret_cast<const u8*>(items.data());
-    offset = i64(plan.tables.size());
+    offset = add_table(plan.tables, items);
     offsets.push_back(&offset);
-    plan.tables.insert(plan.tables.end(), bytes, bytes + items.size() * sizeof items[0]);
-    plan.tables.resize((plan.tables.size() + 15) / 16 * 16);
   };
   append(job.jpegs, jpegs_);
   append(job.resamples, resamples_);

@@ -1,6 +1,7 @@
 // Lays out a job for the kernels: its memory, its tasks and its launches. It calls no GPU library.
 #pragma once
 
+#include <cstring>
 #include <functional>
 #include <vector>
 
@@ -20,6 +21,19 @@ struct GpuPlan {
   i64 tables_offset = 0;
   std::vector<Launch> launches;
 };
+
+// Appends to `tables`, and returns where. No data means zeros.
+inline i64 add_table(std::vector<u8>& tables, const void* data, size_t bytes) {
+  const size_t offset = tables.size();
+  tables.resize(offset + (bytes + 15) / 16 * 16);
+  if (data && bytes) std::memcpy(tables.data() + offset, data, bytes);
+  return i64(offset);
+}
+
+template <class T>
+i64 add_table(std::vector<u8>& tables, const std::vector<T>& items) {
+  return add_table(tables, items.data(), items.size() * sizeof(T));
+}
 
 class GpuPlanner {
  public:

@@ -336,7 +336,9 @@ PYBIND11_MODULE(_host, module) {
   bind_draws(module);
   bind_edits(module);
   bind_indexing(module);
+  bind_placements(module);
   bind_windows(module);
+  bind_work(module);
   py::register_exception<Cancelled>(module, "Cancelled");
   py::register_exception<DriverError>(module, "DriverError");
 

@@ -23,6 +23,7 @@ enum EditKind : int {
   kSaturation,
   kSolarize,
   kPosterize,
+  kPermute,
   kVignette,
   kFog,
   kSnow,

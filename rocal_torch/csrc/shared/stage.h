@@ -104,6 +104,13 @@ RT_SHARED_FUNCTION void apply(Run<N>& run, const Job& job, const Step& step, con
     case kPosterize:
       return run.each_value(
           [&](float value, int, int) { return posterized(value, first, levels); });
+    case kPermute:
+      return run.each_pixel([&](Rgb pixel, int) {
+        return pixel.each([&](float, int c) {
+          const float other = step.value[c] < 2 ? pixel.g : pixel.b;
+          return step.value[c] < 1 ? pixel.r : other;
+        });
+      });
     case kVignette:
       return darken_corners(run, first, stage);
     case kFog:

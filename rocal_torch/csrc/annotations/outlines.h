@@ -1,0 +1,33 @@
+// COCO's two forms of a mask, as the pixels that pycocotools makes of them.
+#pragma once
+
+#include <optional>
+#include <string_view>
+
+#include "placement.h"
+
+namespace rt {
+
+// The twin of `Outlines` in values/objects.py.
+struct Outlines {
+  const u32* words;
+  const i64* part_starts;
+  const i64 (*objects)[3];
+
+  bool is_runs(i64 object) const { return objects[object][2]; }
+  std::vector<Polygon> polygons(i64 object) const;
+};
+
+// Just the rectangle that holds the object, a column after another.
+struct Bitmap {
+  Region bounds = {};
+  int column_words = 0;
+  std::vector<u32> bits;
+};
+
+Bitmap bitmap_of(const Outlines& outlines, i64 object, int width, int height);
+
+// The lengths of the runs in COCO's compressed text, if it is that.
+std::optional<std::vector<i64>> runs_in(std::string_view text);
+
+}  // namespace rt

@@ -1,0 +1,86 @@
+"""The "segmentation" of COCO's annotations."""
+
+from array import array
+from typing import Any
+
+import numpy as np
+
+from ..native import _host
+from ..values.arrays import starts_of
+from ..values.objects import Outlines
+
+_FURTHEST = 1e8  # a sum of distances from the corner, below which a polygon's grid fits 32 bits
+_FINE = 5  # as in csrc/annotations/outlines.cpp
+_AT_ONCE = 1 << 16
+
+
+def compacted(segmentation: Any) -> Any:
+    """Lists of numbers become arrays. What is faulty stays, for `OutlineTable.add` to find."""
+    if not isinstance(segmentation, list) or not segmentation:
+        return segmentation
+    polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
+    try:
+        return tuple(array("d", polygon) for polygon in polygons if len(polygon))
+    except (TypeError, OverflowError):
+        return segmentation
+
+
+class OutlineTable:
+    def __init__(self) -> None:
+        self._words, self._lengths, self._objects = bytearray(), array("q"), array("q")
+        self._waiting = array("d")  # coordinates that are not among the words yet
+
+    def add(self, segmentation: Any, height: int, width: int) -> None:
+        """Raises ValueError, with words that follow the annotation's name."""
+        first = len(self._lengths)
+        if is_runs := isinstance(segmentation, dict):
+            self._add_runs(segmentation, height, width)
+        elif isinstance(segmentation, tuple) and segmentation:
+            for polygon in segmentation:
+                self._add_polygon(polygon)
+        else:
+            raise ValueError(
+                'has neither polygons nor run lengths in "segmentation", and so no mask. '
+                "For boxes alone, leave out masks and polygons"
+            )
+        self._objects.extend((first, len(self._lengths), is_runs))
+
+    def finished(self) -> Outlines:
+        self._flush()
+        words, objects = np.frombuffer(self._words, np.uint32), np.array(self._objects, np.int64)
+        return Outlines(words, starts_of(np.array(self._lengths, np.int64)), objects.reshape(-1, 3))
+
+    def _add_polygon(self, polygon: Any) -> None:
+        # The sum is quick, and shows NaN, which `max` may pass over.
+        is_near = sum(map(abs, polygon)) < _FURTHEST or (np.abs(polygon) < _FURTHEST).all()
+        if len(polygon) % 2 or not is_near:
+            raise ValueError("has a polygon that is not pairs of finite numbers, each below 1e8")
+        self._waiting.extend(polygon)
+        self._lengths.append(len(polygon))
+        if len(self._waiting) > _AT_ONCE:
+            self._flush()
+
+    def _add_runs(self, segmentation: dict[str, Any], height: int, width: int) -> None:
+        counts, size = segmentation["counts"], segmentation["size"]
+        if size != [height, width]:
+            raise ValueError(
+                f'has a mask of "size" {size!r:.100}, but its image has {[height, width]}'
+            )
+        given = _host.runs_in(counts.encode()) if isinstance(counts, str) else counts
+        try:
+            runs = array("I", given)  # type: ignore[arg-type]
+        except (TypeError, OverflowError):
+            raise ValueError('has a mask whose "counts" are no run lengths') from None
+        if sum(runs) != height * width:
+            raise ValueError(f"has a mask of {sum(runs)} pixels, in an image of {height * width}")
+        self._flush()
+        self._words += runs
+        self._lengths.append(len(runs))
+
+    def _flush(self) -> None:
+        """Halves the memory. Of two neighbours, takes the one that is drawn as the double is."""
+        exact, self._waiting = np.array(self._waiting), array("d")
+        singles = exact.astype(np.float32)
+        wanted, drawn = (np.trunc(_FINE * a.astype(float) + 0.5) for a in (exact, singles))
+        towards = np.where(wanted == drawn, singles, np.copysign(np.inf, wanted - drawn))
+        self._words += np.nextafter(singles, towards.astype(np.float32)).tobytes()

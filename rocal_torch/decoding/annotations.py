@@ -1,0 +1,141 @@
+"""A batch's objects. They stay as their files have them; the images know where that is now."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol
+
+import numpy as np
+import torch
+
+from ..native import _host
+from ..values.arrays import Bools, Floats, Ints, Singles, gathered, starts_of
+from ..values.errors import ArgumentError
+from ..values.objects import UNKNOWN_PARTNER, KeyPoints, Objects
+from .images import Images
+
+_MOST_MASK_BYTES = 4 << 30  # of one image
+
+
+class Ending(Protocol):
+    """Work on the objects that waits until no transform can move them any more."""
+
+    def targets(self, placed: "Placed") -> dict[str, Any]:
+        """Arrays or tensors with a row for each sample."""
+
+    def boxes(self, boxes: Singles, placed: "Placed") -> Singles:
+        """As they are to be delivered."""
+
+
+@dataclass(frozen=True)
+class Annotations:
+    """Sample i is record `records[i]`, and has the objects `rows[starts[i] : starts[i + 1]]`."""
+
+    objects: Objects
+    records: Ints
+    rows: Ints
+    starts: Ints
+    notes: dict[str, Any] = field(default_factory=dict)  # targets that are arrays already
+    endings: tuple[Ending, ...] = ()
+
+    @staticmethod
+    def of(objects: Objects, records: Ints) -> "Annotations":
+        table = objects.records
+        return Annotations(objects, records, *gathered(table.firsts[records], table.ends[records]))
+
+    def select(self, samples: Ints) -> "Annotations":
+        numbers, starts = gathered(self.starts[samples], self.starts[samples + 1])
+        notes = {name: values[samples] for name, values in self.notes.items()}
+        records, rows = self.records[samples], self.rows[numbers]
+        return replace(self, records=records, rows=rows, starts=starts, notes=notes)
+
+    @staticmethod
+    def joined(parts: Sequence["Annotations"]) -> "Annotations":
+        names = parts[0].notes.keys()
+        if any(part.notes.keys() != names for part in parts):
+            raise ArgumentError("Within a random choice, every way needs a PersonCrop, or none.")
+        return replace(
+            parts[0],
+            records=np.concatenate([part.records for part in parts]),
+            rows=np.concatenate([part.rows for part in parts]),
+            starts=starts_of(np.concatenate([np.diff(part.starts) for part in parts])),
+            notes={name: np.concatenate([part.notes[name] for part in parts]) for name in names},
+        )
+
+
+class Placed:
+    """The objects of which the images show something, in pixels of those."""
+
+    def __init__(
+        self, annotations: Annotations, images: Images, name_of: Callable[[int], str]
+    ) -> None:
+        assert images.placements is not None
+        self.annotations, self.images, self.name_of = annotations, images, name_of
+        self.workspace, self._placements = images.source.workspace, images.placements
+        self.objects = objects = annotations.objects
+        relative = objects.records.relative[annotations.records]
+        self.rows, self.starts, self.boxes, self.areas = self._placements.boxes(
+            objects.boxes, objects.areas, relative, annotations.rows, annotations.starts
+        )
+        self.counts = np.diff(self.starts)
+
+    @property
+    def labels(self) -> Ints:
+        return self.objects.labels[self.rows]
+
+    @property
+    def origin(self) -> float:
+        """Of key points and matrices."""
+        return self.objects.keypoints.origin if self.objects.keypoints else 0
+
+    def for_each_object(self, values: Any) -> Any:
+        """From a value for each sample."""
+        return np.repeat(values, self.counts, axis=0)
+
+    def name_owner(self, number: int) -> str:
+        return self.name_of(int(np.searchsorted(self.starts, number, side="right")) - 1)
+
+    def sides(self) -> Singles:
+        """[objects, 4]: what a box is divided by, to make it shares of its image."""
+        sizes = np.array([self.images.widths, self.images.heights] * 2, np.float32)
+        return np.asarray(self.for_each_object(sizes.T))
+
+    def keeping(self, kept: Bools) -> Annotations:
+        starts = starts_of(kept.astype(np.int64))[self.starts]
+        return replace(self.annotations, rows=self.rows[kept], starts=starts)
+
+    def matrices(self) -> Floats:
+        """[B, 3, 3], from each file to its image."""
+        shift, back = (
+            np.array([[1, 0, by], [0, 1, by], [0, 0, 1]]) for by in (self.origin, -self.origin)
+        )
+        return np.asarray(back @ self._placements.matrices() @ shift)
+
+    def keypoints(self, of: KeyPoints) -> Singles:
+        points = self._placements.points(of.points, of.origin, self.rows, self.starts)
+        mirrored = np.flatnonzero(self.for_each_object(self._placements.are_mirrored()))
+        partners = of.partners[self.rows[mirrored]]
+        if (unknown := (partners == UNKNOWN_PARTNER) & (points[mirrored, :, 2] > 0)).any():
+            raise ArgumentError(
+                f"{self.name_owner(mirrored[unknown.any(axis=1)][0])} has been mirrored, but its "
+                "category does not name its key points in pairs of left and right. Give Coco "
+                "flip_pairs=[(1, 2), ...], or flip_pairs=[] if no point has a twin."
+            )
+        points[mirrored] = points[mirrored[:, None], partners] * (partners >= 0)[..., None]
+        return points
+
+    def masks(self) -> torch.Tensor:
+        """All of them back to back."""
+        assert self.objects.outlines is not None
+        needed = self.counts * self.images.widths * self.images.heights
+        if needed[i := int(needed.argmax())] > _MOST_MASK_BYTES:
+            raise ArgumentError(
+                f"The {self.counts[i]} masks of {self.name_of(i)} are past the limit of 4 GiB for "
+                "an image. Resize or crop it, or ask for polygons instead."
+            )
+        objects = (*self.objects.outlines, self.rows, self.starts)
+        work: _host.Work = self._placements.masks(self.workspace.pool, *objects)
+        return self.workspace.carry_out(work)
+
+    def polygons(self) -> tuple[Singles, Ints, Ints]:
+        assert self.objects.outlines is not None
+        return self._placements.polygons(*self.objects.outlines, self.rows, self.starts)

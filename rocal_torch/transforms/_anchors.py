@@ -1,0 +1,135 @@
+"""Targets for each anchor. csrc/shared/anchor_job.h has the rules."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+import torch
+
+from ..decoding.annotations import Placed
+from ..native import _host
+from ..values.arrays import Singles
+from ..values.errors import ArgumentError, fraction, one_of, whole_number
+from ._arguments import finite_numbers
+from ._endings import Ending
+
+_MOST_ANCHORS = 1 << 24
+_LARGEST_SHARE = 4  # anchors reach past the image, but the middle one is never this far out
+
+
+@dataclass
+class _WithAnchors(Ending):
+    anchors: Any = field(compare=False, repr=False)
+    normalized: bool = field(default=False, kw_only=True)
+    _anchors: bytes = field(init=False, repr=False)  # a copy, which can also be compared
+
+    def __post_init__(self) -> None:
+        given = self.anchors
+        try:
+            given = given.detach().float().cpu() if isinstance(given, torch.Tensor) else given
+            anchors = np.asarray(given, np.float32)
+        except (TypeError, ValueError) as error:
+            raise ArgumentError(f"anchors must be numbers: {error}.") from error
+        is_flat = anchors.ndim == 1 and len(anchors) % 4 == 0
+        anchors = anchors.reshape(-1, 4) if is_flat else anchors
+        if anchors.shape[1:] != (4,) or not 0 < len(anchors) <= _MOST_ANCHORS:
+            raise ArgumentError(
+                f"anchors must be [A, 4], with A from 1 to {_MOST_ANCHORS:,}, "
+                f"not {list(anchors.shape)}."
+            )
+        sound = np.isfinite(anchors).all(axis=1) & (anchors[:, 2:] > anchors[:, :2]).all(axis=1)
+        if not sound.all():
+            i = int(sound.argmin())
+            raise ArgumentError(
+                f"Anchor {i} is {anchors[i].tolist()}. Each must be left, top, right and bottom, "
+                "with a width and a height above 0."
+            )
+        one_of("normalized", self.normalized, (False, True))
+        if (np.median(anchors[:, 2:]) <= _LARGEST_SHARE) != self.normalized:
+            kind = "pixels" if self.normalized else "shares of the image"
+            raise ArgumentError(
+                f"These anchors seem to be in {kind}. Pass normalized={not self.normalized}."
+            )
+        self._settle(_anchors=anchors.tobytes())
+
+    def _in_one_unit(self, placed: Placed) -> tuple[Singles, Singles]:
+        """The anchors and the boxes."""
+        anchors = np.frombuffer(self._anchors, np.float32)
+        return anchors, placed.boxes / placed.sides() if self.normalized else placed.boxes
+
+
+@dataclass
+class MatchAnchors(_WithAnchors):
+    """Makes "matches": for each anchor, the number of its box, as torchvision's Matcher gives it.
+
+    That is -1 below `low_threshold`, and -2 from there up to `high_threshold`.
+
+    Args:
+        anchors: [A, 4]: left, top, right and bottom, in pixels or, if `normalized`, in shares.
+        allow_low_quality_matches: whether each box's best anchors skip the thresholds.
+    """
+
+    high_threshold: float = 0.5
+    low_threshold: float = 0.4
+    allow_low_quality_matches: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        high = fraction("high_threshold", self.high_threshold)
+        if fraction("low_threshold", self.low_threshold) > high:
+            raise ArgumentError(f"low_threshold must not be above high_threshold, which is {high}.")
+
+    def targets(self, placed: Placed) -> dict[str, Any]:
+        rule = (self.high_threshold, self.low_threshold, bool(self.allow_low_quality_matches))
+        anchors, boxes = self._in_one_unit(placed)
+        work = _host.match_anchors(anchors, boxes, placed.starts, *rule)
+        matches = placed.workspace.carry_out(work).view(torch.int64)
+        return {"matches": matches.view(len(placed.images), -1)}
+
+
+@dataclass
+class EncodeBoxes(_WithAnchors):
+    """SSD's encoder. Makes "encoded_boxes", as centres and sizes, and "encoded_labels".
+
+    An anchor takes the box that it overlaps most, if by more than `criteria`, and each box takes
+    its best anchor. Any other anchor stands for itself, with the label `background`.
+
+    Args:
+        anchors: as for MatchAnchors.
+        offset: whether boxes are given relative to their anchors, less `means` and over `stds`.
+    """
+
+    criteria: float = 0.5
+    offset: bool = False
+    means: Sequence[float] = (0, 0, 0, 0)
+    stds: Sequence[float] = (1, 1, 1, 1)
+    background: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fraction("criteria", self.criteria)
+        whole_number("background", self.background)
+        means, stds = finite_numbers("means", self.means), finite_numbers("stds", self.stds)
+        if len(means) != 4 or len(stds) != 4 or min(stds) <= 0:
+            raise ArgumentError("means and stds must be four numbers each, and stds above 0.")
+        if not self.offset and (any(means) or set(stds) != {1}):
+            raise ArgumentError("means and stds apply only to offsets. Pass offset=True.")
+        self._settle(means=means, stds=stds)
+
+    def targets(self, placed: Placed) -> dict[str, Any]:
+        labels, count = placed.labels, len(placed.images)
+        if (lost := labels == self.background).any():
+            raise ArgumentError(
+                f"{placed.name_owner(int(lost.argmax()))} has an object with the label "
+                f"{self.background}, which EncodeBoxes gives to the background. Pass another "
+                "background=, or give Coco remap_labels=True."
+            )
+        rule = (self.criteria, bool(self.offset), self.means, self.stds, self.background)
+        anchors, own = self._in_one_unit(placed)
+        work = _host.encode_boxes(anchors, own, placed.starts, labels, *rule)
+        boxes, labelled = placed.workspace.carry_out(work).split(count * len(self._anchors))
+        return {
+            "encoded_boxes": boxes.view(torch.float32).view(count, -1, 4),
+            "encoded_labels": labelled.view(torch.int64).view(count, -1),
+        }

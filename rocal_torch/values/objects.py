@@ -1,0 +1,115 @@
+"""A dataset's annotations in flat arrays, in the coordinates of its files."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .arrays import Bools, Ints, Singles, Words, starts_of
+from .errors import ArgumentError
+
+UNKNOWN_PARTNER = -1
+
+
+class Outlines(NamedTuple):
+    """Masks as COCO stores them: some polygons, or the lengths of runs."""
+
+    words: Words  # x and y in turn as float32, or the lengths
+    part_starts: Ints  # of each polygon or list of runs, and then the end
+    objects: Ints  # [objects, 3]: the first part, the end, and whether it is runs
+
+    def followed_by(self, other: "Outlines") -> "Outlines":
+        parts = len(self.part_starts) - 1
+        return Outlines(
+            np.concatenate([self.words, other.words]),
+            np.concatenate([self.part_starts[:-1], other.part_starts + len(self.words)]),
+            np.concatenate([self.objects, other.objects + np.array([parts, parts, 0])]),
+        )
+
+
+class KeyPoints(NamedTuple):
+    points: Singles  # [objects, K, 3]: x, y and visibility
+    partners: NDArray[np.int16]  # [objects, K]: whose place each point takes in a mirror
+    origin: float  # how far from an image's corner they count: 0, or 0.5 for a pixel's centre
+
+
+class RecordTable(NamedTuple):
+    """A row for each sample."""
+
+    firsts: Ints  # of its objects
+    ends: Ints
+    sizes: Ints  # the height and width that the annotations state, or 0
+    relative: Bools  # whether its boxes are shares of its sides
+    ids: NDArray[Any]  # of any type; None stands for the sample's index
+    origins: NDArray[Any]  # the name of its annotation file, or None
+
+    def select(self, records: Ints | Bools) -> "RecordTable":
+        return RecordTable._make(column[records] for column in self)
+
+
+@dataclass(frozen=True, eq=False)
+class Objects:
+    records: RecordTable
+    boxes: Singles  # [objects, 4]: left, top, right and bottom
+    labels: Ints
+    crowds: Bools
+    areas: Singles  # NaN stands for the box's
+    outlines: Outlines | None = None
+    forms: tuple[str, ...] = ()  # in which those are delivered: "masks", "polygons"
+    keypoints: KeyPoints | None = None
+    per_person: bool = False  # whether each sample is one object
+
+    def origin_of(self, record: int) -> str:
+        origin = self.records.origins[record]
+        return f" (image {self.records.ids[record]!r:.100} of {origin})" if origin else ""
+
+    def keeping(self, kept: Bools) -> "Objects":
+        """As if the other objects had not been annotated."""
+        new, records = starts_of(kept.astype(np.int64)), self.records
+        outlines, keypoints = self.outlines, self.keypoints
+        return replace(
+            self,
+            records=records._replace(firsts=new[records.firsts], ends=new[records.ends]),
+            outlines=outlines and outlines._replace(objects=outlines.objects[kept]),
+            keypoints=keypoints
+            and KeyPoints(keypoints.points[kept], keypoints.partners[kept], keypoints.origin),
+            **{name: column[kept] for name, column in self._columns.items()},
+        )
+
+    def followed_by(self, other: "Objects") -> "Objects":
+        if self._kind != other._kind:
+            raise ArgumentError(
+                "Datasets must have the same masks, polygons, keypoints, keypoint_origin and "
+                "per_person, and as many key points, to be joined."
+            )
+        shift, theirs = len(self.boxes), other.records
+        theirs = theirs._replace(firsts=theirs.firsts + shift, ends=theirs.ends + shift)
+        columns: dict[str, Any] = {
+            k: np.concatenate([v, other._columns[k]]) for k, v in self._columns.items()
+        }
+        joined = replace(self, records=RecordTable(*_joined(self.records, theirs)), **columns)
+        if self.outlines and other.outlines:
+            joined = replace(joined, outlines=self.outlines.followed_by(other.outlines))
+        if self.keypoints and other.keypoints:
+            points, partners = _joined(self.keypoints[:2], other.keypoints[:2])
+            joined = replace(joined, keypoints=KeyPoints(points, partners, self.keypoints.origin))
+        return joined
+
+    @property
+    def _columns(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("boxes", "labels", "crowds", "areas")}
+
+    @property
+    def _kind(self) -> object:
+        keypoints = self.keypoints
+        return (
+            self.forms,
+            self.per_person,
+            keypoints and (keypoints.points.shape[1], keypoints.origin),
+        )
+
+
+def _joined(first: Sequence[Any], second: Sequence[Any]) -> list[Any]:
+    return [np.concatenate(pair) for pair in zip(first, second, strict=True)]

@@ -1,0 +1,71 @@
+"""Draws docs/detection.jpg: one scene and its targets, after each of some transforms."""
+
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont
+
+import rocal_torch as rt
+from rocal_torch import transforms as T
+
+sys.path.append(str(Path(__file__).parent.parent / "examples"))
+from make_scenes import write_split
+
+WIDTH, HEIGHT, GAP, CAPTION, COLUMNS = 300, 200, 8, 26, 4
+GREY = (110, 110, 110)
+EXAMPLES = {
+    "The original": T.Compose([]),
+    "RandomHorizontalFlip": T.RandomHorizontalFlip(1),
+    "RandomIoUCrop": T.RandomIoUCrop(0.5, 0.8, 1.3, 1.7, [0]),
+    "RandomZoomOut": T.RandomZoomOut(GREY, (1.6, 1.6), 1),
+    "RandomRotation": T.RandomRotation((30, 30), "bilinear", fill=GREY),
+    "RandomPerspective": T.RandomPerspective(0.6, 1, fill=GREY),
+    "RandomResizedCrop": T.RandomResizedCrop((HEIGHT, WIDTH), (0.3, 0.4)),
+    "PersonCrop and Heatmaps": T.Compose([T.PersonCrop((200, 148), degrees=20), T.Heatmaps(50, 1)]),
+}
+MASK, BOX, LEFT, RIGHT = (255, 255, 255), (255, 220, 0), (255, 40, 40), (0, 130, 255)
+
+
+def tile_of(image, target):
+    pixels = image.permute(1, 2, 0).numpy().copy()
+    if "heatmaps" in target:
+        heat = torch.nn.functional.interpolate(target["heatmaps"][None], image.shape[1:])[0].amax(0)
+        return Image.fromarray(
+            (pixels + (BOX - 1.0 * pixels) * heat.numpy()[..., None]).astype("u1")
+        )
+    for mask in target["masks"].numpy():
+        pixels[1:, 1:][(mask[1:, 1:] != mask[:-1, 1:]) | (mask[1:, 1:] != mask[1:, :-1])] = MASK
+    pen = ImageDraw.Draw(tile := Image.fromarray(pixels))
+    for box, joints in zip(target["boxes"].tolist(), target["keypoints"].tolist(), strict=True):
+        pen.rectangle(box, outline=BOX)
+        for number, (x, y, visibility) in enumerate(joints):
+            if visibility and number > 4:
+                pen.ellipse((x - 2, y - 2, x + 2, y + 2), LEFT if number % 2 else RIGHT)
+    return tile
+
+
+def main(path):
+    step_x, step_y, font = WIDTH + GAP, HEIGHT + CAPTION, ImageFont.load_default(14)
+    page = Image.new("RGB", (COLUMNS * step_x + GAP, 2 * step_y + GAP), "white")
+    with tempfile.TemporaryDirectory() as folder:
+        write_split(Path(folder), "scene", 1, np.random.default_rng(0))
+        files = Path(folder, "scene"), Path(folder, "annotations/instances_scene.json")
+        for number, (name, transform) in enumerate(EXAMPLES.items()):
+            poses = "Person" in name
+            steps = T.Compose(
+                [transform] + [T.Rescale((HEIGHT, WIDTH), "not_larger")] * (not poses)
+            )
+            dataset = rt.datasets.Coco(
+                *files, True, True, transform=steps, per_person=poses, seed=1
+            )
+            x, y = GAP + number % COLUMNS * step_x, GAP + number // COLUMNS * step_y
+            page.paste(tile_of(*next(iter(dataset))), (x, y))
+            ImageDraw.Draw(page).text((x, y + HEIGHT + 3), name, "black", font)
+    page.save(path, quality=92, subsampling="4:4:4")
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

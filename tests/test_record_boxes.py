@@ -1,0 +1,202 @@
+"""detection=True, for each record format and each way to store boxes in it."""
+
+import json
+import struct
+
+import make_records as writers
+import numpy as np
+import pytest
+import torch
+from annotating import assert_same_targets, targets_of
+from make_records import message, varint
+from pictures import encode, picture
+
+import rocal_torch as rt
+from rocal_torch import transforms as T
+from rocal_torch.datasets import Caffe2LMDB, CaffeLMDB, MXNetRecord, TFRecord
+
+WIDTH, HEIGHT = 64, 32
+IMAGE = encode(picture(WIDTH, HEIGHT))
+# For each record, its objects: a label, and corners in pixels.
+OBJECTS = [
+    [(3, (8, 4, 40, 20)), (5, (0, 0, 64, 32)), (3, (16, 8, 24, 30))],
+    [],
+    [(1, (4, 4, 8, 8))],
+]
+
+
+def shares(box):
+    return [value / side for value, side in zip(box, (WIDTH, HEIGHT) * 2, strict=True)]
+
+
+def xywh(box):
+    return [*box[:2], box[2] - box[0], box[3] - box[1]]
+
+
+def tfrecord(path, records, stored=shares, **features):
+    pytest.importorskip("tfrecord")
+
+    def example(objects):
+        sides = np.array([stored(box) for _, box in objects]).reshape(-1, 4).T.tolist()
+        names = (f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
+        return {
+            "image/encoded": (IMAGE, "byte"),
+            "image/height": (HEIGHT, "int"),
+            "image/width": (WIDTH, "int"),
+            "image/object/class/label": ([label for label, _ in objects], "int"),
+            **{name: (values, "float") for name, values in zip(names, sides, strict=True)},
+        } | (features if objects else {})
+
+    return writers.write_examples(path, map(example, records))
+
+
+def database(path, values):
+    pytest.importorskip("lmdb")
+    return writers.write_lmdb(path, ((str(i), value) for i, value in enumerate(values)))
+
+
+def caffe(path, records, stored=shares, labels_on="groups"):
+    def group(label, box):
+        sides = b"".join(
+            bytes([8 * i + 5]) + struct.pack("<f", v) for i, v in enumerate(stored(box), 1)
+        )
+        if labels_on == "groups":
+            return message((1, label), (2, message((2, sides))))
+        return message((2, message((2, sides + message((5, label))))))
+
+    datum = message((2, HEIGHT), (3, WIDTH), (4, IMAGE), (7, 1))
+    return database(path, (message((1, datum), *((3, group(*o)) for o in own)) for own in records))
+
+
+def caffe2(path, records, stored=xywh, in_dims=True):
+    def tensors(objects):
+        labels = message((4, b"".join(varint(label) for label, _ in objects)))
+        sides = [side for _, box in objects for side in stored(box)]
+        boxes = [(1, side) for side in sides] if in_dims else [(1, len(objects)), (1, 4)]
+        boxes += [] if in_dims else [(3, np.array(sides, "<f4").tobytes())]
+        return message((1, message((5, IMAGE))), (1, labels), (1, message(*boxes)))
+
+    return database(path, map(tensors, records))
+
+
+def recordio(path, records, stored=shares):
+    def labels(objects):
+        rows = [[label, *stored(box), 0] for label, box in objects] + [[-1] * 6]
+        return [4, 6, WIDTH, HEIGHT, *(value for row in rows for value in row)]
+
+    path.write_bytes(b"".join(writers.recordio_record(0, IMAGE, labels(one)) for one in records))
+    return path
+
+
+# name: the dataset, its scanner, the writer and its options, and box_format if it has to be given
+LAYOUTS = {
+    "TFRecord": (TFRecord, "tfrecord", tfrecord, {}, None),
+    "TFRecord in pixels": (TFRecord, "tfrecord", tfrecord, {"stored": list}, "xyxy"),
+    "SSD's Caffe": (CaffeLMDB, "caffe", caffe, {}, None),
+    "rocAL's Caffe": (CaffeLMDB, "caffe", caffe, {"stored": xywh, "labels_on": "boxes"}, None),
+    "Caffe, groups in pixels": (CaffeLMDB, "caffe", caffe, {"stored": list}, "xyxy"),
+    "Caffe, boxes in shares": (
+        CaffeLMDB,
+        "caffe",
+        caffe,
+        {"stored": lambda box: shares(xywh(box)), "labels_on": "boxes"},
+        "normalized_xywh",
+    ),
+    "rocAL's Caffe2": (Caffe2LMDB, "caffe2", caffe2, {}, None),
+    "Caffe2 with floats": (Caffe2LMDB, "caffe2", caffe2, {"in_dims": False}, "xywh"),
+    "RecordIO": (MXNetRecord, "recordio", recordio, {}, None),
+    "RecordIO in pixels": (MXNetRecord, "recordio", recordio, {"stored": list}, "xyxy"),
+}
+
+
+@pytest.mark.parametrize("name", LAYOUTS)
+def test_each_layout_is_read_and_none_is_guessed(tmp_path, device, name):
+    kind, _, write, options, box_format = LAYOUTS[name]
+    path = write(tmp_path / "data.rec", OBJECTS, **options)
+    if box_format:
+        with pytest.raises(rt.ArgumentError, match="box_format="):
+            kind(path, detection=True)
+    dataset = kind(path, detection=True, box_format=box_format or "auto")
+    targets = targets_of(dataset + dataset, T.RandomHorizontalFlip(1), device=device)
+    for i, (target, objects) in enumerate(zip(targets, OBJECTS * 2, strict=True)):
+        boxes = [[WIDTH - x2, y1, WIDTH - x1, y2] for _, (x1, y1, x2, y2) in objects]
+        expected = {
+            "boxes": torch.tensor(boxes).float().view(-1, 4),
+            "labels": torch.tensor([label for label, _ in objects]).long(),
+            "area": torch.tensor([np.prod(xywh(box)[2:]) for _, box in objects]).float(),
+            "iscrowd": torch.zeros(len(objects)).long(),
+            "image_id": i,
+        }
+        assert_same_targets(target, expected)
+
+
+def test_real_records_give_their_manifests_boxes(real_data):
+    kinds = {"tfrecord": TFRecord, "caffe_lmdb": CaffeLMDB, "caffe2_lmdb": Caffe2LMDB}
+    checked = 0
+    for entry in json.loads((real_data / "formats/manifest.json").read_text()):
+        expected, path = entry["expected"], real_data / "formats" / entry["path"]
+        if entry["path"] == "mxnet/im2rec_detection/data.rec":
+            rows = [np.reshape(labels[2:], (-1, 5)) for labels in expected["labels"]]
+            expected |= {
+                "boxes": [r[:, 1:] for r in rows],
+                "labels": [r[:, 0].tolist() for r in rows],
+            }
+        elif entry["kind"] not in kinds or not any(expected["boxes"] or []):
+            continue
+        targets = targets_of(kinds.get(entry["kind"], MXNetRecord)(path, detection=True))
+        columns = (expected[key] for key in ("boxes", "labels", "sizes"))
+        for target, boxes, labels, (height, width) in zip(targets, *columns, strict=True):
+            boxes = np.array(boxes, float).reshape(-1, 4)
+            if expected["box_format"] == "xywh_pixels":
+                boxes[:, 2:] += boxes[:, :2]
+            else:
+                boxes *= (width, height) * 2
+            assert np.allclose(target["boxes"], boxes, atol=1e-3), path  # the manifest has 6 digits
+            assert target["labels"].tolist() == labels
+        checked += 1
+    assert checked >= 6
+
+
+@pytest.mark.parametrize(
+    "box, problem",
+    [((9, 9, np.nan, 20), "finite"), ((30, 9, 20, 20), "negative size"), ((9, 9, 900, 20), "far")],
+)
+@pytest.mark.parametrize("name", ["TFRecord", "SSD's Caffe", "RecordIO"])
+def test_a_faulty_box_fails_its_record(tmp_path, name, box, problem):
+    kind, _, write, *_ = LAYOUTS[name]
+    dataset = kind(write(tmp_path / "data.rec", [*OBJECTS, [(1, box)]]), detection=True)
+    with pytest.raises(rt.BadRecordError, match=f"record 3.*{problem}"):
+        targets_of(dataset)
+    assert len(targets_of(dataset, on_error="skip")) == 3
+
+
+@pytest.mark.parametrize(
+    "features, problem",
+    [
+        ({"image/width": (60, "int")}, "is 64 x 32, but its annotations are for 60 x 32"),
+        ({"image/object/class/label": ([1, 2], "int")}, "one label"),
+        ({"image/object/class/label": ([1.5] * 3, "float")}, "no whole number"),
+        ({"image/object/bbox/ymax": ([], "float")}, "one each"),
+    ],
+)
+def test_faulty_examples(tmp_path, features, problem):
+    with pytest.raises(rt.BadRecordError, match=f"record 0.*{problem}"):
+        TFRecord(tfrecord(tmp_path / "data", OBJECTS[:1], **features), detection=True)[0]
+
+
+def test_crowds_and_another_label_key(tmp_path):
+    features = {"image/object/is_crowd": ([0, 1, 0], "int"), "kinds": ([7, 8, 9], "int")}
+    path = tfrecord(tmp_path / "data", OBJECTS[:2], **features)
+    _, target = TFRecord(path, detection=True, label_key="kinds")[0]
+    assert (target["iscrowd"].tolist(), target["labels"].tolist()) == ([0, 1, 0], [7, 8, 9])
+
+
+@pytest.mark.parametrize("name", ["TFRecord", "Caffe", "Caffe2", "RecordIO"])
+def test_records_for_classification_are_refused(tmp_path, name):
+    from record_files import FORMATS, samples_for
+
+    path = FORMATS[name].write(tmp_path / "data.rec", samples_for(FORMATS[name], 3))
+    with pytest.raises(rt.Error, match="Leave out detection=True"):
+        FORMATS[name].dataset(path, detection=True)
+    with pytest.raises(rt.ArgumentError, match="only with detection"):
+        FORMATS[name].dataset(path, box_format="xywh")
