@@ -1,7 +1,8 @@
-"""Time and memory to list a folder the size of ImageNet, beside torchvision's ImageFolder."""
+"""Time and memory to open data of the size of ImageNet or COCO, beside torchvision's datasets."""
 
 import argparse
-import resource
+import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -9,10 +10,20 @@ import time
 from pathlib import Path
 
 import torchvision
+from detection import annotations_of, write_annotations
 
 import rocal_torch as rt
 
-DATASETS = {"rocal_torch": rt.datasets.ImageFolder, "torchvision": torchvision.datasets.ImageFolder}
+DATASETS = {
+    "imagenet": {
+        "rocal_torch": rt.datasets.ImageFolder,
+        "torchvision": torchvision.datasets.ImageFolder,
+    },
+    "coco": {
+        "rocal_torch": lambda root: rt.datasets.Coco(root, annotations_of(root), masks=True),
+        "torchvision": lambda root: torchvision.datasets.CocoDetection(root, annotations_of(root)),
+    },
+}
 
 
 def make_empty_files(root, classes=1000, files_each=1281):
@@ -23,27 +34,42 @@ def make_empty_files(root, classes=1000, files_each=1281):
             (folder / f"n{label:08}_{i}.JPEG").touch()
 
 
-def measure(name, root):
-    before, start = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss, time.perf_counter()
-    files = len(DATASETS[name](root))
+def make_annotations(root, images=118_287):
+    (root / "0.jpg").touch()
+    write_annotations(annotations_of(root), ((f"{i}.jpg", 640, 480) for i in range(images)))
+
+
+def megabytes(kind):
+    return (
+        int(re.search(rf"{kind}:\s*(\d+)", Path("/proc/self/status").read_text())[1]) * 1024 / 1e6
+    )
+
+
+def measure(name, opened, root):
+    before, start = megabytes("VmRSS"), time.perf_counter()
+    dataset = opened(root)
     seconds = time.perf_counter() - start
-    megabytes = (resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / 1e6
-    print(f"{name:12} {files:,} files in {seconds:.1f} s, peak memory {megabytes:+.0f} MB")
+    held, peak = megabytes("VmRSS") - before, megabytes("VmHWM") - before
+    print(
+        f"{name:12} {len(dataset):,} files in {seconds:.1f} s, {held:+.0f} MB, peak {peak:+.0f} MB"
+    )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("root", nargs="?", help="class folders; by default, made of empty files")
-    parser.add_argument("--measure", choices=DATASETS, help=argparse.SUPPRESS)
+    parser.add_argument("kind", choices=DATASETS)
+    parser.add_argument("root", nargs="?", help="class folders, or images and annotations.json")
+    parser.add_argument("--measure", help=argparse.SUPPRESS)
     args = parser.parse_args()
     if args.measure:
-        return measure(args.measure, args.root)
-    with tempfile.TemporaryDirectory() as temporary:
+        return measure(args.measure, DATASETS[args.kind][args.measure], args.root)
+    with tempfile.TemporaryDirectory() as temporary, tempfile.TemporaryDirectory() as cache:
         if not args.root:
-            make_empty_files(Path(temporary))
-        for name in [*DATASETS] * 2:
-            command = [sys.executable, __file__, args.root or temporary, "--measure", name]
-            subprocess.run(command, check=True)
+            (make_annotations if args.kind == "coco" else make_empty_files)(Path(temporary))
+        for name in [*DATASETS[args.kind]] * 2:
+            arguments = [args.kind, args.root or temporary, "--measure", name]
+            environment = os.environ | {"ROCAL_TORCH_CACHE": cache}
+            subprocess.run([sys.executable, __file__, *arguments], check=True, env=environment)
 
 
 if __name__ == "__main__":

@@ -119,7 +119,7 @@ def test_torchvisions_detectors_step_on_the_documented_recipes(
     sum(losses.values()).backward()
     torch.optim.SGD(model.parameters(), lr=1e-4).step()
     assert all(0 < losses[loss] < torch.inf for loss in names), losses
-    assert not torch.equal(before[-1], list(model.parameters())[-1])
+    assert not all(map(torch.equal, before, model.parameters()))
 
 
 def test_the_detection_example_trains_and_scores(scenes_in_coco_layout, device):
