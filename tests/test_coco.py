@@ -186,6 +186,11 @@ AS_SAVED = {
     "boxes as text": dumped(
         changed("annotations", lambda one: {"bbox": list(map(str, one["bbox"]))})
     ),
+    "all numbers as text": lambda document: json.dumps(
+        json.loads(
+            json.dumps(document), parse_float=str, parse_int=lambda n: n if len(n) < 3 else int(n)
+        )
+    ).encode(),
     "booleans": dumped(changed("annotations", lambda one: {"iscrowd": False})),
     "a bare polygon": dumped(
         changed("annotations", lambda one: {"segmentation": one["segmentation"][0]})

@@ -278,8 +278,9 @@ def test_your_own_code_is_refused_before_it_runs_unless_it_is_image_only(scenes)
     dataset = Coco(*scenes, masks=True)
     with pytest.raises(rt.ArgumentError, match=r"ImageOnly.*collate_fn"):
         samples_of(dataset, lambda image, target: (image, target))
-    with pytest.raises(rt.ArgumentError, match="of the size that it got"):
-        samples_of(dataset, T.ImageOnly(lambda image: image[:, 1:]))
+    for moving in (lambda image: image[:, 1:], T.RandomHorizontalFlip(1)):
+        with pytest.raises(rt.ArgumentError, match="of the size that it got"):
+            samples_of(dataset, T.ImageOnly(moving))
     own, plain = samples_of(dataset, T.ImageOnly(negative)), samples_of(dataset)
     assert_same_targets(own, [(255 - image, target) for image, target in plain])
 

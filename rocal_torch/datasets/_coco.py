@@ -21,6 +21,7 @@ from ._listing import Path, absolute
 
 _ORIGINS = {"corner": 0.0, "center": 0.5}
 _FILES_TRIED = 20
+_LABEL = re.compile("0|-?[1-9][0-9]{0,17}")
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
 _OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
@@ -109,12 +110,12 @@ class Coco(FileDataset):
             self.classes, labels = number_classes(names, classes)
         elif remap:
             self.classes, labels = ["__background__", *names], np.arange(1, len(ids) + 1)
-        elif odd := [id for id in ids if isinstance(id, str) or abs(id) >> 63]:
+        elif odd := [id for id in ids if not _LABEL.fullmatch(str(id))]:
             raise ArgumentError(
                 f"The category id {odd[0]!r:.100} cannot be an int64 label. Pass remap_labels=True."
             )
         else:
-            labels = np.array(ids, np.int64)
+            labels = np.array(list(map(int, ids)), np.int64)
         self.categories = dict(zip(labels.tolist(), names, strict=True))
         self.category_ids = dict(zip(labels.tolist(), ids, strict=True))
         return labels

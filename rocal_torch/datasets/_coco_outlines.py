@@ -20,8 +20,8 @@ def compacted(segmentation: Any) -> Any:
         return segmentation
     polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
     try:
-        return tuple(array("d", polygon) for polygon in polygons if len(polygon))
-    except (TypeError, OverflowError):
+        return tuple(array("d", map(float, one)) for one in polygons if len(one))
+    except (TypeError, ValueError, OverflowError):
         return segmentation
 
 

@@ -26,8 +26,18 @@ _TORCH_FILTERS = {
 }
 
 
+def stacked_images(flat: torch.Tensor, targets: Targets) -> torch.Tensor:
+    """A [B, C, H, W] view of a rendered batch of one size."""
+    count, height, width = len(targets.widths), int(targets.heights[0]), int(targets.widths[0])
+    if targets.layout is Layout.PLANAR:
+        return flat.view(count, -1, height, width)
+    return flat.view(count, height, width, -1).permute(0, 3, 1, 2)
+
+
 def split_images(flat: torch.Tensor, targets: Targets) -> list[torch.Tensor]:
     """A [C, H, W] view of each image of a rendered batch."""
+    if targets.windows.have_one_size:
+        return list(stacked_images(flat, targets).unbind())
     pieces = flat.split(np.diff(targets.offsets).tolist())
     sizes = zip(pieces, targets.heights.tolist(), targets.widths.tolist(), strict=True)
     if targets.layout is Layout.PLANAR:

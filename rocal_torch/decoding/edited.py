@@ -11,7 +11,7 @@ from ..values.arrays import Bools, Ints, starts_of
 from ..values.edits import Edit, Element
 from ..values.errors import ArgumentError
 from ..values.tone import Tone, tone_table
-from .decoded import PackedImages, TensorImages, split_images
+from .decoded import PackedImages, TensorImages, split_images, stacked_images
 from .images import Images, check_size
 from .targets import NATIVE_CHANNELS, Layout, Targets
 from .warps import placed_after
@@ -66,10 +66,8 @@ class EditedImages:
         pixels = self._edit(plain)
         if packs:
             return PackedImages.of(pixels, plain, self.workspace).render(targets)
-        if windows.have_one_size:
-            stacked = pixels.view(len(self.widths), self.channels, int(self.heights[0]), -1)
-            return TensorImages(stacked, self.workspace).render(targets)
-        return TensorImages(split_images(pixels, plain), self.workspace).render(targets)
+        images = (stacked_images if windows.have_one_size else split_images)(pixels, plain)
+        return TensorImages(images, self.workspace).render(targets)
 
     def _edit(self, targets: Targets) -> torch.Tensor:
         base, whole, tone = self.base, self.dtype == torch.uint8, targets.tone

@@ -13,7 +13,7 @@ from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError
 from ..values.tone import Tone, ToneStep, working_type
 from ..values.windows import Filter, Padding, PaddingMode, PerSample
-from .decoded import PackedImages, TensorImages, split_images
+from .decoded import PackedImages, TensorImages, split_images, stacked_images
 from .targets import NATIVE_CHANNELS, Layout, Targets
 from .workspace import Workspace
 
@@ -124,12 +124,8 @@ class Images:
 
     def tensor(self, channels_last: bool = False) -> torch.Tensor:
         """[B, C, H, W], of images that have one size."""
-        width, height = int(self.widths[0]), int(self.heights[0])
         targets = self._targets(self.tone, Layout.of(channels_last))
-        flat = self._render(targets)
-        if channels_last:
-            return flat.view(len(self), height, width, -1).permute(0, 3, 1, 2)
-        return flat.view(len(self), -1, height, width)
+        return stacked_images(self._render(targets), targets)
 
     def canvas(self, width: int, height: int, channels_last: bool) -> torch.Tensor:
         """[B, C, height, width], with each image at the top left, and zeros beside it."""

@@ -57,17 +57,14 @@ class RandomIoUCrop(Transform):
         options = _USUAL_OVERLAPS if self.sampler_options is None else self.sampler_options
         self._settle(_rule=(scale, ratio, finite_numbers("sampler_options", options), self.trials))
 
-    def draw(self, batch: Batch, draws: Draws) -> Ints:
+    def run(self, batch: Batch, draws: Draws) -> Batch:
         placed, images = batch.placed(self), batch.images
         boxes = (placed.boxes, placed.starts)
-        return draws.overlapping_crops(images.widths, images.heights, *boxes, *self._rule)
-
-    def apply(self, batch: Batch, drawn: Ints) -> Batch:
-        placed = batch.placed(self)
+        drawn = draws.overlapping_crops(images.widths, images.heights, *boxes, *self._rule)
         crops = placed.for_each_object(drawn.T)
         centres = 0.5 * (placed.boxes[:, :2] + placed.boxes[:, 2:]) - crops[:, :2]
         inside = ((centres > 0) & (centres < crops[:, 2:])).all(axis=1)
-        return replace(batch, images=batch.images.crop(*drawn), annotations=placed.keeping(inside))
+        return replace(batch, images=images.crop(*drawn), annotations=placed.keeping(inside))
 
 
 @dataclass
@@ -202,10 +199,14 @@ class ImageOnly(Container):
     def run(self, batch: Batch, draws: Draws) -> Batch:
         before = batch.images
         after = run_inner_chain(self.chains[0], replace(batch, annotations=None), draws)
-        if after.views or not after.images.windows.axes.have_size(before.widths, before.heights):
+        was, now = before.placements, after.images.placements
+        has_moved = was and now and not np.allclose(was.matrices(), now.matrices())
+        has_size = after.images.windows.axes.have_size(before.widths, before.heights)
+        if after.views or has_moved or not has_size:
             raise ArgumentError(
-                f"ImageOnly needs a transform that gives one image of the size that it got, and "
-                f"{self.transform!r:.200} does not. Take what crops or resizes out of it."
+                f"ImageOnly needs a transform that gives one image of the size that it got, with "
+                f"everything in its place, and {self.transform!r:.200} does not. Take what moves "
+                "pixels out of it."
             )
         images = replace(after.images, placements=before.placements, unshrunk=None)
         return replace(after, images=images, annotations=batch.annotations)

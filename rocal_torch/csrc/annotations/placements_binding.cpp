@@ -12,6 +12,7 @@ namespace {
 
 // Less than this of a box is rounding, and could have no width at all in float32.
 constexpr double kLeastSide = 1.0 / 128;
+constexpr int kManyObjects = 500;
 
 template <class T>
 Array<T> array_of(const std::vector<T>& values, py::ssize_t columns = 0) {
@@ -96,6 +97,7 @@ class Placements {
                   const Converted<bool>& relative, Ints rows, Ints starts) const {
     std::vector<i64> kept, counts(size() + 1);
     std::vector<float> placed, placed_areas;
+    auto released = released_if(rows.size() > kManyObjects);
     each_object(starts, [&, is_relative = each(relative)](const Placement& one, auto sample,
                                                           i64 i) {
       const i64 row = rows.at(i);
@@ -116,6 +118,7 @@ class Placements {
       placed_areas.push_back(float(std::isnan(stated) ? new_area : stated * (new_area / area)));
     });
     std::partial_sum(counts.begin(), counts.end(), counts.begin());
+    released.reset();
     return py::make_tuple(array_of(kept), array_of(counts), array_of(placed, 4),
                           array_of(placed_areas));
   }

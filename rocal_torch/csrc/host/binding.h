@@ -5,6 +5,7 @@
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
 
+#include <optional>
 #include <stdexcept>
 
 #include "file.h"
@@ -38,6 +39,12 @@ class PerSample {
   const T* values_;
   int step_;
 };
+
+// Lets go of the GIL for a loop that is long enough to be worth handing it over.
+inline std::optional<py::gil_scoped_release> released_if(bool is_long) {
+  if (!is_long) return {};
+  return std::optional<py::gil_scoped_release>(std::in_place);
+}
 
 // Record files stay open for as long as the threads that read them live.
 struct Pool : ThreadPool {

@@ -48,11 +48,12 @@ Array<double> shares(u64 key, const Array<i64>& places, double alpha, py::ssize_
 // crop_of(the sample's number, its draws, its width, its height)
 template <class CropOf>
 Array<i64> crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
-                 const Array<i64>& heights, CropOf crop_of) {
+                 const Array<i64>& heights, CropOf crop_of, bool is_slow = false) {
   const py::ssize_t count = places.size();
   require(widths.size() == count && heights.size() == count, "a size each");
   Array<i64> crops({py::ssize_t(4), count});
   i64* out = crops.mutable_data();
+  auto released = released_if(is_slow);
   for (py::ssize_t i = 0; i < count; i++, out++) {
     const Region crop =
         crop_of(i, Draws(key, places.data()[i]), int(widths.data()[i]), int(heights.data()[i]));
@@ -61,6 +62,7 @@ Array<i64> crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
     out[2 * count] = crop.x.count;
     out[3 * count] = crop.y.count;
   }
+  released.reset();
   return crops;
 }
 
@@ -82,10 +84,13 @@ Array<i64> overlapping_crops(u64 key, const Array<i64>& places, const Array<i64>
                              int trials) {
   require(4 * starts.at(places.size()) == boxes.size() && !overlaps.empty(), "boxes and a rule");
   const OverlapRule rule = {{least_scale, most_scale}, {least_ratio, most_ratio}, overlaps, trials};
-  return crops(key, places, widths, heights, [&](auto i, Draws draws, int width, int height) {
-    const i64 first = starts.at(i), count = starts.at(i + 1) - first;
-    return overlapping_crop(draws, width, height, boxes.data() + 4 * first, count, rule);
-  });
+  return crops(
+      key, places, widths, heights,
+      [&](auto i, Draws draws, int width, int height) {
+        const i64 first = starts.at(i), count = starts.at(i + 1) - first;
+        return overlapping_crop(draws, width, height, boxes.data() + 4 * first, count, rule);
+      },
+      /*is_slow=*/places.size() > 100);
 }
 
 }  // namespace
