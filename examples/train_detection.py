@@ -61,8 +61,11 @@ def make_loaders(args, device):
         transform=T.Compose(steps),
         crowds=False,
         skip_empty=True,
+        remap_labels=True,  # the models take 0 for background, and a category's id may be 0
     )
-    val = rt.datasets.Coco(args.data / "val2017", annotation_file(args, "val2017"))
+    val = rt.datasets.Coco(
+        args.data / "val2017", annotation_file(args, "val2017"), classes=train.classes
+    )
     # Both loaders shard themselves under torchrun.
     common = {"batch_size": args.batch_size, "device": device, "aspect_ratio_grouping": not is_ssd}
     return (
@@ -78,13 +81,15 @@ def make_model(args, labels):
     return torchvision.models.get_model(args.model, num_classes=max(labels) + 1, **options)
 
 
-def results_of(found, image_id):
+def results_of(found, image_id, category_ids):
     """One image's detections, as pycocotools takes them."""
     found = {name: values.cpu() for name, values in found.items()}
     found["boxes"] = torchvision.ops.box_convert(found["boxes"], "xyxy", "xywh")
     for i, label in enumerate(found["labels"].tolist()):
-        result = {"image_id": image_id, "category_id": label, "score": found["scores"][i].item()}
-        result["bbox"] = found["boxes"][i].tolist()
+        if label not in category_ids:  # RetinaNet may predict the background
+            continue
+        result = {"image_id": image_id, "category_id": category_ids[label]}
+        result |= {"score": found["scores"][i].item(), "bbox": found["boxes"][i].tolist()}
         if "masks" in found:
             mask = np.asfortranarray((found["masks"][i, 0] > 0.5).byte().numpy())
             result["segmentation"] = run_lengths.encode(mask)
@@ -101,7 +106,7 @@ def detect(model, loader):
     for images, targets, padding in loader:
         for found, target, repeated in zip(model(images), targets, padding, strict=True):
             if not repeated:
-                results += results_of(found, target["image_id"])
+                results += results_of(found, target["image_id"], loader.dataset.category_ids)
     if not dist.is_initialized():
         return results
     dist.all_gather_object(parts := [None] * dist.get_world_size(), results)

@@ -17,12 +17,14 @@ from annotating import (
     targets_of,
     write_coco,
 )
-from pictures import as_tensor, picture, pillow_rgb
+from make_records import write_tar
+from pictures import as_tensor, encode, picture, pillow_rgb
 from PIL import Image
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.datasets import Coco, _coco_file
+from rocal_torch.values.errors import warn_once
 
 EVERYTHING = {"masks": True, "keypoints": True, "polygons": True}
 
@@ -147,7 +149,7 @@ def test_crowds_empty_images_and_labels(tmp_path):
 
 def test_coordinates_outside_the_image_are_clipped(tmp_path, caplog):
     rng = np.random.default_rng(0)
-    wide = {"bbox": [-5, 10, 100, 1e20], "keypoints": [-3, 9, 2, 60, 70, 1, 5, 5, 0]}
+    wide = {"bbox": [-5, 10, 100, 1e20], "keypoints": [-0.5, 9, 2, 51, 41, 1, 5, 42, 2]}
     lost = [{"bbox": [50, 3, 9, 9]}, {"bbox": [3, 3, 0, 9]}]
     objects = [random_object(rng, 50, 40, **one) for one in (*lost, wide)]
     (target,) = targets_of(
@@ -195,6 +197,24 @@ AS_SAVED = {
     "a bare polygon": dumped(
         changed("annotations", lambda one: {"segmentation": one["segmentation"][0]})
     ),
+    "pairs of vertices": dumped(
+        changed(
+            "annotations",
+            lambda one: {"segmentation": np.reshape(one["segmentation"], (-1, 2)).tolist()},
+        )
+    ),
+    "LVIS's names": dumped(
+        lambda d: (
+            d
+            | {
+                "images": [
+                    {k: v for k, v in one.items() if k != "file_name"}
+                    | {"coco_url": f"x/./{one['file_name']}"}
+                    for one in d["images"]
+                ]
+            }
+        )
+    ),
     "backslashes": dumped(changed("images", lambda one: {"file_name": f".\\{one['file_name']}"})),
     "other keys": dumped(changed("annotations", lambda one: {"attributes": {"segmentation": 1}})),
 }
@@ -233,7 +253,8 @@ FAULTS = [
     (setting("annotations", 2, bbox=[]), "annotation 502.*bbox"),
     (setting("annotations", 2, bbox=None), "annotation 502.*bbox"),
     (setting("annotations", 2, segmentation=[]), "annotation 502.*no mask"),
-    (setting("annotations", 2, segmentation=[[1, 2, 3]]), "annotation 502.*pairs"),
+    (setting("annotations", 2, segmentation=[[1, 2, 3] * 3]), "annotation 502.*pairs"),
+    (setting("annotations", 2, segmentation=[[1, 2, 3, 4]]), "annotation 502.*no mask"),
     (setting("annotations", 2, segmentation=[[1, float("nan")] * 3]), "annotation 502.*finite"),
     (setting("annotations", 2, segmentation=[[1, 1e12] * 3]), "annotation 502.*below"),
     (setting("annotations", 2, segmentation={"size": [1, 1], "counts": [1]}), "502.*size"),
@@ -245,6 +266,8 @@ FAULTS = [
     (setting("images", 1, file_name=None), "image 101.*no path"),
     (lambda document: document.pop("images"), 'no "images"'),
     (lambda d: [one.update(bbox=[0.1] * 4) for one in d["annotations"]], "seem to be shares"),
+    (lambda d: [one.update(segmentation=[[0.1] * 6]) for one in d["annotations"]], "shares"),
+    (lambda d: [one.update(keypoints=[0.1, 0.1, 2] * 3) for one in d["annotations"]], "shares"),
 ]
 
 
@@ -301,13 +324,18 @@ def test_a_missing_or_resized_image_is_named_or_skipped(tmp_path, device):
         Coco(root / "elsewhere", path)
 
 
-def test_annotations_of_the_upright_image_need_exif_orientation(tmp_path):
+def test_annotations_of_the_upright_image_need_exif_orientation(tmp_path, caplog):
     root, path = write_coco(tmp_path, [(picture(40, 60), [])], ending="jpg")
     (exif := Image.Exif())[274] = 6
     picture(60, 40).save(root / "0.jpg", exif=exif)
     with pytest.raises(rt.BadRecordError, match="exif_orientation=True"):
         Coco(root, path)[0]
     assert Coco(root, path, exif_orientation=True)[0][0].shape == (3, 60, 40)
+    exif[274] = 3  # which no size shows
+    picture(40, 60).save(root / "0.jpg", exif=exif)
+    caplog.clear(), warn_once.cache_clear()
+    assert torch.equal(Coco(root, path)[0][0], as_tensor(pillow_rgb(root / "0.jpg")))
+    assert "0.jpg (image 100" in caplog.text and "exif_orientation=True" in caplog.text
 
 
 def test_the_cache_is_used_until_the_file_changes(tmp_path, monkeypatch):
@@ -334,8 +362,28 @@ def test_joined_datasets(tmp_path):
     with pytest.raises(rt.ArgumentError, match="same fields"):
         first + rt.datasets.ImageFiles(files[1][0])
     renamed = write_coco(tmp_path / "2", random_scenes(2), setting("categories", 0, name="ox"))
-    with pytest.raises(rt.ArgumentError, match="label 7 is 'cat' in one"):
+    with pytest.raises(rt.ArgumentError, match=r"\(7, 'cat'\) and \(7, 'ox'\)"):
         first + Coco(*renamed, **EVERYTHING)
+    with pytest.raises(rt.ArgumentError, match=r"\(1, 'cat'\) and \(7, 'cat'\)"):
+        first + Coco(*files[1], **EVERYTHING, remap_labels=True)
+    reordered = write_coco(
+        tmp_path / "3", random_scenes(2), setting("categories", 0, keypoints=["a", "b", "c"])
+    )
+    with pytest.raises(rt.ArgumentError, match="in one order"):
+        first + Coco(*reordered, **EVERYTHING)
+    assert first.ids + second.ids == (first + second).ids
+
+
+def test_the_label_0_is_announced_and_equal_names_stay_apart(tmp_path, caplog):
+    def as_roboflow(document):
+        document["categories"].insert(0, {"id": 0, "name": "cat"})
+
+    files = write_coco(tmp_path, random_scenes(1), as_roboflow)
+    classes = Coco(*files, remap_labels=True).classes
+    assert classes == ["__background__", "cat (0)", "cat (7)", "dog"]
+    assert Coco(*files, classes=classes)[0][1]["labels"].tolist() == [2] * 3 and not caplog.text
+    Coco(*files, classes=classes[2:] + classes[:2])
+    assert "label 0" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -354,6 +402,15 @@ def test_joined_datasets(tmp_path):
 def test_mistaken_arguments(tmp_path, options, message):
     with pytest.raises(rt.ArgumentError, match=message):
         Coco(*write_coco(tmp_path, random_scenes(2)), **options)
+
+
+def test_a_tar_member_called_targets_is_no_annotation(tmp_path):
+    path = write_tar(
+        tmp_path / "a.tar", [("0.png", encode(picture(9, 9), "PNG")), ("0.targets", b"x")]
+    )
+    dataset = rt.datasets.WebDataset(path, members=["targets"])
+    images, _, members = next(iter(rt.DataLoader(dataset)))
+    assert images.shape == (1, 3, 9, 9) and members == [dataset[0][2]] == [b"x"]
 
 
 def test_fields_that_nothing_makes(tmp_path, folder):

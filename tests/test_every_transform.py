@@ -102,7 +102,7 @@ def test_single_pixels_and_lines(workspace, name, dtype):
 NOT_AS_THREE = {
     *("AugMix", "AutoAugment", "ColorJitter", "ColorTemperature", "RandAugment"),
     *("Grayscale", "Grayscale with three channels", "RandomGrayscale", "TrivialAugmentWide"),
-    *("Rain", "Snow", "RandomChoice", "RandomChoice with crops"),
+    *("Rain", "Snow", "RandomChoice", "RandomChoice with crops", "RandomPhotometricDistort"),
 }
 
 

@@ -181,6 +181,18 @@ def test_annotations_lie_on_their_paint_after_random_chains(painted, device):
     assert measured > 400
 
 
+def test_scaled_decoding_of_images_that_exif_turns(tmp_path, device):
+    rng, turn = np.random.default_rng(1), Image.Transpose
+    scenes = [painted_scene(rng) for _ in range(7)]
+    root, path = write_coco(tmp_path, scenes, ending="jpg")
+    undoing = [turn.FLIP_LEFT_RIGHT, turn.ROTATE_180, turn.FLIP_TOP_BOTTOM, turn.TRANSPOSE]
+    for i, undo in enumerate([*undoing, turn.ROTATE_90, turn.TRANSVERSE, turn.ROTATE_270]):
+        (exif := Image.Exif())[274] = i + 2
+        scenes[i][0].transpose(undo).save(root / f"{i}.jpg", exif=exif, quality=100, subsampling=0)
+    dataset = Coco(root, path, True, True, polygons=True, exif_orientation=True)
+    assert sum(check_chain(dataset, [step], 0, 0.2, device) for step in FIRST) >= 10
+
+
 @pytest.mark.parametrize("policy", [T.RandAugment, T.TrivialAugmentWide, T.AutoAugment])
 def test_a_policys_warps_move_annotations(painted, policy, monkeypatch):
     from rocal_torch.transforms import _policy_steps as steps
@@ -203,7 +215,7 @@ FIXED = {
     "RandomRotation": lambda M: M.Compose([M.Pad(50), M.RandomRotation((25, 25))]),
     "RandomAffine": lambda M: M.Compose([M.Pad(50), M.RandomAffine((9, 9), shear=(7, 7))]),
     "ScaleJitter": lambda M: M.ScaleJitter(
-        (100, 60), (1.37, 1.37), M.InterpolationMode.NEAREST_EXACT
+        (100, 60), (1.333, 1.333), M.InterpolationMode.NEAREST_EXACT
     ),
     "RandomShortestSize": lambda M: M.RandomShortestSize(
         120, 150, M.InterpolationMode.NEAREST_EXACT
@@ -278,7 +290,7 @@ def test_your_own_code_is_refused_before_it_runs_unless_it_is_image_only(scenes)
     dataset = Coco(*scenes, masks=True)
     with pytest.raises(rt.ArgumentError, match=r"ImageOnly.*collate_fn"):
         samples_of(dataset, lambda image, target: (image, target))
-    for moving in (lambda image: image[:, 1:], T.RandomHorizontalFlip(1)):
+    for moving in (lambda image: image[:, 1:], T.Compose([negative, T.RandomHorizontalFlip(1)])):
         with pytest.raises(rt.ArgumentError, match="of the size that it got"):
             samples_of(dataset, T.ImageOnly(moving))
     own, plain = samples_of(dataset, T.ImageOnly(negative)), samples_of(dataset)
@@ -360,6 +372,21 @@ def test_pairs_come_from_names_or_a_mirror_is_refused(tmp_path, names, swaps):
     else:
         with pytest.raises(rt.ArgumentError, match=r"image 100 .*flip_pairs"):
             targets_of(dataset, flip)
+
+
+@pytest.mark.parametrize(
+    "others", [["LF_paw", "RF_paw"], ["lwrist", "rwrist"], ["face-0", "face-16"]]
+)
+def test_names_that_pair_only_in_part_are_not_trusted(tmp_path, others):
+    person = random_object(np.random.default_rng(0), 60, 40, keypoints=[9, 9, 2] * 4)
+    names = ["left_eye", "right_eye", *others]
+    files = write_coco(
+        tmp_path,
+        [(picture(60, 40), [person])],
+        lambda d: d["categories"][0].update(keypoints=names),
+    )
+    with pytest.raises(rt.ArgumentError, match="flip_pairs"):
+        targets_of(Coco(*files, keypoints=True), T.RandomHorizontalFlip(1))
 
 
 def test_boxes_are_converted_last_wherever_that_is_asked_for(scenes):

@@ -14,7 +14,9 @@ from rocal_torch import transforms as T
 from rocal_torch.datasets import Coco
 
 HEIGHT, WIDTH = 64, 48
-AUGMENT = T.PersonCrop((HEIGHT, WIDTH), 1.25, T.Uniform(0.7, 1.3), T.Uniform(-80, 80), 0.6, 0.3)
+AUGMENT = T.PersonCrop(
+    (HEIGHT, WIDTH), 1.25, T.Uniform(0.7, 1.3), T.Uniform(-80, 80), 0.6, 0.3, range(11)
+)
 
 
 @pytest.fixture

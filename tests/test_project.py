@@ -137,7 +137,7 @@ def test_the_detection_example_gives_the_truth_full_marks(scenes_in_coco_layout)
     for _, target in dataset:
         found = {key: target[key] for key in ("boxes", "labels", "keypoints")}
         found |= {"masks": target["masks"][:, None], "scores": torch.ones(len(found["boxes"]))}
-        results += example["results_of"](found, target["image_id"])
+        results += example["results_of"](found, target["image_id"], dataset.category_ids)
     for kind in ("bbox", "segm", "keypoints"):
         assert example["average_precision"](example["COCO"](path), results, kind) == pytest.approx(
             1

@@ -18,7 +18,7 @@ from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.colour import Appearance
-from ..values.errors import ArgumentError, whole_number
+from ..values.errors import ArgumentError, warn_once, whole_number
 from ..values.index import Index
 from ..values.machine import ShardArgument, announce, checked_shard, resolve_shard, world
 from ..values.objects import Objects
@@ -126,18 +126,20 @@ class Dataset(IterableDataset[Sample]):
             raise ArgumentError(
                 "These datasets number their classes differently. Give both the same classes=[...]."
             )
-        own, theirs = self.categories or {}, other.categories or {}
-        if odd := [label for label in own if theirs.get(label, own[label]) != own[label]]:
-            raise ArgumentError(
-                f"The label {odd[0]} is {own[odd[0]]!r} in one dataset, and {theirs[odd[0]]!r} in "
-                "the other. Give both the same classes=[...]."
-            )
+        named = {*(self.categories or {}).items(), *(other.categories or {}).items()}
+        for sort_key in (operator.itemgetter(0), operator.itemgetter(1)):
+            for one, twin in itertools.pairwise(sorted(sorted(named), key=sort_key)):
+                if sort_key(one) == sort_key(twin):
+                    raise ArgumentError(
+                        f"These datasets label their categories differently: {one} and {twin}. "
+                        'Give both the same classes=["__background__", ...].'
+                    )
 
     def joined_with(self, other: "Dataset", kind: type[Joined]) -> Joined:
         """All but where the records lie."""
         joined = object.__new__(kind)
         vars(joined).update(vars(self), epoch_setting=(0, 0), _epoch_for_workers=_shared_number(0))
-        for own in ("_fingerprint", "root", "paths", "store", "ids", "category_ids"):
+        for own in ("_fingerprint", "root", "paths", "store", "ids"):
             vars(joined).pop(own, None)
         joined.targets = np.concatenate([self.targets, other.targets])
         joined.classes = self.classes or other.classes
@@ -193,12 +195,19 @@ class Dataset(IterableDataset[Sample]):
 
     def _annotate(self, objects: Objects) -> None:
         self.objects, self.fields = objects, ("images", "targets")
+        if not objects.labels.all():
+            cure = "pass remap_labels=True" if self.categories else "add 1 to the labels"
+            warn_once(
+                f"objects in {self.location()} have the label 0, which torchvision's models take "
+                f"for background, and never learn. For those, {cure}."
+            )
 
     def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
         source = self.read(index, workspace)
         chain = chain_of([self.transform])
         image, label = source.only_sample(chain, draws, int(self.targets[index[0]]))
+        if self.objects:
+            return image, label
         return image, *(
-            label if name in ("labels", "targets") else self.field(name, source)[0]
-            for name in self.fields[1:]
+            label if name == "labels" else self.field(name, source)[0] for name in self.fields[1:]
         )

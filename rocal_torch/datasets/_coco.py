@@ -2,8 +2,10 @@
 
 import os
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
@@ -11,10 +13,10 @@ from numpy.typing import NDArray
 from typing_extensions import Unpack
 
 from ..values.arrays import Ints
-from ..values.errors import ArgumentError, BadRecordError, one_of, warn_once
+from ..values.errors import ArgumentError, one_of, warn_once
 from ..values.objects import UNKNOWN_PARTNER, KeyPoints, Objects, Outlines, RecordTable
 from ..values.paths import PathTable
-from ._base import AnyTransform, ImageOptions
+from ._base import AnyTransform, Dataset, ImageOptions
 from ._coco_file import Category, CocoFile, coco_file
 from ._files import FileDataset, number_classes
 from ._listing import Path, absolute
@@ -47,7 +49,6 @@ class Coco(FileDataset):
     """
 
     objects: Objects
-    ids: list[int | str]  # each sample's image_id
     category_ids: dict[int, int | str]  # by label
 
     def __init__(
@@ -87,14 +88,26 @@ class Coco(FileDataset):
         if keypoints or per_person:
             points = file.arrays["keypoints"]
             partners = _partners(file.categories, points.shape[1], flip_pairs)[file.arrays["kinds"]]
-            objects = replace(objects, keypoints=KeyPoints(points, partners, origin))
+            names = frozenset(tuple(one.keypoints) for one in file.categories if one.keypoints)
+            objects = replace(objects, keypoints=KeyPoints(points, partners, origin, names))
         objects, images = _samples(_usable(objects, crowds), skip_empty, per_person)
         if not len(images):
             wanted = "labelled key points" if per_person else "objects"
             raise ArgumentError(f"No image in {os.fsdecode(path)} has {wanted}.")
         self.paths = _paths(absolute(root), [file.names[i] for i in images.tolist()])
-        self.ids, self.targets = objects.records.ids.tolist(), np.full(len(images), -1)
+        self.targets = np.full(len(images), -1)
         self._annotate(objects)
+
+    @cached_property
+    def ids(self) -> list[int | str]:
+        """Each sample's image_id."""
+        return list(self.objects.records.ids)
+
+    def __add__(self, other: Any) -> Dataset:  # type: ignore[override]
+        joined = super().__add__(other)
+        if isinstance(joined, Coco):
+            joined.category_ids = other.category_ids | self.category_ids
+        return joined
 
     def get_height_and_width(self, index: int) -> tuple[int, int]:
         """As the annotations state them. torchvision's GroupedBatchSampler asks for this."""
@@ -105,7 +118,8 @@ class Coco(FileDataset):
         self, categories: list[Category], remap: bool, classes: Sequence[str] | None
     ) -> Ints:
         """Returns each category's label."""
-        ids, names = [one.id for one in categories], [one.name for one in categories]
+        ids, counts = [one.id for one in categories], Counter(one.name for one in categories)
+        names = [name if counts[name] == 1 else f"{name} ({id})" for id, name, _ in categories]
         if classes is not None:
             self.classes, labels = number_classes(names, classes)
         elif remap:
@@ -131,13 +145,8 @@ def _objects_of(file: CocoFile, path: str, labels: Ints) -> Objects:
         np.array(file.ids, object),
         np.array([path] * count, object),
     )
-    boxes = arrays["boxes"]
-    if boxes.any() and boxes.max() <= 2 < arrays["sizes"].min():
-        raise BadRecordError(
-            f'Every "bbox" in {path} lies within 2 pixels of the corner, so they seem to be '
-            "shares. Multiply them by their images' widths and heights."
-        )
-    return Objects(records, boxes, labels[arrays["kinds"]], arrays["crowds"], arrays["areas"])
+    kinds = arrays["kinds"]
+    return Objects(records, arrays["boxes"], labels[kinds], arrays["crowds"], arrays["areas"])
 
 
 def _usable(objects: Objects, crowds: bool) -> Objects:
@@ -174,15 +183,14 @@ def _samples(objects: Objects, skip_empty: bool, per_person: bool) -> tuple[Obje
 
 def _paths(root: bytes, names: list[str]) -> PathTable:
     encoded = list(map(os.fsencode, names))
+    cure = 'The first argument must be the folder from which each "file_name" counts.'
     if any(name.startswith(b"/") for name in encoded):
+        cure = 'Each "file_name" that starts with / is taken as it is: make them relative.'
         paths = PathTable.of_absolute([os.path.join(root, name) for name in encoded])
     else:
         paths = PathTable.build(root, encoded)
     if not any(map(os.path.exists, paths[:: -(-len(paths) // _FILES_TRIED)])):
-        raise ArgumentError(
-            f"{paths[0]} does not exist, nor do the others that were tried. The first argument "
-            'must be the folder from which the annotations\' "file_name" counts.'
-        )
+        raise ArgumentError(f"{paths[0]} does not exist, nor do the others tried. {cure}")
     return paths
 
 
@@ -213,5 +221,9 @@ def _partners_by_name(names: list[str]) -> list[int]:
     spellings = [tuple(word.lower() for word in _WORDS.findall(name)) for name in names]
     numbers = {words: number for number, words in enumerate(spellings)}
     twins = [numbers.get(tuple(_OTHER_SIDE.get(w, w) for w in words), -1) for words in spellings]
-    is_clear = len(numbers) == len(names) and -1 not in twins and twins != sorted(twins)
-    return twins if is_clear else []
+    # Names such as lf_paw and rf_paw, or face_0 and face_16, may be twins that we cannot see.
+    alone = [
+        re.sub(r"left|right|[lr]|\d+", "?", n.lower()) for i, n in enumerate(names) if twins[i] == i
+    ]
+    has_lookalikes = len(set(alone)) < len(alone) or len(numbers) < len(names)
+    return [] if has_lookalikes or -1 in twins or len(alone) == len(names) else twins

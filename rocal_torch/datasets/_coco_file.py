@@ -20,7 +20,7 @@ from ._coco_outlines import OutlineTable, compacted
 
 Row = TypeVar("Row")
 
-_VERSION = 1  # raise it with any change to what is made of a file
+_VERSION = 2  # raise it with any change to what is made of a file
 _MOST_BYTES, _SLOW_BYTES = 16 << 30, 100 << 20
 _MOST_KEYPOINTS = 10_000
 _LARGEST = float(np.finfo(np.float32).max) / 2
@@ -101,13 +101,23 @@ class _Parser:
             "crowds": crowds[order] != 0,
             "areas": areas[order].astype(np.float32),
         }
+        self._check_pixels("bbox", arrays["boxes"].max(initial=0))
         if self._outlines:
             outlines = self._outlines.finished()
+            self._check_pixels("segmentation", self._outlines.furthest)
             arrays |= outlines._replace(objects=outlines.objects[order])._asdict()
         if self._points is not None:
             arrays["keypoints"] = self._keypoints(self._points)[order]
+            self._check_pixels("keypoints", arrays["keypoints"][..., :2].max(initial=0))
         ids, names = [id for id, _, _ in images], [name for _, name, _ in images]
         return CocoFile(ids, names, self._categories, arrays)
+
+    def _check_pixels(self, key: str, furthest: float) -> None:
+        if 0 < furthest <= 2 < min(map(min, self._sizes)):
+            raise BadRecordError(
+                f'Every "{key}" in {self._path} lies within 2 pixels of the corner, so they seem '
+                "to be shares. Multiply them by their images' widths and heights."
+            )
 
     def _load(self) -> dict[str, Any]:
         try:
@@ -205,6 +215,8 @@ class _Parser:
 
 
 def _image(entry: dict[str, Any]) -> tuple[int | str, str, tuple[int, int]]:
+    if "file_name" not in entry and "coco_url" in entry:  # LVIS: the split's folder, and the name
+        entry["file_name"] = "/".join(str(entry["coco_url"]).split("/")[-2:])
     name, height, width = entry["file_name"], _number(entry, "height"), _number(entry, "width")
     if not isinstance(name, str) or not name or b"\0" in os.fsencode(name):
         raise ValueError(f'has the "file_name" {name!r:.100}, which is no path')

@@ -1,5 +1,6 @@
 """The "segmentation" of COCO's annotations."""
 
+import itertools
 from array import array
 from typing import Any
 
@@ -20,6 +21,8 @@ def compacted(segmentation: Any) -> Any:
         return segmentation
     polygons = segmentation if isinstance(segmentation[0], list) else [segmentation]
     try:
+        if all(len(one) == 2 for one in polygons):  # the vertices of one, as labelme has them
+            polygons = [list(itertools.chain(*polygons))]
         return tuple(array("d", map(float, one)) for one in polygons if len(one))
     except (TypeError, ValueError, OverflowError):
         return segmentation
@@ -29,19 +32,20 @@ class OutlineTable:
     def __init__(self) -> None:
         self._words, self._lengths, self._objects = bytearray(), array("q"), array("q")
         self._waiting = array("d")  # coordinates that are not among the words yet
+        self.furthest = 0.0  # of all coordinates
 
     def add(self, segmentation: Any, height: int, width: int) -> None:
         """Raises ValueError, with words that follow the annotation's name."""
         first = len(self._lengths)
         if is_runs := isinstance(segmentation, dict):
             self._add_runs(segmentation, height, width)
-        elif isinstance(segmentation, tuple) and segmentation:
+        elif isinstance(segmentation, tuple) and max(map(len, segmentation), default=0) >= 6:
             for polygon in segmentation:
                 self._add_polygon(polygon)
         else:
             raise ValueError(
-                'has neither polygons nor run lengths in "segmentation", and so no mask. '
-                "For boxes alone, leave out masks and polygons"
+                "has neither a polygon of three or more vertices nor run lengths in "
+                '"segmentation", and so no mask. For boxes alone, leave out masks and polygons'
             )
         self._objects.extend((first, len(self._lengths), is_runs))
 
@@ -80,6 +84,7 @@ class OutlineTable:
     def _flush(self) -> None:
         """Halves the memory. Of two neighbours, takes the one that is drawn as the double is."""
         exact, self._waiting = np.array(self._waiting), array("d")
+        self.furthest = exact.max(initial=self.furthest)
         singles = exact.astype(np.float32)
         wanted, drawn = (np.trunc(_FINE * a.astype(float) + 0.5) for a in (exact, singles))
         towards = np.where(wanted == drawn, singles, np.copysign(np.inf, wanted - drawn))

@@ -52,7 +52,8 @@ class FileDataset(Dataset):
         if not isinstance(other, FileDataset):
             return joined_records(self, other)
         self.check_joinable(other)
-        joined = self.joined_with(other, type(self) if self.holds_arrays else ImageFiles)
+        keeps_kind = self.holds_arrays or (self.objects and type(self) is type(other))
+        joined = self.joined_with(other, type(self) if keeps_kind else ImageFiles)
         joined.paths = PathTable.of_absolute(self.paths.absolute() + other.paths.absolute())
         return joined
 

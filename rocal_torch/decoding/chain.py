@@ -154,9 +154,9 @@ def _leaves_annotations_behind(operation: Operation) -> ArgumentError:
     if (mode := getattr(operation, "padding_mode", "constant")) != "constant":
         name = f"{name} with padding_mode={mode!r}"
     return ArgumentError(
-        f"Boxes, masks and key points cannot follow {name:.200}. Leave it out or, if it keeps "
-        "every object in its place, wrap it in transforms.ImageOnly. To change the targets "
-        "yourself, use the loader's collate_fn."
+        f"Boxes, masks and key points cannot follow {name:.200}. For one of torchvision's, take "
+        "ours of that name. If it keeps every object in its place, wrap it in "
+        "transforms.ImageOnly. To change the targets yourself, use the loader's collate_fn."
     )
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import weakref
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -12,6 +13,7 @@ from ..native import _host
 from ..native.draws import Draws
 from ..values.arrays import Bytes, Ints
 from ..values.colour import Appearance
+from ..values.errors import warn_once
 from ..values.labels import Labels
 from ..values.objects import Objects
 from . import pillow
@@ -23,6 +25,9 @@ from .samples import Samples
 from .stores import Store
 from .targets import Targets
 from .workspace import Workspace
+
+_REVERSING_X_AND_Y = (2, 3, 6, 7), (3, 4, 7, 8)  # EXIF's tags
+_announced: weakref.WeakSet[Objects] = weakref.WeakSet()
 
 
 @functools.lru_cache(8)
@@ -54,6 +59,7 @@ class EncodedImages(Samples):
         self._stored_sizes = self.widths, self.heights  # by row
         if objects is not None:
             self._check_sizes(objects.records.sizes[indices])
+            self._announce_orientation(objects)
 
     @property
     def is_scaled(self) -> bool:
@@ -86,13 +92,15 @@ class EncodedImages(Samples):
         widths, heights = (lengths[self._rows] for lengths in self._stored_sizes)
         placements = _host.Placements.whole(widths, heights)
         if self.is_scaled:
-            # A JPEG's last row and column may be partly empty. Others are resized to fill theirs.
-            scales = np.where(
-                np.isin(self._routes(), (_host.PIXELS, _host.PILLOW)),
-                [widths / self.widths, heights / self.heights],
-                8 / self._eighths,
-            )
-            backward = np.vstack([scales, np.ones(len(widths))]).T[:, None] * np.eye(3)
+            stored, sizes = np.array([widths, heights]), np.array([self.widths, self.heights])
+            # A JPEG's last stored row and column may be partly empty. Other files fill theirs.
+            fills = np.isin(self._routes(), (_host.PIXELS, _host.PILLOW))
+            scales = np.where(fills, stored / sizes, 8 / self._eighths)
+            tags = self._records.orientations()[self._rows] * self._appearance.upright
+            comes_first = [np.isin(tags, reversing) for reversing in _REVERSING_X_AND_Y]
+            backward = np.tile(np.eye(3), (len(widths), 1, 1))
+            backward[:, [0, 1], [0, 1]] = scales.T
+            backward[:, :2, 2] = (comes_first * (stored - scales * sizes)).T
             placements = placements.warped(True, backward, self.widths, self.heights)
         return replace(Images.of(self), placements=placements)
 
@@ -117,7 +125,7 @@ class EncodedImages(Samples):
     def _read(self) -> None:
         workspace, count = self.workspace, len(self.indices)
         colour, upright = self._appearance
-        manner = (workspace.gpu is not None, upright, colour)
+        manner = (workspace.gpu is not None, upright, colour, self._objects is not None)
         needed = workspace.file_bytes or self._store.usual_bytes(self.indices)
         while True:
             self._arena = workspace.arena.take(needed)
@@ -142,6 +150,17 @@ class EncodedImages(Samples):
             )
             problem = "is {} x {}, but its annotations are for {} x {}".format(*found, *wanted)
             self.problems.setdefault(i, problem + turned * bool(found == wanted[::-1]))
+
+    def _announce_orientation(self, objects: Objects) -> None:
+        """Tools differ in whether they turn an image for the annotator, and no file says."""
+        if self._appearance.upright or objects in _announced:
+            return
+        if (tags := self._records.orientations()).max() > 1:
+            _announced.add(objects)
+            warn_once(
+                f"{self.place_of(int(tags.argmax()))} has an EXIF orientation, which is ignored. "
+                "If such images were annotated upright, pass exif_orientation=True."
+            )
 
     def _routes(self) -> Ints:
         return self._records.routes()[self._rows]

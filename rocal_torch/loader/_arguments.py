@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 import torch
 
+from ..datasets import Dataset, ExternalSource
 from ..datasets._base import FIELDS
 from ..decoding.chain import chain_of
 from ..decoding.detections import DETECTION_FIELDS
@@ -27,7 +28,7 @@ def torch_arguments(arguments: dict[str, Any], constructor: Callable[..., None])
     return {name: value for name, value in arguments.items() if name in known}
 
 
-def check_arguments(arguments: dict[str, Any], own_fields: Sequence[str]) -> None:
+def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource) -> None:
     for name, least in [("batch_size", 1), ("prefetch_factor", 1), ("seed", None)]:
         if arguments[name] is not None:
             whole_number(name, arguments[name], least)
@@ -47,7 +48,8 @@ def check_arguments(arguments: dict[str, Any], own_fields: Sequence[str]) -> Non
     fields = arguments["fields"]
     if isinstance(fields, str) or not isinstance(fields, Sequence) or not fields:
         raise ArgumentError(f'fields must be a list such as ("images", "labels"), not {fields!r}.')
-    if "targets" in own_fields:
+    own_fields = dataset.fields
+    if isinstance(dataset, Dataset) and dataset.objects:
         if "labels" in fields:
             raise ArgumentError(
                 'These images have objects, whose labels are in the field "targets".'

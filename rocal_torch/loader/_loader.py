@@ -103,7 +103,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return
 
         arguments["fields"] = ours.fields if fields is None else fields
-        check_arguments(arguments, ours.fields)
+        check_arguments(arguments, ours)
         # torch would refuse many arguments beside an iterable dataset or without worker processes.
         super().__init__(dataset)
         vars(self).update(

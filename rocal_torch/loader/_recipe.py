@@ -147,7 +147,8 @@ class Recipe:
         return value, [*blocks, *filter(torch.is_tensor, values.values())]
 
     def _images_of(self, view: Transformed) -> torch.Tensor | list[torch.Tensor]:
-        if "targets" in self.fields and isinstance(view, Batch) and view.unpadded is None:
+        lists = isinstance(view, Batch) and view.annotations and view.unpadded is None
+        if lists and "targets" in self.fields:
             return view.samples(self.channels_last)
         return view.tensor(self.channels_last)
 

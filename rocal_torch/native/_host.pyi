@@ -144,7 +144,14 @@ class Request:
     """With what, and how, to read a batch."""
 
     def __init__(
-        self, pool: ThreadPool, arena: Bytes, busy: Bytes, for_gpu: bool, upright: bool, colour: int
+        self,
+        pool: ThreadPool,
+        arena: Bytes,
+        busy: Bytes,
+        for_gpu: bool,
+        upright: bool,
+        colour: int,
+        notes_tag: bool,
     ) -> None: ...
 
 class Records:
@@ -155,6 +162,8 @@ class Records:
     heights: Ints
     outside_arena: int  # bytes of the files that the GPU leaves to the CPU
     def routes(self) -> Ints: ...
+    def orientations(self) -> Ints:
+        """EXIF's tags of the JPEGs that we decode, if `upright` or `notes_tag`; else 1."""
     def are_all_native(self) -> bool: ...
     def share_out(self, rows: Ints, eighths: Ints) -> tuple[Ints, int]:
         """The samples that a GPU leaves to the CPU, and how many of the others are pixels."""

@@ -197,16 +197,16 @@ class ImageOnly(Container):
         return (chain_of([self.transform]),)
 
     def run(self, batch: Batch, draws: Draws) -> Batch:
-        before = batch.images
-        after = run_inner_chain(self.chains[0], replace(batch, annotations=None), draws)
-        was, now = before.placements, after.images.placements
-        has_moved = was and now and not np.allclose(was.matrices(), now.matrices())
-        has_size = after.images.windows.axes.have_size(before.widths, before.heights)
-        if after.views or has_moved or not has_size:
-            raise ArgumentError(
-                f"ImageOnly needs a transform that gives one image of the size that it got, with "
-                f"everything in its place, and {self.transform!r:.200} does not. Take what moves "
-                "pixels out of it."
-            )
-        images = replace(after.images, placements=before.placements, unshrunk=None)
-        return replace(after, images=images, annotations=batch.annotations)
+        before, inner = batch.images, replace(batch, annotations=None)
+        for number, operation in enumerate(self.chains[0]):
+            inner = run_inner_chain((operation,), inner, draws.for_operation(number))
+            was, now = before.placements, inner.images.placements
+            has_moved = was and now and not np.allclose(was.matrices(), now.matrices())
+            has_size = inner.images.windows.axes.have_size(before.widths, before.heights)
+            if inner.views or has_moved or not has_size:
+                raise ArgumentError(
+                    f"ImageOnly needs a transform that gives one image of the size that it got, "
+                    f"with everything in its place. Take {operation!r:.200} out of it."
+                )
+            inner = inner.with_images(replace(inner.images, placements=was, unshrunk=None))
+        return replace(inner, annotations=batch.annotations)

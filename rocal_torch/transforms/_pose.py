@@ -23,7 +23,7 @@ from ._warps import Warp
 _SCALE_UNIT = 200
 _HALF_BODY_MARGIN, _FEWEST_FOR_HALF_BODY, _FEWEST_IN_A_HALF = 1.5, 9, 3
 _SIGMAS_TO_THE_EDGE = 3
-_COCO_UPPER_BODY = tuple(range(11))
+_COCO_JOINTS, _COCO_UPPER_BODY = 17, tuple(range(11))
 
 
 def _each_persons(values: Any, placed: Placed) -> Any:
@@ -50,6 +50,7 @@ class PersonCrop(Warp):
         scale: a further factor. Above 1, the person comes out smaller.
         degrees, rotation_p: how far to turn anticlockwise, and with what probability.
         half_body_p: the probability of showing only the joints in `upper_body`, or the others.
+        upper_body: by default, that of COCO's joints.
     """
 
     size: Size
@@ -58,7 +59,7 @@ class PersonCrop(Warp):
     degrees: Drawn = 0
     rotation_p: float = 1.0
     half_body_p: float = 0.0
-    upper_body: Sequence[int] = _COCO_UPPER_BODY
+    upper_body: Sequence[int] | None = None
     interpolation: Interpolation = InterpolationMode.BILINEAR
     fill: Fill = 0
     _shape: tuple[int, int] = field(init=False, repr=False)
@@ -70,9 +71,10 @@ class PersonCrop(Warp):
         number_within("margin", self.margin, 1 / LARGE, LARGE)
         fraction("rotation_p", self.rotation_p)
         fraction("half_body_p", self.half_body_p)
-        count = len(self.upper_body) if isinstance(self.upper_body, Sequence) else 1
-        upper_body = lengths("upper_body", self.upper_body, (count,), least=0)
-        self._settle(_shape=height_and_width(self.size), upper_body=upper_body)
+        self._settle(_shape=height_and_width(self.size))
+        if self.upper_body is not None:
+            count = len(self.upper_body) if isinstance(self.upper_body, Sequence) else 1
+            self._settle(upper_body=lengths("upper_body", self.upper_body, (count,), least=0))
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
         drawn, placed = super().draw(batch, draws), batch.placed(self)
@@ -82,7 +84,7 @@ class PersonCrop(Warp):
         )
         centers = (boxes[:, :2] + boxes[:, 2:]) / 2 - placed.origin
         sides = (boxes[:, 2:] - boxes[:, :2] - 2 * placed.origin) * self.margin
-        if halves.any():
+        if self.half_body_p:
             found, middles, extents = self._half_bodies(joints, upper)
             centers, sides = np.where(
                 (halves & found)[:, None], (middles, extents), (centers, sides)
@@ -99,7 +101,9 @@ class PersonCrop(Warp):
     def _half_bodies(self, joints: Singles, wants_upper: Any) -> tuple[Any, Floats, Floats]:
         """Where there is one, its middle, and its sides."""
         labelled, points = joints[..., 2] > 0, joints[..., :2].astype(float)
-        is_upper = np.isin(np.arange(joints.shape[1]), self.upper_body)
+        if self.upper_body is None and joints.shape[1] != _COCO_JOINTS:
+            raise ArgumentError("These are not COCO's 17 joints. Give PersonCrop its upper_body.")
+        is_upper = np.isin(np.arange(joints.shape[1]), self.upper_body or _COCO_UPPER_BODY)
         upper, lower = labelled & is_upper, labelled & ~is_upper
         has_upper, has_lower = (half.sum(axis=1) >= _FEWEST_IN_A_HALF for half in (upper, lower))
         shown = np.where((has_upper & (wants_upper | ~has_lower))[:, None], upper, lower)[..., None]

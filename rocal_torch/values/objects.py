@@ -33,6 +33,7 @@ class KeyPoints(NamedTuple):
     points: Singles  # [objects, K, 3]: x, y and visibility
     partners: NDArray[np.int16]  # [objects, K]: whose place each point takes in a mirror
     origin: float  # how far from an image's corner they count: 0, or 0.5 for a pixel's centre
+    names: frozenset[tuple[str, ...]]  # of each category's points
 
 
 class RecordTable(NamedTuple):
@@ -74,7 +75,7 @@ class Objects:
             records=records._replace(firsts=new[records.firsts], ends=new[records.ends]),
             outlines=outlines and outlines._replace(objects=outlines.objects[kept]),
             keypoints=keypoints
-            and KeyPoints(keypoints.points[kept], keypoints.partners[kept], keypoints.origin),
+            and KeyPoints(keypoints.points[kept], keypoints.partners[kept], *keypoints[2:]),
             **{name: column[kept] for name, column in self._columns.items()},
         )
 
@@ -82,7 +83,7 @@ class Objects:
         if self._kind != other._kind:
             raise ArgumentError(
                 "Datasets must have the same masks, polygons, keypoints, keypoint_origin and "
-                "per_person, and as many key points, to be joined."
+                "per_person, and the same key points in one order, to be joined."
             )
         shift, theirs = len(self.boxes), other.records
         theirs = theirs._replace(firsts=theirs.firsts + shift, ends=theirs.ends + shift)
@@ -94,7 +95,7 @@ class Objects:
             joined = replace(joined, outlines=self.outlines.followed_by(other.outlines))
         if self.keypoints and other.keypoints:
             points, partners = _joined(self.keypoints[:2], other.keypoints[:2])
-            joined = replace(joined, keypoints=KeyPoints(points, partners, self.keypoints.origin))
+            joined = replace(joined, keypoints=KeyPoints(points, partners, *self.keypoints[2:]))
         return joined
 
     @property
@@ -107,7 +108,7 @@ class Objects:
         return (
             self.forms,
             self.per_person,
-            keypoints and (keypoints.points.shape[1], keypoints.origin),
+            keypoints and (keypoints.points.shape[1], *keypoints[2:]),
         )
 
 

@@ -131,7 +131,10 @@ class Placements {
         const float* given = points.data(rows.at(i), k);
         const Vertex point = {std::clamp<double>(given[0] + origin, 0, one.source_width),
                               std::clamp<double>(given[1] + origin, 0, one.source_height)};
-        if (!(given[2] > 0 && one.shows(point))) continue;
+        // On the border, one that lies far outside would be a wrong target.
+        const double clipped =
+            std::max(std::abs(given[0] + origin - point.x), std::abs(given[1] + origin - point.y));
+        if (!(given[2] > 0 && clipped <= 1 && one.shows(point))) continue;
         const Vertex at = one.placed(point);
         float* out = placed.mutable_data(i, k);
         out[0] = float(at.x - origin), out[1] = float(at.y - origin), out[2] = given[2];

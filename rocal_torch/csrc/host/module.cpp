@@ -68,6 +68,7 @@ struct Request {
   Array<u8> arena, busy;
   bool for_gpu = false, upright = false;
   int colour = kRgb;
+  bool notes_tag = false;
 };
 
 struct Records {
@@ -80,7 +81,8 @@ struct Records {
   Records(Request request, Read read)
       : arena(request.arena), widths(request.busy.size()), heights(request.busy.size()) {
     Arena shares(arena.mutable_data(), arena.size());
-    const Reading reading = {shares, request.for_gpu, request.upright, request.colour};
+    const Reading reading = {shares, request.for_gpu, request.upright, request.colour,
+                             request.notes_tag};
     i64 *width = widths.mutable_data(), *height = heights.mutable_data();
     // Other cores fill the records, so even going through them is too slow to hold the GIL for.
     const py::gil_scoped_release release;
@@ -94,11 +96,17 @@ struct Records {
     }
   }
 
-  Array<i64> routes() const {
+  template <class Of>
+  Array<i64> column(Of of) const {
     Array<i64> values(records.size());
-    std::transform(records.begin(), records.end(), values.mutable_data(),
-                   [](auto& r) { return r.route; });
+    std::transform(records.begin(), records.end(), values.mutable_data(), of);
     return values;
+  }
+  Array<i64> routes() const {
+    return column([](auto& r) { return r.route; });
+  }
+  Array<i64> orientations() const {
+    return column([](auto& r) { return r.tagged.tag(); });
   }
 
   bool are_all_native() const {
@@ -358,7 +366,7 @@ PYBIND11_MODULE(_host, module) {
       }));
 
   py::class_<Request>(module, "Request")
-      .def(py::init<Pool&, Array<u8>, Array<u8>, bool, bool, int>(), py::keep_alive<1, 2>());
+      .def(py::init<Pool&, Array<u8>, Array<u8>, bool, bool, int, bool>(), py::keep_alive<1, 2>());
 
   py::class_<Records>(module, "Records")
       .def_readonly("wanted", &Records::wanted)
@@ -366,6 +374,7 @@ PYBIND11_MODULE(_host, module) {
       .def_readonly("widths", &Records::widths)
       .def_readonly("heights", &Records::heights)
       .def("routes", &Records::routes)
+      .def("orientations", &Records::orientations)
       .def("problem", [](Records& self, size_t row) { return self.records.at(row).problem; })
       .def("data",
            [](Records& self, size_t row) {

@@ -12,6 +12,7 @@ class Orientation {
   Orientation() = default;
   explicit Orientation(int tag) : tag_(tag >= 1 && tag <= 8 ? tag : 1) {}
 
+  int tag() const { return tag_; }
   bool upright() const { return tag_ == 1; }
   bool transposed() const { return tag_ >= 5; }
 

@@ -40,13 +40,15 @@ void choose_route(const u8* data, size_t size, const Reading& reading, Record& r
   JpegTables tables;
   OrientationTags tags;
   if (size == 0) throw Problem{"is empty"};
-  if (!parse_jpeg_header(data, size, header, tables, reading.upright ? &tags : nullptr) ||
-      tags.irregular()) {
+  if (!parse_jpeg_header(data, size, header, tables,
+                         reading.upright || reading.notes_tag ? &tags : nullptr) ||
+      (reading.upright && tags.irregular())) {
     record.route = kPillow;
     return;
   }
   check_pixels(header.width, header.height);
-  record.orientation = tags.orientation();
+  record.tagged = tags.orientation();
+  if (reading.upright) record.orientation = record.tagged;
   if (!reading.for_gpu || !can_stage(size, header)) {
     record.route = route_of(check_scan(data, size, header), kLibjpeg);
   } else if (u8* out = reading.arena.take(staged_size(size, header))) {

@@ -27,8 +27,8 @@ struct Record {
   Route route = kFailed;
   const u8* data = nullptr;  // the file, or for kKernels the staged scan
   size_t size = 0;
-  JpegHeader header;  // unless kPillow
-  Orientation orientation;
+  JpegHeader header;                // unless kPillow
+  Orientation orientation, tagged;  // as it is decoded, and as its file says
   Decoding decoding;
   StagedScan scan;
   std::vector<u8> own_data;
@@ -74,6 +74,7 @@ struct Reading {
   bool for_gpu;
   bool upright;  // whether EXIF's orientation counts
   int colour;
+  bool notes_tag = false;  // whether to look for it all the same
 };
 
 void read_file(const char* path, const Reading& reading, Record& record);
