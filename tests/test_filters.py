@@ -7,6 +7,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 from pictures import as_tensor, assert_same, encode, picture, pillow_rgb, read
+from PIL import Image
 from transforming import largest_difference
 
 from rocal_torch import transforms as T
@@ -101,3 +102,12 @@ def test_floats_take_the_filters_that_torch_lacks(device, name, antialias, size)
     resize = T.Resize(size, name, antialias=antialias)
     # uint8 is rounded after each axis, and the second axis may amplify the first one's error.
     assert largest_difference(resize(batch.float()), resize(batch)) < 1.3
+
+
+@pytest.mark.parametrize("filter", [Image.Resampling.BILINEAR, Image.Resampling.BICUBIC])
+@pytest.mark.parametrize("width", [1, 9])
+def test_floats_are_resized_to_a_single_column(device, filter, width):
+    image = torch.rand(1, 9, width)
+    expected = np.array(Image.fromarray(image[0].numpy()).resize((1, 15), filter))
+    made = T.Resize((15, 1), int(filter))(image.to(device))
+    assert np.allclose(made[0].cpu(), expected, atol=1e-5)

@@ -9,23 +9,21 @@ from functools import cached_property
 from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from typing_extensions import Unpack
 
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, one_of, warn_once
-from ..values.objects import UNKNOWN_PARTNER, KeyPoints, Objects, Outlines, RecordTable
+from ..values.objects import KeyPoints, Objects, Outlines, RecordTable
 from ..values.paths import PathTable
 from ._base import AnyTransform, Dataset, ImageOptions
 from ._coco_file import Category, CocoFile, coco_file
 from ._files import FileDataset, number_classes
+from ._flip_pairs import partners_of
 from ._listing import Path, absolute
 
 _ORIGINS = {"corner": 0.0, "center": 0.5}
 _FILES_TRIED = 20
 _LABEL = re.compile("0|-?[1-9][0-9]{0,17}")
-_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])|\d+")
-_OTHER_SIDE = {"left": "right", "right": "left", "l": "r", "r": "l"}
 
 
 class Coco(FileDataset):
@@ -87,7 +85,9 @@ class Coco(FileDataset):
             objects = replace(objects, outlines=outlines, forms=tuple(filter(forms.get, forms)))
         if keypoints or per_person:
             points = file.arrays["keypoints"]
-            partners = _partners(file.categories, points.shape[1], flip_pairs)[file.arrays["kinds"]]
+            partners = partners_of(file.categories, points.shape[1], flip_pairs)[
+                file.arrays["kinds"]
+            ]
             names = frozenset(tuple(one.keypoints) for one in file.categories if one.keypoints)
             objects = replace(objects, keypoints=KeyPoints(points, partners, origin, names))
         objects, images = _samples(_usable(objects, crowds), skip_empty, per_person)
@@ -192,38 +192,3 @@ def _paths(root: bytes, names: list[str]) -> PathTable:
     if not any(map(os.path.exists, paths[:: -(-len(paths) // _FILES_TRIED)])):
         raise ArgumentError(f"{paths[0]} does not exist, nor do the others tried. {cure}")
     return paths
-
-
-def _partners(categories: list[Category], count: int, pairs: Any) -> NDArray[np.int16]:
-    """[categories, count]."""
-    table = np.tile(np.arange(count, dtype=np.int16), (len(categories), 1))
-    if pairs is None:
-        for row, category in zip(table, categories, strict=True):
-            named = _partners_by_name(category.keypoints)
-            row[: len(named) or None] = named or UNKNOWN_PARTNER
-        return table
-    try:
-        given = np.array(pairs).reshape(len(pairs), 2)
-        is_sound = len(set(given.flat) & set(range(count))) == given.size
-    except (TypeError, ValueError):
-        is_sound = False
-    if not is_sound:
-        raise ArgumentError(
-            f"flip_pairs must be pairs of different numbers from 0 to {count - 1}, "
-            f"not {pairs!r:.200}."
-        )
-    table[:, given.astype(np.int64).ravel()] = given[:, ::-1].ravel()
-    return table
-
-
-def _partners_by_name(names: list[str]) -> list[int]:
-    """As in left_eye, L_Eye or eyeLeft. None, unless each one that names a side has its twin."""
-    spellings = [tuple(word.lower() for word in _WORDS.findall(name)) for name in names]
-    numbers = {words: number for number, words in enumerate(spellings)}
-    twins = [numbers.get(tuple(_OTHER_SIDE.get(w, w) for w in words), -1) for words in spellings]
-    # Names such as lf_paw and rf_paw, or face_0 and face_16, may be twins that we cannot see.
-    alone = [
-        re.sub(r"left|right|[lr]|\d+", "?", n.lower()) for i, n in enumerate(names) if twins[i] == i
-    ]
-    has_lookalikes = len(set(alone)) < len(alone) or len(numbers) < len(names)
-    return [] if has_lookalikes or -1 in twins or len(alone) == len(names) else twins

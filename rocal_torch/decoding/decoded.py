@@ -207,7 +207,8 @@ def _with(shape: torch.Size, dim: int, length: int) -> list[int]:
 def _interpolate(images: torch.Tensor, size: tuple[int, int], filter: Filter) -> torch.Tensor:
     dtype = images.dtype
     working = working_type(dtype) if dtype.is_floating_point else torch.float64
-    if filter in _TORCH_FILTERS:
+    # On the CPU, torch antialiases to a single column wrongly.
+    if filter in _TORCH_FILTERS and size[1] > 1:
         mode, antialias = _TORCH_FILTERS[filter]
         values = F.interpolate(images.to(working), size, mode=mode, antialias=antialias)
     else:
