@@ -201,6 +201,7 @@ def test_a_label_is_never_lost_in_the_background(tmp_path):
         (lambda: T.RandomIoUCrop(sampler_options=[]), "sampler_options"),
         (lambda: T.RandomZoomOut(side_range=(0.5, 2)), "side_range"),
         (lambda: T.RandomShortestSize([]), "min_size"),
+        (lambda: T.PersonCrop(8, upper_body=[]), "upper_body"),
         (lambda: T.ScaleJitter(512), "target_size"),
         (lambda: T.SanitizeBoundingBoxes(0), "min_size"),
         (lambda: T.ConvertBoundingBoxFormat("XYWHR"), "CXCYWH"),

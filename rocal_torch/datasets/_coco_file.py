@@ -154,7 +154,7 @@ class _Parser:
             except (KeyError, ValueError) as error:
                 problem = f'has no "{error.args[0]}"' if isinstance(error, KeyError) else error
                 known = isinstance(entry, dict) and "id" in entry
-                name = f"{kind} {entry['id']!r:.100}" if known else f"an {kind}"
+                name = f"{kind} {entry['id']!r:.100}" if known else f"one {kind}"
                 raise BadRecordError(
                     f'{self._path}: {name} (entry {number} of "{key}") {problem}. '
                     "Mend or remove it."

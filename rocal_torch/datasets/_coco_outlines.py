@@ -10,7 +10,7 @@ from ..native import _host
 from ..values.arrays import starts_of
 from ..values.objects import Outlines
 
-_FURTHEST = 1e8  # a sum of distances from the corner, below which a polygon's grid fits 32 bits
+_FURTHEST = 1e8  # for a coordinate, so that a polygon's grid fits 32 bits
 _FINE = 5  # as in csrc/annotations/outlines.cpp
 _AT_ONCE = 1 << 16
 

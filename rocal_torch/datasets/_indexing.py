@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from ..native import _host
-from ..values.arrays import Ints, starts_of
+from ..values import cache
+from ..values.arrays import Ints
 from ..values.errors import BadRecordError, log
 from ..values.index import Index, Ragged, RecordFile
 from ._cached_files import CachedFile
@@ -18,7 +19,7 @@ from ._inflating import Inflation, check_room, inflated, is_compressed
 
 _THREADS = 8  # they mostly wait for the storage
 _SECONDS_BETWEEN_REPORTS = 5.0
-_SECTIONS = 6
+_SECTIONS = {"entries": "u1", "names": "u1", "name_ends": "i8", "extras": "u1", "extra_ends": "i8"}
 
 
 @dataclass(frozen=True)
@@ -76,7 +77,7 @@ class _Indexing:
         self.path, self._progress, self._format = path, progress, format
         self._inflation: Inflation | None = None
         self._file = file = CachedFile(path, (_host.INDEX_VERSION, format.name, format.arguments))
-        self.size, self.folder, self._stamp = file.size, file.folder, file.stamp
+        self.size, self.folder = file.size, file.folder
         self.compressed = is_compressed(file.head, format.native.may_start_with)
         self.index = self._cached()
 
@@ -92,37 +93,37 @@ class _Indexing:
             if self.index is not None:
                 return
             if self.compressed:
-                self._inflation = inflated(self.path, self.folder, self._stamp, self._progress)
+                self._inflation = inflated(self.path, self.folder, self._file.stamp, self._progress)
             readable = self._inflation.path if self._inflation else self.path
             try:
-                sections = self._format.native.scan(readable, self._progress)
+                *sections, problems = self._format.native.scan(readable, self._progress)
             except _host.ScanFailure as failure:
                 raise BadRecordError(f"{os.fsdecode(readable)} {failure}.") from None
-            sizes = np.array(list(map(len, sections)), np.int64)
-            stored = b"".join([sizes.tobytes(), *sections])
+            arrays = {
+                name: np.frombuffer(section, dtype)
+                for (name, dtype), section in zip(_SECTIONS.items(), sections, strict=True)
+            }
+            stored = cache.packed(str(problems, "utf-8", "replace").split("\n")[:-1], arrays)
             self._file.store(stored)
             self.index = self._parsed(stored)
 
     def _cached(self) -> Index | None:
         if self.compressed:
-            self._inflation = Inflation.cached(self.folder, self._stamp)
+            self._inflation = Inflation.cached(self.folder, self._file.stamp)
             if not self._inflation:
                 return None
         stored = self._file.load()
         return None if stored is None else self._parsed(stored)
 
     def _parsed(self, stored: bytes) -> Index:
-        bounds = 8 * _SECTIONS + starts_of(np.frombuffer(stored, np.int64, _SECTIONS))
-        entries, names, name_ends, extras, extra_ends, problems = (
-            memoryview(stored)[bounds[i] : bounds[i + 1]] for i in range(_SECTIONS)
-        )
+        problems, arrays = cache.unpacked(stored)
         inflation = self._inflation
         index = Index(
             [RecordFile(self.path, inflation.path if inflation else self.path)],
-            np.frombuffer(entries, _host.ENTRY),
-            Ragged.back_to_back(names, np.frombuffer(name_ends, np.int64)),
-            Ragged.back_to_back(extras, np.frombuffer(extra_ends, np.int64)),
-            str(problems, "utf-8", "replace").split("\n")[:-1],
+            arrays["entries"].view(_host.ENTRY),
+            Ragged.back_to_back(arrays["names"].data, arrays["name_ends"]),
+            Ragged.back_to_back(arrays["extras"].data, arrays["extra_ends"]),
+            problems,
         )
         if not inflation or not inflation.problem:
             return index

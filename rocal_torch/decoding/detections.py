@@ -58,17 +58,21 @@ class _View:
         if name == "image_id":
             return self._image_ids()
         if name == "matrix":
-            return self._on_device({name: self._placed.matrices()})[name]
+            return self._matrix
         if name not in self._made:
             raise ArgumentError(f'The field "{name}" needs the transform {_MADE_FIELDS[name]}.')
         return self._made[name]
+
+    @cached_property
+    def _matrix(self) -> torch.Tensor:
+        return self._on_device({"matrix": self._placed.matrices()})["matrix"]
 
     @cached_property
     def _made(self) -> dict[str, torch.Tensor]:
         placed = self._placed
         values = dict(placed.annotations.notes)
         if values:
-            values["matrix"] = placed.matrices()
+            values["matrix"] = self._matrix
         for ending in placed.annotations.endings:
             values |= ending.targets(placed)
         return self._on_device(values)

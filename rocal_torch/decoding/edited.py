@@ -121,7 +121,7 @@ def edited(images: Images, edit: Edit) -> Images:
         windows = Windows.whole(width, height)
     sizes, edits = (windows.axes.widths, windows.axes.heights), (*source.edits, edit)
     source = EditedImages(source.base, edits, *sizes, source.channels, source.others)
-    placements = images.placements and placed_after(edit, images, *sizes)
+    placements = placed_after(edit, images, *sizes)
     return Images(source, windows, Tone(images.tone.dtype), placements)
 
 

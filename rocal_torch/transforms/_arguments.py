@@ -47,11 +47,12 @@ _SAMPLINGS = {
 _PILLOW_NAMES = {0: "nearest", 1: "lanczos", 2: "bilinear", 3: "bicubic"}
 
 
-def lengths(name: str, value: Any, counts: tuple[int, ...], least: int = 1) -> tuple[int, ...]:
+def lengths(name: str, value: Any, counts: tuple[int, ...] = (), least: int = 1) -> tuple[int, ...]:
+    """Without `counts`, one or more."""
     plain = value.tolist() if hasattr(value, "tolist") else value
     values = tuple(plain) if isinstance(plain, Sequence) else (plain,)
-    if len(values) not in counts:
-        allowed = " or ".join(map(str, counts))
+    if len(values) not in counts if counts else not values:
+        allowed = " or ".join(map(str, counts or (1, "more")))
         raise ArgumentError(f"{name} must hold {allowed} whole numbers, not {value!r}.")
     checked = tuple(whole_number(name, one, least) for one in values)
     if max(checked, default=0) > _host.MAX_PIXELS:

@@ -150,8 +150,7 @@ class RandomShortestSize(_RandomScale):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        count = len(self.min_size) if isinstance(self.min_size, Sequence) else 1
-        self._settle(_sides=lengths("min_size", self.min_size, (count or 1,)))
+        self._settle(_sides=lengths("min_size", self.min_size))
         if self.max_size is not None:
             self._settle(max_size=lengths("max_size", self.max_size, (1,))[0])
 

@@ -73,8 +73,7 @@ class PersonCrop(Warp):
         fraction("half_body_p", self.half_body_p)
         self._settle(_shape=height_and_width(self.size))
         if self.upper_body is not None:
-            count = len(self.upper_body) if isinstance(self.upper_body, Sequence) else 1
-            self._settle(upper_body=lengths("upper_body", self.upper_body, (count,), least=0))
+            self._settle(upper_body=lengths("upper_body", self.upper_body, least=0))
 
     def draw(self, batch: Batch, draws: Draws) -> Parameters:
         drawn, placed = super().draw(batch, draws), batch.placed(self)

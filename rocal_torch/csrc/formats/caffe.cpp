@@ -1,8 +1,9 @@
 // The values in Caffe's and Caffe2's databases. Their tools store pixels as BGR.
 //
 //   Datum            1: channels, 2: height, 3: width, 4: data, 5: label, 7: encoded
-//   AnnotatedDatum   1: Datum, 3: repeated {1: label, 2: repeated {2: box {1 to 4: sides, 5:
-//   label}}} TensorProtos     1: repeated TensorProto: the image, then its labels, then its boxes
+//   AnnotatedDatum   1: Datum, 3: repeated {1: label, 2: repeated {2: Box}}
+//   Box              1 to 4: its sides, 5: label
+//   TensorProtos     1: repeated TensorProto: the image, then its labels, then its boxes
 //   TensorProto      1: dims, 3: floats, 4: int32s, 5: bytes, 6: strings, 10: int64s
 
 #include "formats.h"
