@@ -42,7 +42,7 @@ host = Pybind11Extension(
     "rocal_torch.native._host",
     sorted(glob("rocal_torch/csrc/*/*.cpp")),
     depends=sorted(glob("rocal_torch/csrc/*/*.h")),
-    libraries=["jpeg"],
+    libraries=["jpeg", "dl"],
     cxx_std=17,
     # A fused multiply-add would round the resampling weights differently from Pillow.
     # The two flags after that change no value, and let loops over floats use vectors.

@@ -72,13 +72,14 @@ def ours_through_compat(root, settings):
     raise RuntimeError(R.rocalGetErrorMessage(context))
 
 
-def torch_batches(dataset, settings):
+def torch_batches(dataset, settings, **options):
     loader = torch.utils.data.DataLoader(
         dataset,
         settings.batch_size,
         sampler=torch.utils.data.RandomSampler(dataset, num_samples=10**8),
         num_workers=settings.cores,
         pin_memory=settings.device == "cuda",
+        **options,
     )
     to_device = operator.methodcaller("to", settings.device, non_blocking=True)
     for images, _ in loader:

@@ -1,7 +1,8 @@
-"""Images per second from JPEG files to training batches, beside the loaders that are installed."""
+"""Samples per second from files to training batches, beside the loaders that are installed."""
 
 import argparse
 import importlib.util
+import math
 import os
 import shutil
 import statistics
@@ -16,13 +17,15 @@ import torch
 from contenders import CONTENDERS, Settings
 from detection import DETECTION, MASK_RCNN_BATCH, annotate
 from formats import CIFAR_BATCH, FORMATS, write
+from media import MEDIA, MEDIA_BATCH_SIZES, write_media
 from PIL import Image
 from recipes import RECIPES
 
 import rocal_torch as rt
 
-EVERYONE = CONTENDERS | FORMATS | RECIPES | DETECTION
+EVERYONE = CONTENDERS | FORMATS | RECIPES | DETECTION | MEDIA
 OWN_BATCH_SIZES = {"cifar10": CIFAR_BATCH} | {n: MASK_RCNN_BATCH for n in DETECTION if "mask" in n}
+OWN_BATCH_SIZES |= MEDIA_BATCH_SIZES
 
 
 def parse_arguments():
@@ -94,7 +97,8 @@ def is_installed(package):
 
 def result_of(name, root, arguments, settings):
     """Each contender has a process of its own."""
-    if name in CONTENDERS and CONTENDERS[name][2] and settings.device != "cuda":
+    needs_gpu = CONTENDERS[name][2] if name in CONTENDERS else name.endswith("-hardware")
+    if needs_gpu and settings.device != "cuda":
         return "needs a GPU"
     if not is_installed(package := EVERYONE[name][1]):
         return f"needs {package}"
@@ -107,7 +111,10 @@ def result_of(name, root, arguments, settings):
         if name in FORMATS:
             write(name, root, root := Path(temporary, "records"))
             os.sync()
-        is_indexed = name in FORMATS or name in DETECTION
+        if name in MEDIA:
+            root = write_media(name, root, settings, max(arguments.files or math.inf, batch_size))
+            os.sync()
+        is_indexed = name in FORMATS | DETECTION | MEDIA
         environment = os.environ | {"ROCAL_TORCH_CACHE": temporary} if is_indexed else None
         command = list(map(str, [sys.executable, __file__, root, *options]))
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
@@ -139,9 +146,9 @@ def main():
         hardware = torch.cuda.get_device_name() if on_gpu else "no GPU"
         print(f"{hardware}, {cores} cores; batch {settings.batch_size}, {settings.dtype}")
         print(f"{files:,} files of {mean_size / 1000:.0f} kB on average\n")
-        print(f"{'loader':30} images/s   (slowest to fastest of {arguments.runs} runs)")
+        print(f"{'loader':36} samples/s   (slowest to fastest of {arguments.runs} runs)")
         for name in arguments.only:
-            print(f"{name:29} {result_of(name, root, arguments, settings)}", flush=True)
+            print(f"{name:36} {result_of(name, root, arguments, settings)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -16,6 +16,7 @@ from pathlib import Path
 
 PROJECT = Path(__file__).resolve().parent.parent
 PYTORCH_WHEELS = "https://download.pytorch.org/whl/"
+TORCHAUDIO = "torchaudio==2.11.0"  # as in pyproject.toml
 ROCM_BUILD = "rocm7.1"
 
 
@@ -52,8 +53,8 @@ def main(folder):
         folders = dict.fromkeys([home, sysconfig.get_path("purelib")])
         Path(packages, "reused_torch.pth").write_text("".join(f"{f}\n" for f in folders))
 
+    gpus = os.path.exists("/dev/kfd"), shutil.which("nvidia-smi") is not None
     if not (torch_version and installed_version("torchvision")):
-        gpus = os.path.exists("/dev/kfd"), shutil.which("nvidia-smi") is not None
         for index in torch_indexes(torch_version, *gpus):
             source = ["--index-url", index] if index else []
             if subprocess.call([*pip, *source, torch, "torchvision"]) == 0:
@@ -63,6 +64,8 @@ def main(folder):
                 f"Could not install {torch} with a torchvision that fits it. Install both yourself "
                 "(https://pytorch.org/get-started/locally/), then run this again."
             )
+    if index := torch_indexes(torch_version, *gpus)[0]:  # or else the test extra brings CUDA's
+        subprocess.call([*pip, "--index-url", index, "--no-deps", TORCHAUDIO])
     sys.exit(subprocess.call([*pip, torch, "--editable", f"{PROJECT}[examples,test]"]))
 
 

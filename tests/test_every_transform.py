@@ -10,6 +10,7 @@ from pictures import assert_same, encode, picture, read
 from toolchain import ROOT
 from transforming import (
     BATCH_ROWS,
+    CLIP_ROWS,
     CONVERSIONS,
     ROWS,
     SIZES,
@@ -29,7 +30,7 @@ from rocal_torch.decoding.chain import chain_of
 SINGLY = ROWS | CONVERSIONS
 ALL = SINGLY | BATCH_ROWS
 DTYPES = pytest.mark.parametrize("dtype", [torch.uint8, torch.float32], ids=["uint8", "float32"])
-NO_TRANSFORMS = {"AutoAugmentPolicy", "InterpolationMode", "Transform"}
+NO_TRANSFORMS = {"AutoAugmentPolicy", "InterpolationMode", "Transform", "audio"}
 DISTRIBUTIONS = {"Choice", "Constant", "Normal", "Uniform", "UniformInteger"}
 # torch computes these on floats, and rounds in another way on a GPU.
 BY_TORCH = {"Normalize", "RandomResizedCrop", "Rescale", "Resize", "ShrinkToFit"}
@@ -42,7 +43,9 @@ def inputs_for(name, dtype=torch.uint8, channels=3):
 
 def test_every_transform_has_a_row_and_is_documented():
     names = set(T.__all__) - NO_TRANSFORMS
-    assert names - DISTRIBUTIONS - set(ALL | ANNOTATED_ROWS) == {"DecodeToFit"}  # only for files
+    assert names - DISTRIBUTIONS - set(ALL | ANNOTATED_ROWS | CLIP_ROWS) == {
+        "DecodeToFit"
+    }  # only for files
     page = (ROOT / "docs/transforms.md").read_text()
     assert not [name for name in names if f"`{name}(" not in page]
 

@@ -107,7 +107,7 @@ def test_a_slow_build_shows_progress_and_can_be_interrupted(tmp_path, cache, mon
         assert eventually(lambda: progress[1])
         return scan(format, path, progress)
 
-    monkeypatch.setattr(_indexing, "_SECONDS_BETWEEN_REPORTS", 0.01)
+    monkeypatch.setattr(_indexing, "SECONDS_BETWEEN_REPORTS", 0.01)
     monkeypatch.setattr(_host.Format, "scan", slow_scan)
     monkeypatch.setattr(logging.getLogger("rocal_torch"), "handlers", [CtrlC()])
     with pytest.raises(KeyboardInterrupt):

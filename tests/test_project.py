@@ -13,6 +13,7 @@ from annotating import ANNOTATED_ROWS
 from loading import output_of, python
 from PIL import Image
 from toolchain import ROOT
+from transforming import CLIP_ROWS
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
@@ -71,7 +72,9 @@ def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
         Image.open(ROOT / "docs/gallery.jpg") as kept,
     ):
         assert made.size == kept.size
-    transforms = {name for name in T.__all__ if issubclass(getattr(T, name), T.Transform)}
+    transforms = {
+        name for name in set(T.__all__) - {"audio"} if issubclass(getattr(T, name), T.Transform)
+    }
     assert transforms - {name for name, *_ in script["EXAMPLES"]} == {
         *(
             "RandomApply",
@@ -83,7 +86,7 @@ def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
             "Quantize",
         ),
         *("Batched", "Lambda", "TensorTransform", "Transform"),
-        *("ImageOnly", "ScaleJitter", "RandomShortestSize", *ANNOTATED_ROWS),
+        *("ImageOnly", "ScaleJitter", "RandomShortestSize", *ANNOTATED_ROWS, *CLIP_ROWS),
     }
 
 
@@ -175,6 +178,10 @@ def test_the_benchmark_prints_its_table():
         "torch-randaugment",
         "rocal_torch-ssd300",
         "torch-maskrcnn",
+        "rocal_torch-video",
+        "torch-video",
+        "rocal_torch-flac",
+        "torch-flac",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -186,6 +193,7 @@ def test_the_benchmark_prints_its_table():
     assert re.search(r"\ncaffe-lmdb +[\d,]+ .*\ncifar10 +[\d,]+ ", table), table
     assert re.search(r"-dino +[\d,]+ .*\ntorch-randaugment +[\d,]+ ", table), table
     assert re.search(r"-ssd300 +[\d,]+ .*\ntorch-maskrcnn +[\d,]+ ", table), table
+    assert len(re.findall(r"torch-(video|flac) +[\d,]+ ", table)) == 4, table
 
 
 @pytest.mark.parametrize(

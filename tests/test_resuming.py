@@ -130,7 +130,7 @@ def test_a_state_follows_its_data_to_another_place_but_fits_no_other(folder, tmp
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"version": 3}, "Upgrade"),
+        ({"version": 4}, "Upgrade"),
         ({"version": None}, "not the state_dict"),
         ({"epoch": "1"}, "damaged"),
         ({"position": 38}, "out of range"),
@@ -141,7 +141,8 @@ def test_a_bad_state_is_refused(folder, change, message):
         resumed(folder, make(folder).state_dict() | change)
 
 
-def test_a_state_of_version_1_still_means_the_same(folder):
+@pytest.mark.parametrize("later", [{}, {"version": 2, "grouped_run": None}])
+def test_a_state_of_an_earlier_version_still_means_the_same(folder, later):
     """Users keep these in checkpoints, so neither the state nor what follows it may change."""
     state = {
         "version": 1,
@@ -158,7 +159,7 @@ def test_a_state_of_version_1_still_means_the_same(folder):
     }
     flips = rt.transforms.Compose([rt.transforms.CenterCrop(8), rt.transforms.RandomVerticalFlip()])
     loader = rt.DataLoader(numbered(folder, flips), 8, device="cpu")
-    loader.load_state_dict(state)
+    loader.load_state_dict(state | later)
     upright = numbered(folder, rt.transforms.CenterCrop(8))
     rest = [
         (y.item(), torch.equal(x, upright[y][0])) for b in loader for x, y in zip(*b, strict=True)

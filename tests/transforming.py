@@ -128,6 +128,12 @@ BATCH_ROWS = {
     "OneHot": T.Compose([T.OneHot(CLASSES), T.Fog()]),
 }
 
+# Those that need clips, with the frames that they leave of six.
+CLIP_ROWS = {
+    "SequenceRearrange": (T.SequenceRearrange([5, 0, 0, 2]), [5, 0, 0, 2]),
+    "UniformTemporalSubsample": (T.UniformTemporalSubsample(3), [0, 2, 5]),
+}
+
 
 def pictures(sizes=SIZES, dtype=torch.uint8, channels=3):
     images = [as_tensor(picture(*size, seed)) for seed, size in enumerate(sizes)]

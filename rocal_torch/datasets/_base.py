@@ -29,7 +29,7 @@ Sample = tuple[Any, ...]  # the image, its label, and any further fields of the 
 AnyTransform = Callable[..., Any] | None
 Joined = TypeVar("Joined", bound="Dataset")
 
-# Those that every dataset has.
+# Those that every dataset of images has.
 FIELDS = ("images", "labels", "sizes", "unpadded_sizes", "names", "indices", "padding")
 
 
@@ -64,7 +64,9 @@ class Dataset(IterableDataset[Sample]):
     targets: Ints  # a label for each record, -1 where there is none
     classes: list[str] | None = None
     fields: tuple[str, ...] = ("images", "labels")  # what a sample holds
-    holds_arrays = False  # instead of uint8 images
+    all_fields: tuple[str, ...] = FIELDS  # what else a loader can ask for
+    holds_arrays = False  # or clips, or sound, instead of uint8 images
+    gpu_work = "decoding"  # for `explain()`
     objects: Objects | None = None  # for detection
     categories: dict[int, str] | None = None  # the names of their labels, where those are known
 

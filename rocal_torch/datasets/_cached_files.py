@@ -16,25 +16,11 @@ _HEAD_BYTES = 8192  # holds LMDB's transaction numbers, which a mapped write may
 _CLOCK_TICK = 0.02
 
 
-class CachedFile:
-    """`recipe` tells what is worked out from all else that could be."""
+class CacheSlot:
+    """For a file or a folder. `recipe` tells what is worked out from all else that could be."""
 
-    def __init__(self, path: bytes, recipe: object) -> None:
-        try:
-            status = os.stat(path)
-            if not stat.S_ISREG(status.st_mode):
-                raise BadRecordError(f"{os.fsdecode(path)} is not a regular file.")
-            with open(path, "rb", buffering=0) as file:
-                self.head = file.read(_HEAD_BYTES)
-        except OSError as error:
-            raise BadRecordError(
-                f"{os.fsdecode(path)} cannot be read: {error.strerror}."
-            ) from error
-        self.size, self._changed = status.st_size, status.st_ctime
-        self.stamp = repr(
-            (self.size, status.st_mtime_ns, status.st_ctime_ns, zlib.crc32(self.head))
-        )
-        records = cache.cache_folder() / f"records-{os.getuid()}"
+    def __init__(self, path: bytes, recipe: object, stamp: str = "") -> None:
+        self.stamp, records = stamp, cache.cache_folder() / f"records-{os.getuid()}"
         self.folder = records / cache.digest_of(os.path.realpath(path))
         self._stored = self.folder / f"index-{cache.digest_of(recipe)}"
 
@@ -65,9 +51,35 @@ class CachedFile:
                 while not _takes(lock.fileno()) and not gives_up():
                     time.sleep(0.05)
                 stack.callback(fcntl.flock, lock, fcntl.LOCK_UN)  # a forked child has it open too
-            # A later change within the same tick of the clock would leave the stamp as it is.
-            time.sleep(min(max(self._changed + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
             yield
+
+
+class CachedFile(CacheSlot):
+    def __init__(self, path: bytes, recipe: object) -> None:
+        try:
+            status = os.stat(path)
+            if not stat.S_ISREG(status.st_mode):
+                raise BadRecordError(f"{os.fsdecode(path)} is not a regular file.")
+            with open(path, "rb", buffering=0) as file:
+                self.head = file.read(_HEAD_BYTES)
+        except OSError as error:
+            raise BadRecordError(
+                f"{os.fsdecode(path)} cannot be read: {error.strerror}."
+            ) from error
+        self.size, self._changed = status.st_size, status.st_ctime
+        stamp = (self.size, status.st_mtime_ns, status.st_ctime_ns, zlib.crc32(self.head))
+        super().__init__(path, recipe, repr(stamp))
+
+    @contextmanager
+    def turn(self, gives_up: Callable[[], object] = bool) -> Iterator[None]:
+        with super().turn(gives_up):
+            outlast_tick(self._changed)
+            yield
+
+
+def outlast_tick(changed: float) -> None:
+    """A later change within the same tick of the clock would leave a file's stamp as it is."""
+    time.sleep(min(max(changed + _CLOCK_TICK - time.time(), 0), _CLOCK_TICK))
 
 
 def _takes(lock: int) -> bool:

@@ -1,9 +1,10 @@
-"""Image files that a text file names and labels."""
+"""Files that a text file names and labels."""
 
 import os
 import re
 import unicodedata
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from typing_extensions import Unpack
@@ -12,6 +13,7 @@ from ..values.arrays import Ints
 from ..values.errors import ArgumentError
 from ..values.paths import PathTable
 from ._base import AnyTransform, ImageOptions
+from ._columns import IMAGES, Listed
 from ._files import FileDataset, number_classes
 from ._label_list import label_number, read_rows
 from ._listing import Path, absolute
@@ -40,23 +42,40 @@ class FileList(FileDataset):
         **options: Unpack[ImageOptions],
     ) -> None:
         super().__init__(transform, **options)
-        top = os.path.dirname(absolute(path)) if root is None else absolute(root)
-        files, kinds = [], []
-        labels: dict[str, tuple[int, int]] = {}  # each distinct one's number, and its first line
-        for line, name, label in read_rows(path):
-            files.append(os.path.join(top, name))
-            label = _plain(label)
-            kinds.append(labels.setdefault(label, (len(labels), line))[0])
-        if not any(map(os.path.exists, files[:: len(files) // _FILES_TO_TRY + 1])):
-            raise ArgumentError(
-                f"{path} lists files that are not there, such as {os.fsdecode(files[0])}. Pass "
-                "the folder where its paths start as root=. If they are not in the first column, "
-                "add a header such as 'label,path'."
-            )
-        self.paths = PathTable.of_absolute(files)
-        lines = {label: line for label, (_, line) in labels.items()}
-        self.classes, numbers = _numbered(path, lines, classes)
-        self.targets = numbers[kinds]
+        self.paths, self.classes, self.targets, *_ = read_list(path, root, classes, IMAGES)
+
+
+class Entries(NamedTuple):
+    paths: PathTable
+    classes: list[str] | None
+    labels: Ints
+    # Of files that have a duration:
+    lines: list[int]
+    spans: list[tuple[float, float]]
+    unit: str | None
+
+
+def read_list(
+    path: Path, root: Path | None, classes: Sequence[str] | None, listed: Listed
+) -> Entries:
+    top = os.path.dirname(absolute(path)) if root is None else absolute(root)
+    files, kinds, lines, spans, unit = [], [], [], [], None
+    labels: dict[str, tuple[int, int]] = {}  # each distinct one's number, and its first line
+    for row in read_rows(path, listed):
+        files.append(os.path.join(top, row.path))
+        kinds.append(labels.setdefault(_plain(row.label), (len(labels), row.line))[0])
+        if listed.unit:
+            lines.append(row.line)
+            spans.append(row.span)
+            unit = unit or row.unit
+    if not any(map(os.path.exists, files[:: len(files) // _FILES_TO_TRY + 1])):
+        raise ArgumentError(
+            f"{path} lists files that are not there, such as {os.fsdecode(files[0])}. Pass "
+            "the folder where its paths start as root=. If they are not in the first column, "
+            "add a header such as 'label,path'."
+        )
+    names, numbers = _numbered(path, {label: line for label, (_, line) in labels.items()}, classes)
+    return Entries(PathTable.of_absolute(files), names, numbers[kinds], lines, spans, unit)
 
 
 def _numbered(

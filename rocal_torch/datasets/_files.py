@@ -59,23 +59,7 @@ class FileDataset(Dataset):
 
     def _list(self, files: list[bytes], labels: Any, classes: Sequence[str] | None) -> None:
         self.paths = PathTable.of_absolute(files)
-        try:
-            given = np.array(labels.tolist() if hasattr(labels, "tolist") else labels)
-        except ValueError as error:
-            raise ArgumentError(f"labels must hold one value for each file: {error}") from error
-        given = np.full(len(files), -1) if labels is None else given
-        if given.shape != (len(files),) or given.dtype.kind not in "iubU":
-            raise ArgumentError(
-                f"labels must hold an integer or a class name for each of the {len(files)} files, "
-                f"but is {given.dtype} of shape {list(given.shape)}."
-            )
-        if given.dtype.kind == "U":
-            names, inverse = np.unique(given, return_inverse=True)
-            self.classes, numbers = number_classes(names.tolist(), classes)
-            given = numbers[inverse]
-        elif classes is not None:
-            self.classes = list(classes)
-        self.targets = given.astype(np.int64)
+        self.classes, self.targets = given_labels(labels, len(files), classes)
 
 
 class ListedFiles(FileDataset):
@@ -162,6 +146,27 @@ class ImageFiles(FileDataset):
     ) -> None:
         super().__init__(transform, **options)
         self._list(named_files(paths), labels, classes)
+
+
+def given_labels(
+    labels: Any, count: int, classes: Sequence[str] | None
+) -> tuple[list[str] | None, Ints]:
+    """The classes, and a number for each of `count` files."""
+    try:
+        given = np.array(labels.tolist() if hasattr(labels, "tolist") else labels)
+    except ValueError as error:
+        raise ArgumentError(f"labels must hold one value for each file: {error}") from error
+    given = np.full(count, -1) if labels is None else given
+    if given.shape != (count,) or given.dtype.kind not in "iubU":
+        raise ArgumentError(
+            f"labels must hold an integer or a class name for each of the {count} files, "
+            f"but is {given.dtype} of shape {list(given.shape)}."
+        )
+    if given.dtype.kind != "U":
+        return None if classes is None else list(classes), given.astype(np.int64)
+    found, inverse = np.unique(given, return_inverse=True)
+    names, numbers = number_classes(found.tolist(), classes)
+    return names, numbers[inverse]
 
 
 def number_classes(found: list[str], classes: Sequence[str] | None) -> tuple[list[str], Ints]:

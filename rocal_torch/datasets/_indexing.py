@@ -18,7 +18,7 @@ from ._cached_files import CachedFile
 from ._inflating import Inflation, check_room, inflated, is_compressed
 
 _THREADS = 8  # they mostly wait for the storage
-_SECONDS_BETWEEN_REPORTS = 5.0
+SECONDS_BETWEEN_REPORTS = 5.0
 _SECTIONS = {"entries": "u1", "names": "u1", "name_ends": "i8", "extras": "u1", "extra_ends": "i8"}
 
 
@@ -57,7 +57,7 @@ def _build(files: list["_Indexing"], pool: ThreadPoolExecutor) -> None:
     pending = {pool.submit(file.build) for file in files[first:] + files[:first]}
     total = sum(file.size for file in files)
     while pending:
-        done, pending = wait(pending, _SECONDS_BETWEEN_REPORTS, FIRST_EXCEPTION)
+        done, pending = wait(pending, SECONDS_BETWEEN_REPORTS, FIRST_EXCEPTION)
         for future in done:
             future.result()
         if pending:

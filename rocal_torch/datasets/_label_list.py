@@ -1,4 +1,4 @@
-"""Text files with an image's path and its label on each line."""
+"""Text files with a file's path and its label on each line."""
 
 import re
 from collections import deque
@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..values.errors import ArgumentError
-from ._columns import PATH_END, Columns, Doubt
+from ._columns import IMAGES, Columns, Listed
+from ._list_times import Doubt
 from ._listing import Path, absolute
 
 _LONGEST_LINE = 1 << 16
@@ -24,6 +25,8 @@ class Row(NamedTuple):
     line: int
     path: bytes
     label: str  # empty if there is none
+    span: tuple[float, float]
+    unit: str | None
 
 
 def label_number(label: str) -> int | None:
@@ -32,7 +35,7 @@ def label_number(label: str) -> int | None:
 
 def read_label_list(path: Path) -> Iterator[tuple[bytes, int]]:
     """For lists whose labels must be numbers."""
-    for line, name, label in read_rows(path):
+    for line, name, label, *_ in read_rows(path, IMAGES):
         if (number := label_number(label)) is None:
             raise ArgumentError(
                 f"{path}, line {line}: expected a whole number as the label, as in "
@@ -41,28 +44,31 @@ def read_label_list(path: Path) -> Iterator[tuple[bytes, int]]:
         yield name, number
 
 
-def read_rows(path: Path) -> Iterator[Row]:
+def read_rows(path: Path, listed: Listed) -> Iterator[Row]:
     """A title and a header may come first. The header can name the columns among others."""
     preamble: deque[str] = deque(maxlen=_LINES_ABOVE)
     columns = None
     for number, line in _lines(path):
         if _EMPTY.match(line) or not (
-            columns or PATH_END.search(line) or _OTHER_FILE.search(line[-300:])
+            columns or listed.path_end.search(line) or _OTHER_FILE.search(line[-300:])
         ):
             preamble.append(line)
             continue
         try:
-            columns = columns or Columns.of(list(preamble), line)
-            name, label = columns.split(line)
+            columns = columns or Columns.of(listed, list(preamble), line)
+            name, label, span, unit = columns.split(line)
         except Doubt as doubt:
             raise ArgumentError(
                 f"{path}, line {number}: {doubt}, in {line.strip()!r:.100}. "
-                "Lines look like 'cats/1.jpg 3' or 'cats/1.jpg,tabby cat'."
+                f"Lines look like '{listed.example} 3' or '{listed.example},tabby cat'"
+                f"{', and may go on with a start and an end' * bool(listed.unit)}."
             ) from None
-        yield Row(number, name.replace("\\", "/").encode(errors="surrogateescape"), label)
+        yield Row(
+            number, name.replace("\\", "/").encode(errors="surrogateescape"), label, span, unit
+        )
     if not columns:
         raise ArgumentError(
-            f"{path} has no line with an image's path and a label, such as 'cats/1.jpg 3'. "
+            f"{path} has no line with a path and a label, such as '{listed.example} 3'. "
             "Paths must have their endings."
         )
 

@@ -61,8 +61,8 @@ def list_folder(folder: bytes, endings: Endings = EXTENSIONS) -> tuple[list[byte
     return sorted(folders), sorted(images)
 
 
-def images_below(folder: bytes, endings: Endings = EXTENSIONS) -> list[bytes]:
-    """Paths relative to `folder`. Links are followed, except back into a folder above them."""
+def folders_below(folder: bytes, endings: Endings = EXTENSIONS) -> list[tuple[bytes, list[bytes]]]:
+    """Their relative paths and their images. Links are followed, except into a folder above."""
 
     def walk(relative: bytes, above: frozenset[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
         path = os.path.join(folder, relative)
@@ -73,7 +73,12 @@ def images_below(folder: bytes, endings: Endings = EXTENSIONS) -> list[bytes]:
                 yield from walk(os.path.join(relative, name), above | {real})
 
     parent = os.path.realpath(os.path.dirname(folder.rstrip(b"/")))
-    found = sorted(walk(b"", frozenset({parent} - {os.path.realpath(folder)})))
+    return sorted(walk(b"", frozenset({parent} - {os.path.realpath(folder)})))
+
+
+def images_below(folder: bytes, endings: Endings = EXTENSIONS) -> list[bytes]:
+    """Paths relative to `folder`."""
+    found = folders_below(folder, endings)
     return [(inner + b"/" if inner else b"") + name for inner, images in found for name in images]
 
 

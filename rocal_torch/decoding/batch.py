@@ -2,12 +2,13 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
-from ..values.arrays import Bools, Ints
+from ..values.arrays import Bools, Floats, Ints
 from ..values.edits import Edit
 from ..values.errors import ArgumentError
 from ..values.labels import Labels
@@ -17,6 +18,7 @@ from .edited import edited
 from .images import Images
 
 Result = TypeVar("Result")
+Value = TypeVar("Value", bound=np.generic)
 
 NO_CANVAS = (
     'The field "unpadded_sizes" needs PadToCanvas, after every transform that moves pixels and '
@@ -40,6 +42,20 @@ def of_each_view(
     return list(map(make, batch.views)) if batch.views else make(batch)
 
 
+class Timing(NamedTuple):
+    """Says that a batch's images are the frames of clips, one clip after another."""
+
+    length: int
+    seconds: Floats  # [clips, frames]: each frame's time, as of the last of our own transforms
+    name_of: Callable[[int], str]  # a clip
+
+    def name_of_frame(self, frame: int) -> str:
+        return self.name_of(frame // self.length)
+
+    def select(self, clips: Ints) -> "Timing":
+        return Timing(self.length, self.seconds[clips], lambda i: self.name_of(int(clips[i])))
+
+
 @dataclass(frozen=True)
 class Batch:
     images: Images
@@ -49,9 +65,40 @@ class Batch:
     views: tuple["Batch", ...] = ()  # if any, they take the place of `images`
     unpadded: Ints | None = None  # see `unpadded_sizes`
     annotations: Annotations | None = None
+    timing: Timing | None = None
 
     def __len__(self) -> int:
         return len(self.images)
+
+    @property
+    def clip_length(self) -> int:
+        return self.timing.length if self.timing else 1
+
+    def timed(self, timing: Timing) -> "Batch":
+        return replace(self, timing=timing, name_of=timing.name_of_frame)
+
+    def spread(self, values: NDArray[Value]) -> NDArray[Value]:
+        """A value for each image, from those for the frames of these clips at any length."""
+        if len(values) == len(self):
+            return values
+        return values[:: len(values) * self.clip_length // len(self)].repeat(self.clip_length)
+
+    def with_frames(self, images: Images, seconds: Floats | None = None) -> "Batch":
+        """The same clips, with any number of frames."""
+        assert self.timing is not None
+        length = len(images) * self.clip_length // len(self)
+        seconds = self.timing.seconds if seconds is None else seconds
+        firsts = np.arange(0, len(self), self.clip_length).repeat(length)
+        batch = replace(self, images=images, labels=self.labels and self.labels.select(firsts))
+        return batch.timed(Timing(length, seconds, self.timing.name_of))
+
+    def clips(self, channels_last: bool = False) -> list[torch.Tensor]:
+        """A [T, C, H, W] tensor for each."""
+        length = self.clip_length
+        if self.images.windows.have_one_size:
+            return list(self.images.tensor(channels_last).split(length))
+        frames = self.samples(channels_last)
+        return [torch.stack(frames[i : i + length]) for i in range(0, len(frames), length)]
 
     def describe(self, sample: int) -> str:
         size = f"{self.images.widths[sample]} x {self.images.heights[sample]}"
@@ -61,11 +108,11 @@ class Batch:
         return samples if self.chosen is None else samples & self.chosen
 
     def with_images(self, images: Images) -> "Batch":
-        rest = self.views, self.unpadded, self.annotations
+        rest = self.views, self.unpadded, self.annotations, self.timing
         return Batch(images, self.name_of, self.labels, self.chosen, *rest)
 
     def with_chosen(self, chosen: Bools | None) -> "Batch":
-        rest = self.views, self.unpadded, self.annotations
+        rest = self.views, self.unpadded, self.annotations, self.timing
         return Batch(self.images, self.name_of, self.labels, chosen, *rest)
 
     def annotated(self, user: object) -> Annotations:
@@ -96,15 +143,20 @@ class Batch:
         whole = self.with_images(self.images.settled().in_memory())
         parts = [work(whole._select(samples), samples) for samples in members]
         self._check_alike(parts)
-        places = np.argsort(order)
+        clips, length = np.argsort(order[:: self.clip_length]), parts[0].clip_length
+        places = (length * clips[:, None] + np.arange(length)).ravel()
         labels = [part.labels for part in parts if part.labels is not None]
         annotations = [part.annotations for part in parts if part.annotations is not None]
-        return replace(
+        joined = replace(
             self,
             annotations=Annotations.joined(annotations).select(places) if annotations else None,
             images=Images.joined([part.images for part in parts]).select(places),
             labels=Labels.joined(labels).select(places) if labels else None,
         )
+        if self.timing is None:
+            return joined
+        seconds = np.concatenate([part.timing.seconds for part in parts if part.timing])
+        return joined.timed(Timing(length, seconds[clips], self.timing.name_of))
 
     def by_size(self, work: Callable[["Batch", Ints], "Batch"]) -> "Batch":
         return self.in_groups(self.images.widths << 32 | self.images.heights, work)
@@ -137,15 +189,27 @@ class Batch:
             )
 
     def _select(self, samples: Ints) -> "Batch":
+        clips = samples[:: self.clip_length] // self.clip_length
         return Batch(
             self.images.select(samples),
             lambda i: self.name_of(int(samples[i])),
             self.labels and self.labels.select(samples),
             annotations=self.annotations and self.annotations.select(samples),
+            timing=self.timing and self.timing.select(clips),
         )
 
     @staticmethod
     def _check_alike(parts: Sequence["Batch"]) -> None:
+        if (
+            len(
+                {part.timing and (part.clip_length, part.timing.seconds.shape[1]) for part in parts}
+            )
+            > 1
+        ):
+            raise ArgumentError(
+                "A random choice leaves a batch's clips with different lengths. "
+                "Change their length outside of it."
+            )
         kinds = {
             f"{part.images.tone.dtype} with {part.images.source.channels} channels": part
             for part in parts

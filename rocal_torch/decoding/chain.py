@@ -5,7 +5,7 @@ It lives below both datasets and transforms, which do not know each other.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, ClassVar, Protocol, cast
 
 import numpy as np
@@ -17,6 +17,8 @@ from ..values.errors import ArgumentError
 from ..values.labels import Labels
 from .batch import Batch, Transformed
 from .edited import EditedImages
+from .foreign_sounds import as_sound, for_sound, with_rates_after
+from .sounds import Sounds
 from .workspace import Workspace
 
 
@@ -32,6 +34,8 @@ class Operation(ABC):
     """Whether it heeds `Batch.chosen`. Any other gets those samples as a batch of their own."""
     moves_pixels: ClassVar[bool] = True
     changes_labels: ClassVar[bool] = False
+    takes_sound: ClassVar[bool] = False
+    """Whether it takes nothing else."""
 
     def __init_subclass__(cls) -> None:
         if not cls.__module__.startswith("rocal_torch."):
@@ -53,6 +57,11 @@ class Operation(ABC):
     def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> Sequence[torch.Tensor] | None:
         """For samples of any shape. None if it takes only images."""
         return None
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        raise ArgumentError(
+            f"{type(self).__name__} is for images. For sound, see rocal_torch.transforms.audio."
+        )
 
     def relabel(self, labels: Labels, name_of: Callable[[int], str]) -> Labels:
         """Comes before any operation runs, so that the labels' form depends on no draw."""
@@ -129,6 +138,13 @@ def run_inner_chain(chain: Chain, batch: Batch, draws: Draws) -> Batch:
     return batch
 
 
+def run_on_sounds(chain: Chain, sounds: Sounds, draws: Draws) -> Sounds:
+    for number, operation in enumerate(chain):
+        sounds = operation.run_on_sounds(sounds, draws.for_operation(number))
+    sounds.workspace.unfinished = True
+    return sounds
+
+
 def with_views(batch: Batch, views: Iterable[Batch]) -> Batch:
     """Views of views are listed like any other."""
     return replace(batch, views=tuple(one for view in views for one in view.views or (view,)))
@@ -138,6 +154,8 @@ def _run(operation: Operation, batch: Batch, draws: Draws) -> Batch:
     if batch.views:
         views = enumerate(batch.views)
         return with_views(batch, (_run(operation, v, draws.for_operation(i)) for i, v in views))
+    if batch.timing:
+        draws = replace(draws, places=batch.spread(draws.places))
     if batch.unpadded is not None and operation.moves_pixels:
         batch = replace(batch, unpadded=None)
     if batch.annotations is None:
@@ -176,6 +194,13 @@ def as_image_tensor(image: Any, origin: str) -> torch.Tensor:
     return image.as_subclass(torch.Tensor)
 
 
+def as_clip(clip: Any, origin: str) -> torch.Tensor:
+    if not isinstance(clip, torch.Tensor) or clip.ndim != 4 or clip.numel() == 0:
+        found = f"shape {list(clip.shape)}" if isinstance(clip, torch.Tensor) else type(clip)
+        raise ArgumentError(f"{origin} must be a [T, C, H, W] clip, not {found}.")
+    return clip.as_subclass(torch.Tensor)
+
+
 def as_tensor(result: Any, origin: str) -> torch.Tensor:
     if not isinstance(result, torch.Tensor):
         raise ArgumentError(f"{origin} must be a tensor, not {type(result)}.")
@@ -188,9 +213,10 @@ def name_of(function: Callable[..., Any]) -> str:
 
 @dataclass(frozen=True)
 class EachSample(Operation):
-    """Callables of the user's, which get one [C, H, W] tensor at a time."""
+    """Callables of the user's, which get one image, clip or sound at a time."""
 
     functions: tuple[Callable[..., Any], ...]
+    _moved: dict[torch.device, "EachSample"] = field(default_factory=dict, compare=False)
 
     def __repr__(self) -> str:
         return f"{', '.join(map(name_of, self.functions))} (your code, one sample at a time)"
@@ -200,7 +226,16 @@ class EachSample(Operation):
         return f"The result of {name_of(self.functions[-1])}"
 
     def run(self, batch: Batch, draws: Draws) -> Batch:
-        results = self._results(batch.samples(), batch.images.source.workspace, as_image_tensor)
+        workspace = batch.images.source.workspace
+        if batch.timing:
+            clips = self._results(batch.clips(), workspace, as_clip)
+            if len({(clip.dtype, clip.shape[:2]) for clip in clips}) > 1:
+                raise ArgumentError(
+                    f"{self._origin} must have the same type, length and channels for every clip."
+                )
+            frames = [frame for clip in clips for frame in clip]
+            return batch.with_frames(batch.with_tensors(frames).images)
+        results = self._results(batch.samples(), workspace, as_image_tensor)
         if len({(image.dtype, len(image)) for image in results}) > 1:
             raise ArgumentError(
                 f"{self._origin} must have the same type and channels for every image."
@@ -209,6 +244,13 @@ class EachSample(Operation):
 
     def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> list[torch.Tensor]:
         return self._results(arrays.samples(), workspace, as_tensor)
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        workspace, after = sounds.workspace, with_rates_after(self.functions, sounds)
+        if (device := workspace.device) not in self._moved:
+            self._moved[device] = EachSample(tuple(for_sound(f, device) for f in self.functions))
+        clips = self._moved[device]._results(sounds.samples(), workspace, as_sound)
+        return after.with_clips(clips, self._origin)
 
     def _results(
         self,

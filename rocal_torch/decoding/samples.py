@@ -2,9 +2,11 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from typing import Any, Protocol, TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from ..native.draws import Draws
 from ..values.arrays import Ints
@@ -28,6 +30,7 @@ class Samples(ABC):
 
     widths: Ints
     heights: Ints
+    main_field = "images"
 
     def __init__(self, naming: Naming, indices: Ints, workspace: Workspace) -> None:
         self.naming, self.indices, self.workspace = naming, indices, workspace
@@ -35,6 +38,10 @@ class Samples(ABC):
 
     @abstractmethod
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Transformed: ...
+
+    def own_fields(self, made: Transformed, wanted: Sequence[str]) -> dict[str, NDArray[Any]]:
+        """Those that only this kind of sample has."""
+        return {}
 
     def only_sample(self, chain: Chain, draws: Draws, label: int) -> tuple[Any, Any]:
         """The image and its label or target. Of views, there are lists of images and targets."""

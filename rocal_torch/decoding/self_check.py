@@ -9,17 +9,20 @@ from PIL import ExifTags, Image
 
 from ..native import _host
 from ..native.driver import Kernels
+from ..native.windows import Windows
 from ..values.colour import Appearance, Colour
 from ..values.edits import Edit, Kind, Sampling
 from ..values.errors import GpuError, warn_once
-from ..values.tone import Cast
+from ..values.tone import Cast, Tone
 from ..values.windows import Filter
 from .decoded import TensorImages
 from .edited import edited
 from .encoded import EncodedImages
+from .gathering import Sinc, SoundLayout, gathered_sound
 from .gpu import GpuQueue, Launcher
 from .images import Images
 from .stores import GivenStore
+from .targets import Layout, Targets
 from .workspace import Workspace
 
 _CPU = torch.device("cpu")
@@ -58,6 +61,10 @@ def check(kernels: Launcher, device: torch.device) -> None:
     for work in _target_work():
         if not torch.equal(on_gpu.carry_out(work).cpu(), Workspace(_CPU).carry_out(work)):
             raise GpuError("the kernels' targets differ from the CPU's in the self-check")
+    if not torch.equal(_sound(on_gpu).cpu(), _sound(Workspace(_CPU))):
+        raise GpuError("the kernels' sound differs from the CPU's in the self-check")
+    if not _converts_a_frame(on_gpu):
+        raise GpuError("the kernels convert a video frame wrongly in the self-check")
 
 
 def _sample_files() -> list[bytes]:
@@ -124,3 +131,23 @@ def _target_work() -> list[_host.Work]:
         _host.match_anchors(anchors, boxes, starts, 0.5, 0.4, True),
         _host.encode_boxes(anchors, boxes, starts, np.arange(9), 0.5, True, [0] * 4, [0.1] * 4, -1),
     ]
+
+
+def _sound(workspace: Workspace) -> torch.Tensor:
+    """Stereo that is mixed down, and resampled down, not at all and up."""
+    samples = torch.from_numpy(np.random.RandomState(0).randint(-9999, 9999, 9000, np.int16))
+    layout = SoundLayout(np.array([0, 64, 8]), np.array([4400, 3000, 999]), 2, 1, 2, 2)
+    rates = np.array([441, 7, 2]), np.array([160, 7, 5])
+    return gathered_sound(samples, layout, 1, rates, Sinc(), workspace, str)[0]
+
+
+def _converts_a_frame(workspace: Workspace) -> bool:
+    planes, side = np.random.RandomState(0).randint(0, 256, (3, 50, 50), np.uint8), np.array([50])
+    targets = Targets(Windows.whole(side, side), Tone(torch.uint8), 3, Layout.PLANAR)
+    made = targets.new_tensor(workspace.device)
+    workspace.submit(_host.plan_trial_frame(planes, targets.native()), made)
+    workspace.wait()
+    luma, chroma = planes[0].astype(int), planes[1:].reshape(2, -1, 25)[:, :25]
+    blueness, redness = chroma.repeat(2, 1).repeat(2, 2)
+    expected = np.clip([2 * luma - 99, blueness, luma - redness], 0, 255)
+    return np.array_equal(made.cpu().numpy(), expected.ravel())

@@ -88,16 +88,19 @@ class Workspace:
             return self.deliver(targets.tensor_of(made))
         return self._submit_from(source, plan(), targets.new_tensor(self.device))
 
-    def carry_out(self, work: _host.Work) -> torch.Tensor:
-        """Returns the bytes that it makes."""
+    def carry_out(self, work: _host.Work, source: torch.Tensor | None = None) -> torch.Tensor:
+        """Returns the bytes that it makes. A flat `source` on the CPU is in use until `wait`."""
         self.report.bytes += (size := work.output_bytes)
         if not size:
             return torch.empty(0, dtype=torch.uint8, device=self.device)
         if self.gpu is None:
-            work.run(self.pool, made := self.host_output(size))
+            given = heap_memory(0) if source is None else source.cpu().view(torch.uint8).numpy()
+            work.run(self.pool, given, made := self.host_output(size))
             return self.deliver(torch.from_numpy(made))
         output = ragged_tensor(size, torch.uint8, self.device).zero_()
-        return self._submit_from(output, work.plan(), output)
+        if source is not None and source.device != self.device:
+            source = ragged_tensor(len(source), source.dtype, self.device).copy_(source, True)
+        return self._submit_from(output if source is None else source, work.plan(), output)
 
     def upload_arrays(self, values: dict[str, Any]) -> dict[str, Any]:
         """Turns the NumPy arrays among `values` into tensors; they are there after `wait`."""

@@ -23,6 +23,7 @@ def check_agreement(records: Records, order: Order) -> None:
     seed = order.seed if order.shuffle else "unused"
     own = f"seed {seed} and {records.size} samples with fingerprint {records.fingerprint}"
     own += ", grouped by aspect ratio" * bool(order.grouping)
+    own += f", packed by {order.packing.budget}, {order.packing.digest}" if order.packing else ""
     # Loaders of one kind, such as the folds of a cross-validation, pair up in order of first use.
     if own not in _versions[kind]:
         _versions[kind].append(own)

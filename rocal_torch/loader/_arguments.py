@@ -1,6 +1,7 @@
 """Each argument of the loader is honoured or refused, when the loader is built."""
 
 import inspect
+import math
 import numbers
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, get_args
@@ -11,7 +12,7 @@ from ..datasets import Dataset, ExternalSource
 from ..datasets._base import FIELDS
 from ..decoding.chain import chain_of
 from ..decoding.detections import DETECTION_FIELDS
-from ..values.errors import ArgumentError, fraction, one_of, warn_once, whole_number
+from ..values.errors import ArgumentError, fraction, number_within, one_of, warn_once, whole_number
 from ..values.machine import default_device
 from ..values.order import LastBatch
 
@@ -37,6 +38,8 @@ def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource
         raise ArgumentError(f"timeout must be a number of seconds, or 0 for none, not {timeout!r}.")
     if arguments["skip_limit"] is not None:
         fraction("skip_limit", arguments["skip_limit"])
+    if arguments["batch_seconds"] is not None:
+        number_within("batch_seconds", arguments["batch_seconds"], 1e-3, math.inf)
     for name, choices in [
         ("last_batch", get_args(LastBatch)),
         ("decoder", ("auto", "gpu", "cpu")),
@@ -55,8 +58,9 @@ def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource
                 'These images have objects, whose labels are in the field "targets".'
             )
         own_fields = DETECTION_FIELDS
+    usual_fields = dataset.all_fields if isinstance(dataset, Dataset) else FIELDS
     for field in fields:
-        one_of("each of fields", field, dict.fromkeys([*FIELDS, *own_fields]))
+        one_of("each of fields", field, dict.fromkeys([*usual_fields, *own_fields]))
     if not isinstance(arguments["generator"], torch.Generator | None):
         raise ArgumentError(f"generator must be a torch.Generator, not {arguments['generator']!r}.")
     chain_of([arguments["transform"]])
@@ -68,7 +72,7 @@ def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource
 
 
 def check_for_stream(arguments: dict[str, Any]) -> None:
-    for name in ("shuffle", "sampler", "batch_sampler", "aspect_ratio_grouping"):
+    for name in ("shuffle", "sampler", "batch_sampler", "aspect_ratio_grouping", "batch_seconds"):
         if arguments[name] is not None and arguments[name] is not False:
             raise ArgumentError(f"An ExternalSource decides the order itself. Leave out {name}.")
 
@@ -81,6 +85,7 @@ def _check_combinations(
     drop_last: bool,
     last_batch: str,
     aspect_ratio_grouping: bool,
+    batch_seconds: float | None,
     **_: Any,
 ) -> None:
     if not all(given is None or isinstance(given, Iterable) for given in (sampler, batch_sampler)):
@@ -91,6 +96,12 @@ def _check_combinations(
         raise ArgumentError("A sampler decides the order. Leave out shuffle=True.")
     if aspect_ratio_grouping and (sampler is not None or batch_sampler is not None):
         raise ArgumentError("A sampler decides the order. Leave out aspect_ratio_grouping.")
+    has_own_batches = sampler is not None or batch_sampler is not None or batch_size is None
+    if batch_seconds and (has_own_batches or drop_last or last_batch != "partial"):
+        raise ArgumentError(
+            "batch_seconds decides the batches, which differ in size. Leave out sampler, "
+            "batch_sampler, batch_size=None, drop_last and last_batch."
+        )
     batches_itself = batch_size != 1 or drop_last or last_batch != "partial"
     if batch_sampler is not None and (batches_itself or shuffle or sampler is not None):
         raise ArgumentError(

@@ -35,12 +35,12 @@ class Equipment:
         kernels = trusted_kernels(device) if decoder != "cpu" else None
         self.gpu_decodes = kernels is not None
         if kernels is not None:
-            self.decoding = "decoding on the GPU"
+            self.where = "on the GPU"
         elif device.type != "cuda":
-            self.decoding = "decoding on the CPU, since the device is no AMD or NVIDIA GPU"
+            self.where = "on the CPU, since the device is no AMD or NVIDIA GPU"
         else:
             why = 'decoder="cpu"' if decoder == "cpu" else "the kernels failed (see the log)"
-            self.decoding = f"decoding on the CPU, since {why}"
+            self.where = f"on the CPU, since {why}"
         # High priority also keeps these apart from the streams that torch hands to the user.
         self._streams = [
             (torch.cuda.Stream(device, priority=-1), GpuQueue(kernels, device) if kernels else None)

@@ -31,6 +31,7 @@ from ._stream import Stream
 
 _DEPTH_ON_GPU, _DEPTH_ON_CPU = 6, 3
 _SKIPPABLE_SHARE, _ALWAYS_SKIPPABLE = 0.1, 16
+_ENDLESS_SECONDS = 1e12  # JSON has no infinity, and a state may be saved as that
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
@@ -52,6 +53,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         skip_limit: the share of an epoch that may be skipped. By default 10%, and at least 16.
         memory_format: `torch.contiguous_format` or `torch.channels_last`.
         aspect_ratio_grouping: whether wide and tall images go in different batches, for detection.
+        batch_seconds: for `Audio`: a batch holds clips of like duration, as many as fit so many
+            seconds with their padding, and at most `batch_size` if that is above 1.
     """
 
     _passes: list[weakref.ref[Pass]]
@@ -86,6 +89,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         skip_limit: float | None = None,
         memory_format: torch.memory_format = torch.contiguous_format,
         aspect_ratio_grouping: bool = False,
+        batch_seconds: float | None = None,
     ) -> None:
         arguments = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
         self.device, self.transform, self.fields = device, transform, fields
@@ -132,8 +136,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             seed,
             torch_seed(),
             aspect_ratio_grouping,
+            batch_seconds and min(float(batch_seconds), _ENDLESS_SECONDS),
         )
-        if aspect_ratio_grouping:  # so that a dataset without sizes is refused at once
+        if aspect_ratio_grouping or batch_seconds:  # so that an unfit dataset is refused at once
             self._schedule.order(Cursor(0))
 
     def __len__(self) -> int:
@@ -184,7 +189,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return f"{type(self.dataset).__name__} is loaded as torch's DataLoader would load it."
         equipment, order = self._equip(), self._schedule.order(Cursor(0))
         manner = "shuffled" if order.shuffle else "in order"
-        manner += ", grouped by aspect ratio" * bool(order.grouping)
+        manner += ", grouped by aspect ratio" * bool(order.grouping) + ", by duration" * bool(
+            order.packing
+        )
         manner = f"{manner}, shard {order.shard.rank} of {order.shard.ranks}"
         manner = manner if self._schedule.sampling is None else "in your sampler's order"
         lines = [f"{order.size} samples, {manner}, seed {order.seed}", *self._means()]
@@ -207,9 +214,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._forget_resources()
 
     def _means(self) -> list[str]:
+        work = self._schedule.records.dataset.gpu_work if self._schedule else Dataset.gpu_work
         return [
             f"reading on {self._threads()} threads, up to {self._depth()} batches ahead",
-            f"{self._equip().decoding}; batches are delivered on {self._equip().device}",
+            f"{work} {self._equip().where}; batches are delivered on {self._equip().device}",
         ]
 
     def _native(self) -> Schedule:

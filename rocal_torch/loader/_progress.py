@@ -6,8 +6,13 @@ from typing import Any, NamedTuple
 
 from ..values.errors import StateError
 from ..values.order import Step
+from ..values.packing import Budget
 
-STATE_VERSION = 2
+STATE_VERSION = 3
+_NEW_IN_VERSION = {
+    2: ("grouped_run",),
+    3: ("packed_durations", "packed_seconds", "packed_clips", "packed_ranks"),
+}
 
 
 class Cursor(NamedTuple):
@@ -83,6 +88,16 @@ class State:
     sampler_epoch: int | None = None
     sampler_digest: int | None = None
     grouped_run: int | None = None
+    packed_durations: int | None = None
+    packed_seconds: float | None = None
+    packed_clips: int | None = None
+    packed_ranks: int | None = None
+
+    @property
+    def budget(self) -> Budget | None:
+        if self.packed_seconds and self.packed_clips and self.packed_ranks:
+            return Budget(self.packed_seconds, self.packed_clips, self.packed_ranks)
+        return None
 
     @property
     def aspect_ratio_grouping(self) -> bool:
@@ -95,8 +110,9 @@ class State:
     def parse(saved: Any) -> "State":
         if not isinstance(saved, Mapping) or not isinstance(saved.get("version"), int):
             raise StateError("This is not the state_dict() of a rocal_torch.DataLoader.")
-        if saved["version"] == 1:
-            saved = {**saved, "version": 2, "grouped_run": None}
+        for version, names in _NEW_IN_VERSION.items():
+            if saved["version"] == version - 1:
+                saved = {**saved, "version": version, **dict.fromkeys(names)}
         if saved["version"] != STATE_VERSION:
             raise StateError(
                 f"This state has version {saved['version']}, and this release of rocal_torch reads "
@@ -108,7 +124,8 @@ class State:
                 raise StateError(f"This state is damaged: {field.name!r} is missing or mistyped.")
         state = State(**{field.name: saved[field.name] for field in fields(State)})
         past_end = state.sampler_ranks is None and state.position > state.size
-        if min(state.epoch, state.position, state.grouped_run or 0) < 0 or past_end:
+        lacks_budget = state.packed_durations is not None and min(state.budget or [0]) <= 0
+        if min(state.epoch, state.position, state.grouped_run or 0) < 0 or past_end or lacks_budget:
             raise StateError("This state is damaged: its epoch or position is out of range.")
         return state
 
@@ -121,6 +138,12 @@ class State:
             )
         if self.position == 0:
             return
+        if self.packed_durations != own.packed_durations:
+            raise StateError(
+                "This state was saved in mid-epoch, and either only one of the two loaders has "
+                "batch_seconds, or some files' durations have changed. Build the loader as it was, "
+                f"or start the epoch anew with set_epoch({self.epoch})."
+            )
         for name in ("shuffle", "aspect_ratio_grouping", "sampler_ranks", "sampler_batch_size"):
             if getattr(self, name) != getattr(own, name):
                 raise StateError(

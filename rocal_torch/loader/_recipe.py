@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..decoding.batch import Batch, Transformed, of_each_view
@@ -100,6 +101,8 @@ class Recipe:
             "indices": source.indices.copy,
             "padding": padding.copy,
         }
+        for name, own in source.own_fields(batch, self.fields).items():
+            plain[name] = own.copy if stacks or own.ndim == 1 else functools.partial(_rows, own)
         detections = Detections(batch) if isinstance(batch, Batch) and batch.annotations else None
         if detections:
             of_objects = detections.field if stacks else detections.each
@@ -108,20 +111,20 @@ class Recipe:
             values = {
                 name: plain[name]() if name in plain else self.records.field(name, source)
                 for name in self.fields
-                if name != "images"
+                if name != source.main_field
             }
         if stacks:
-            value, blocks = self._stacked(batch, values, workspace)
+            value, blocks = self._stacked(batch, source.main_field, values, workspace)
         else:
-            value, blocks = self._collated(batch, values, workspace)
+            value, blocks = self._collated(batch, source.main_field, values, workspace)
         return value, blocks + detections.blocks if detections else blocks
 
     def _collated(
-        self, batch: Transformed, values: dict[str, Any], workspace: Workspace
+        self, batch: Transformed, main: str, values: dict[str, Any], workspace: Workspace
     ) -> tuple[Any, list[torch.Tensor]]:
         columns = {k: v if isinstance(v, list) else v.tolist() for k, v in values.items()}
         views = [view.samples(self.channels_last) for view in batch.views or (batch,)]
-        columns["images"] = list(map(list, zip(*views, strict=True))) if batch.views else views[0]
+        columns[main] = list(map(list, zip(*views, strict=True))) if batch.views else views[0]
         samples = list(zip(*(columns[name] for name in self.fields), strict=True))
         with workspace.users_code():
             value = samples if self.batched else samples[0]
@@ -132,17 +135,17 @@ class Recipe:
         return value, [*blocks, *_tensors_in(value)]
 
     def _stacked(
-        self, batch: Transformed, values: dict[str, Any], workspace: Workspace
+        self, batch: Transformed, main: str, values: dict[str, Any], workspace: Workspace
     ) -> tuple[Any, list[torch.Tensor]]:
         with workspace.report.during("copy"):
             values = workspace.upload_arrays(values)
         with workspace.report.during("transform"):
-            values["images"] = of_each_view(batch, self._images_of)
+            values[main] = of_each_view(batch, self._images_of)
         value = tuple(values[name] for name in self.fields)
         if self.pins:
             value = tuple(pin_memory(value))
         # The samples of a list share their memory, and going through them all would take long.
-        images = values.pop("images") if batch.views else [values.pop("images")]
+        images = values.pop(main) if batch.views else [values.pop(main)]
         blocks = [view[0] if isinstance(view, list) else view for view in images]
         return value, [*blocks, *filter(torch.is_tensor, values.values())]
 
@@ -157,6 +160,10 @@ def _unpadded_sizes(batch: Transformed) -> Ints:
     """[B, 2], or [B, views, 2]."""
     sizes = of_each_view(batch, lambda view: view.unpadded_sizes())
     return np.stack(sizes, axis=1) if isinstance(sizes, list) else sizes
+
+
+def _rows(values: NDArray[Any]) -> list[torch.Tensor]:
+    return list(torch.tensor(values))
 
 
 def _tensors_in(value: Any) -> Iterator[torch.Tensor]:

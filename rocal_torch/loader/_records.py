@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..datasets import Dataset
+from ..datasets import Audio, Dataset
 from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
+from ..values.packing import in_classes
 
 _STAND_IN_ATTEMPTS = 64
 
@@ -78,6 +79,12 @@ class Records:
             objects.records.sizes[self.to_dataset(np.arange(self.size))], 1
         ).T
         return bytes((heights / widths).astype(np.float32).data)
+
+    @cached_property
+    def durations(self) -> bytes:
+        if not isinstance(self.dataset, Audio):
+            raise ArgumentError("batch_seconds needs an Audio dataset.")
+        return in_classes(self.dataset.durations[self.to_dataset(np.arange(self.size))])
 
     def to_dataset(self, indices: Ints) -> Ints:
         return indices if self.chosen is None else self.chosen[indices]

@@ -7,6 +7,7 @@ from typing import Any
 
 from ..values.machine import announce, resolve_shard, world
 from ..values.order import Grouping, LastBatch, Order, Step
+from ..values.packing import Budget, Packing
 from ..values.seeds import key_of
 from ._agreement import check_agreement
 from ._progress import Cursor, Progress, State, Tracker
@@ -25,9 +26,11 @@ class Schedule:
     seed: int | None
     unsharded_seed: int
     groups: bool  # by aspect ratio
+    batch_seconds: float | None
     progress: Progress = field(default_factory=Progress)
     _dataset_settings: int = 0
     _resumed_runs: dict[int, int] = field(default_factory=dict)  # by epoch; see Grouping.run
+    _resumed_budgets: dict[int, Budget] = field(default_factory=dict)  # likewise
 
     def length(self) -> int:
         if self.sampling:
@@ -45,8 +48,16 @@ class Schedule:
         if self.groups:
             run = self._resumed_runs.get(start.epoch, self.batch_size * shard.ranks)
             grouping = Grouping(self.records.aspect_ratios, run)
+        packing = None
+        if self.batch_seconds:
+            budget = Budget(
+                self.batch_seconds, self.batch_size if self.batch_size > 1 else size, shard.ranks
+            )
+            packing = Packing(
+                self.records.durations, budget, self._resumed_budgets.get(start.epoch, budget)
+            )
         steps = (self.batch_size, shard, self.last_batch)
-        return Order(size, *steps, shuffle, seed, *start[:2], grouping)
+        return Order(size, *steps, shuffle, seed, *start[:2], grouping, packing)
 
     def steps(self, start: Cursor) -> Iterator[Step]:
         if self.sampling is None:
@@ -94,6 +105,15 @@ class Schedule:
         cursor = self.progress.now
         order = self.order(cursor)
         state = State(self.records.fingerprint, order.size, order.shuffle, order.seed, *cursor[:2])
+        if packing := order.packing:
+            seconds, clips, ranks = packing.first_budget
+            return replace(
+                state,
+                packed_durations=packing.digest,
+                packed_seconds=seconds,
+                packed_clips=clips,
+                packed_ranks=ranks,
+            )
         if not (sampling := self.sampling):
             return replace(state, grouped_run=order.grouping.run if order.grouping else None)
         epoch, ranks = sampling.pass_epoch if cursor.position else sampling.epoch, world().ranks
@@ -116,6 +136,8 @@ class Schedule:
         self.seed = state.seed
         run = state.grouped_run if state.position else None
         self._resumed_runs = {state.epoch: run} if run else {}
+        budget = state.budget if state.position else None
+        self._resumed_budgets = {state.epoch: budget} if budget else {}
         self.progress.restore(Cursor(state.epoch, state.position, state.sampler_digest or 0))
 
     def _notice_edits(self) -> None:

@@ -16,6 +16,10 @@ from ..values.windows import PerSample
 
 MAX_PIXELS: int
 LARGEST_EIGHTHS: int
+MOST_SOUND_SAMPLES: int
+MOST_SAMPLE_RATE: int
+SINC_STEPS: int
+VIDEO_INDEX_VERSION: int
 
 # csrc/host/entry.h describes an index's entries, and their forms.
 ENTRY: np.dtype[np.void]
@@ -40,7 +44,7 @@ class ThreadPool:
     def cancel(self) -> None:
         """From now on, every call skips the samples that it has not begun and raises Cancelled."""
     def join(self) -> None:
-        """Also closes the record files that it has kept open."""
+        """Also closes the record files and videos that it has kept open."""
 
 class ScanFailure(Exception):
     """The message completes a sentence that starts with the file's name."""
@@ -242,7 +246,7 @@ class Work:
     """Planned for the CPU and the kernels alike. The kernels need an output of zeros."""
 
     output_bytes: int
-    def run(self, pool: ThreadPool, output: Bytes) -> None: ...
+    def run(self, pool: ThreadPool, source: Bytes, output: Bytes) -> None: ...
     def plan(self) -> GpuBatch: ...
 
 class Placements:
@@ -348,3 +352,58 @@ def overlapping_crops(
     overlaps: Sequence[float],
     trials: int,
 ) -> Ints: ...
+def load_ffmpeg(path: str) -> int:
+    """From a shared object that links its libraries. Returns libavcodec's version."""
+
+def load_libsndfile(function: int) -> None: ...
+def scan_video(path: bytes, stop: Bytes) -> tuple[int, int, int, bytes] | str:
+    """Its frames, its upright width and height, and its index; or else its problem."""
+
+def video_times(index: bytes) -> Floats: ...
+def plan_trial_frame(planes: Bytes, targets: Targets) -> GpuBatch: ...
+
+class VideoEngine: ...
+
+def open_video_engine(kind: str, cuda_stream: int) -> VideoEngine | str: ...
+
+class Clips:
+    times: Floats
+    def __init__(self, paths: list[bytes], indexes: list[bytes | str], frames: Ints) -> None:
+        """`frames` is [clips, length], and no row of it descends."""
+    def batch_for(self, targets: Targets, colour: int) -> ClipBatch: ...
+
+class ClipBatch:
+    """With `stays`, a decoder is kept ready for the frames after its clip."""
+
+    staged_bytes: int
+    problems: list[str]
+    by_hardware: list[int]
+    def render(
+        self, pool: ThreadPool, engine: VideoEngine | None, stays: bool, busy: Bytes, output: Bytes
+    ) -> None: ...
+    def stage(
+        self,
+        pool: ThreadPool,
+        engine: VideoEngine | None,
+        stays: bool,
+        busy: Bytes,
+        planes: Bytes,
+        capacity: int,
+    ) -> GpuBatch: ...
+
+def read_sounds(
+    pool: ThreadPool,
+    root: bytes,
+    names: Bytes,
+    starts: Ints,
+    indices: Ints,
+    stretches: Floats,
+    memory: Bytes | None,
+    busy: Bytes,
+) -> tuple[Ints, list[str], int]:
+    """decoding/sound_files.py describes it."""
+
+def gather_sounds(
+    clips: Ints, source_bytes: int, channels: int, samples: int, sinc: Singles, rolloff: float
+) -> Work:
+    """Each row of `clips` is a SoundClip of csrc/shared/sound_job.h."""

@@ -1,5 +1,6 @@
 """Transforms with torchvision v2's names and arguments, which draw per sample and run per batch."""
 
+from . import audio
 from ._anchors import EncodeBoxes, MatchAnchors
 from ._arguments import InterpolationMode
 from ._arrays import Log1p, Transpose
@@ -56,6 +57,7 @@ from ._padding import Pad, PadToCanvas
 from ._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from ._pose import Heatmaps, PersonCrop
 from ._scaling import DecodeToFit, Rescale, ShrinkToFit
+from ._sequences import SequenceRearrange, UniformTemporalSubsample
 from ._tone import Normalize, Quantize, ToDtype
 from ._views import MultiView
 from ._warps import RandomAffine, RandomPerspective, RandomRotation
@@ -144,6 +146,7 @@ __all__ = [
     "SanitizeBoundingBoxes",
     "Saturation",
     "ScaleJitter",
+    "SequenceRearrange",
     "ShrinkToFit",
     "Snow",
     "TensorTransform",
@@ -154,6 +157,8 @@ __all__ = [
     "Undistort",
     "Uniform",
     "UniformInteger",
+    "UniformTemporalSubsample",
     "Vignette",
     "WarpAffine",
+    "audio",
 ]

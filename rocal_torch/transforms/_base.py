@@ -10,12 +10,23 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ..decoding.batch import Batch, of_each_view
-from ..decoding.chain import Chain, Operation, as_image_tensor, chain_of, run_chain, walk
+from ..decoding.batch import Batch, Timing, of_each_view
+from ..decoding.chain import (
+    Chain,
+    Operation,
+    as_image_tensor,
+    chain_of,
+    run_chain,
+    run_on_sounds,
+    walk,
+)
+from ..decoding.clips import Clips
 from ..decoding.decoded import TensorImages
+from ..decoding.foreign_sounds import as_sound
 from ..decoding.gpu import GpuQueue
 from ..decoding.images import Images
 from ..decoding.self_check import trusted_kernels
+from ..decoding.sounds import Sounds
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.errors import ArgumentError
@@ -59,28 +70,36 @@ class Transform(Operation):
     @overload
     def __call__(self, images: torch.Tensor, labels: torch.Tensor) -> tuple[Any, torch.Tensor]: ...
     def __call__(self, images: Any, labels: Any = None) -> Any:
-        """Transforms [B, C, H, W] or [C, H, W] on any device, with draws from torch's generator.
+        """Transforms [C, H, W], [B, C, H, W] or [B, T, C, H, W], with draws from torch's generator.
 
-        A batch may come with its labels, [B] or [B, classes], and then both are returned.
+        A batch may come with its labels, [B] or [B, classes], and then both are returned. Sound is
+        one clip, or else a padded batch that comes with its lengths.
         """
-        single = not (isinstance(images, torch.Tensor) and images.ndim == 4 and images.numel())
+        chain = self.operations()
+        if any(operation.takes_sound for operation in walk(chain)):
+            return _on_sound(chain, images, labels)
+        single = not (isinstance(images, torch.Tensor) and images.ndim in (4, 5) and images.numel())
         if single:
             images = as_image_tensor(images, "An input that is no [B, C, H, W] batch")[None]
         if labels is not None:
             _check_labels(labels, None if single else len(images))
-        kernels = trusted_kernels(images.device)
-        workspace = Workspace(images.device, GpuQueue(kernels, images.device) if kernels else None)
-        source = TensorImages(images.as_subclass(torch.Tensor), workspace)
+        frames = images.as_subclass(torch.Tensor).flatten(0, -4)
+        batch = Batch(Images.of(TensorImages(frames, _workspace_on(images.device))))
         draws = Draws(torch_seed(), np.arange(len(images), dtype=np.int64))
-        chain, batch = self.operations(), Batch(Images.of(source))
         if labels is not None and any(operation.changes_labels for operation in walk(chain)):
-            batch = replace(batch, labels=_labels_of(labels))
+            owners = draws.places.repeat(len(frames) // len(images))
+            batch = replace(batch, labels=_labels_of(labels).select(owners))
+        if images.ndim == 5:
+            batch = batch.timed(
+                Timing(images.shape[1], np.zeros(images.shape[:2]), "clip {}".format)
+            )
         batch = run_chain(chain, batch, draws)
-        channels_last = not images.is_contiguous() and images.stride(1) == 1
-        made = of_each_view(batch, lambda view: view.tensor(channels_last)[0 if single else ...])
-        if batch.labels is not None:
+        result = Clips(batch) if batch.timing else batch
+        channels_last = not images.is_contiguous() and images.stride(-3) == 1
+        made = of_each_view(result, lambda view: view.tensor(channels_last)[0 if single else ...])
+        if result.labels is not None:
             dtype = labels.dtype if labels.is_floating_point() else None
-            labels = torch.from_numpy(batch.labels.array()).to(labels.device, dtype)
+            labels = torch.from_numpy(result.labels.array()).to(labels.device, dtype)
         return made if labels is None else (made, labels)
 
     @property
@@ -115,6 +134,33 @@ def _our_class_and_arguments(kind: type) -> tuple[type[Transform], list[str]]:
     return ours, [one.name for one in fields(ours) if one.init] if is_dataclass(ours) else []
 
 
+def _workspace_on(device: torch.device) -> Workspace:
+    kernels = trusted_kernels(device)
+    return Workspace(device, GpuQueue(kernels, device) if kernels else None)
+
+
+def _on_sound(chain: Chain, sound: Any, lengths: Any) -> Any:
+    values = as_sound(sound, "Sound")
+    if lengths is None:
+        values, given = values[None], np.array(values.shape[-1:])
+    else:
+        given = torch.as_tensor(lengths).cpu().numpy()
+    fits = given.dtype.kind in "iu" and given.shape == values.shape[:-1][:1] and values.numel()
+    if not fits or given.min() < 0 or given.max() > values.shape[-1]:
+        raise ArgumentError(
+            "Sound must not be empty, and a second argument must hold the length of each clip of a "
+            f"batch. The shape is {list(sound.shape)}, and the lengths are {lengths!r:.100}."
+        )
+    sounds = Sounds(
+        values, given.astype(np.int64), np.zeros(len(given), np.int64), _workspace_on(values.device)
+    )
+    draws = Draws(torch_seed(), np.arange(len(given), dtype=np.int64))
+    sounds = run_on_sounds(chain, sounds.with_values(values.clone()), draws)
+    if lengths is None:
+        return sounds.samples()[0]
+    return sounds.tensor(), torch.from_numpy(sounds.lengths).to(torch.as_tensor(lengths).device)
+
+
 def _labels_of(labels: torch.Tensor) -> Labels:
     """On the host, which has to wait for a GPU's copy."""
     if labels.ndim == 1:
@@ -144,7 +190,7 @@ def check_list(owner: Transform, transforms: Any) -> None:
 
 @dataclass
 class Compose(Transform):
-    """Applies transforms in order. Any other callable gets one [C, H, W] tensor at a time."""
+    """Applies transforms in order. Any other callable gets one sample at a time."""
 
     transforms: Sequence[Callable[..., Any]]
 

@@ -1,14 +1,15 @@
 """Transforms that send each sample its own way. Each way sees its samples as a batch."""
 
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from ..decoding.batch import Batch
-from ..decoding.chain import Chain, chain_of, run_inner_chain, walk
+from ..decoding.chain import Chain, chain_of, run_inner_chain, run_on_sounds, walk
+from ..decoding.sounds import Sounds
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, fraction
@@ -17,6 +18,8 @@ from ._distributions import Choice
 from ._endings import Ending
 from ._scaling import DecodeToFit
 from ._views import MultiView
+
+Part = TypeVar("Part", Batch, Sounds)
 
 
 @dataclass
@@ -43,10 +46,27 @@ class _Choosing(Container):
     def _make_chains(self) -> tuple[Chain, ...]:
         return tuple(chain_of([transform]) for transform in self.transforms)
 
+    def _rounds(self, draws: Draws) -> Iterable[Ints]:
+        """In each, sample i takes chain number `ways[i]`; none, if there is no such chain."""
+        raise NotImplementedError
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        for ways in self._rounds(draws):
+            spread = replace(draws, places=batch.spread(draws.places)) if batch.timing else draws
+            batch = self._take_ways(batch, batch.spread(ways), spread)
+        return batch
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        for ways in self._rounds(draws):
+            work = functools.partial(self._take_one_way, run_on_sounds, ways, draws)
+            sounds = sounds.in_groups(ways, work)
+        return sounds
+
     def _take_ways(self, batch: Batch, ways: Ints, draws: Draws) -> Batch:
-        """Runs chain number `ways[i]` on sample i; none, if there is no such chain."""
         if not self.selective:
-            joined = batch.in_groups(ways, functools.partial(self._take_one_way, ways, draws))
+            joined = batch.in_groups(
+                ways, functools.partial(self._take_one_way, run_inner_chain, ways, draws)
+            )
             return replace(joined, unpadded=batch.unpadded)  # whatever was drawn
         outer = batch
         for way, chain in enumerate(self.chains):
@@ -54,10 +74,17 @@ class _Choosing(Container):
             batch = run_inner_chain(chain, batch, draws.for_operation(way))
         return batch.with_chosen(outer.chosen)
 
-    def _take_one_way(self, ways: Ints, draws: Draws, part: Batch, samples: Ints) -> Batch:
+    def _take_one_way(
+        self,
+        run: Callable[[Chain, Part, Draws], Part],
+        ways: Ints,
+        draws: Draws,
+        part: Part,
+        samples: Ints,
+    ) -> Part:
         if (way := int(ways[samples[0]])) == len(self.chains):
             return part
-        return run_inner_chain(self.chains[way], part, draws.for_operation(way).select(samples))
+        return run(self.chains[way], part, draws.for_operation(way).select(samples))
 
 
 @dataclass
@@ -73,8 +100,8 @@ class RandomApply(_Choosing):
     def _make_chains(self) -> tuple[Chain, ...]:
         return (chain_of(self.transforms),)
 
-    def run(self, batch: Batch, draws: Draws) -> Batch:
-        return self._take_ways(batch, (draws.uniform() >= self.p).astype(np.int64), draws)
+    def _rounds(self, draws: Draws) -> Iterable[Ints]:
+        return [(draws.uniform() >= self.p).astype(np.int64)]
 
 
 @dataclass
@@ -88,14 +115,12 @@ class RandomChoice(_Choosing):
         super().__post_init__()
         self._settle(_choice=Choice(range(len(self.transforms)), self.p))
 
-    def run(self, batch: Batch, draws: Draws) -> Batch:
-        return self._take_ways(batch, self._choice.draw(draws).astype(np.int64), draws)
+    def _rounds(self, draws: Draws) -> Iterable[Ints]:
+        return [self._choice.draw(draws).astype(np.int64)]
 
 
 class RandomOrder(_Choosing):
     """Applies all the transforms, in another order to each sample."""
 
-    def run(self, batch: Batch, draws: Draws) -> Batch:
-        for ways in draws.order(len(self.chains)):
-            batch = self._take_ways(batch, ways, draws)
-        return batch
+    def _rounds(self, draws: Draws) -> Iterable[Ints]:
+        return list(draws.order(len(self.chains)))

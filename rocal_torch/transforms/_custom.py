@@ -3,13 +3,16 @@
 import copy
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from ..decoding.batch import Batch
-from ..decoding.chain import Arrays, Chain, as_tensor, chain_of, name_of
+from ..decoding.chain import Arrays, Chain, chain_of, name_of
+from ..decoding.clips import Clips
+from ..decoding.foreign_sounds import for_sound, with_rates_after
+from ..decoding.sounds import Sounds
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Ints
@@ -17,21 +20,32 @@ from ..values.errors import ArgumentError
 from ._base import Transform
 
 
-def _through(batch: Batch, function: Callable[[torch.Tensor], Any], origin: str) -> Batch:
-    images, workspace = batch.tensor(), batch.images.source.workspace
+def _result(
+    function: Callable[[torch.Tensor], Any],
+    given: torch.Tensor,
+    workspace: Workspace,
+    origin: str,
+    axes: str,
+) -> torch.Tensor:
+    """`axes` names those after the batch's, or else is "..."."""
     with workspace.users_code():
-        result = function(images)
-        fits = isinstance(result, torch.Tensor) and result.shape[:-3] == (len(images),)
-        if not fits or not result.numel():
+        result = function(given)
+        fits = isinstance(result, torch.Tensor) and result.shape[:1] == given.shape[:1]
+        if not fits or (axes != "..." and (result.ndim != given.ndim or not result.numel())):
             found = getattr(result, "shape", type(result))
-            raise ArgumentError(f"{origin} must return [{len(images)}, C, H, W], not {found}.")
+            raise ArgumentError(f"{origin} must return [{len(given)}, {axes}], not {found}.")
         # A copy, in case the function writes its next result to the same memory.
-        return batch.with_tensors(result.to(workspace.device, copy=True))
+        return cast(torch.Tensor, result).to(workspace.device, copy=True)
+
+
+def _through(batch: Batch, function: Callable[[torch.Tensor], Any], origin: str) -> Batch:
+    workspace = batch.images.source.workspace
+    return batch.with_tensors(_result(function, batch.tensor(), workspace, origin, "C, H, W"))
 
 
 @dataclass
 class Batched(Transform):
-    """Hands `function` the whole [B, C, H, W] batch; it returns one of the same length."""
+    """Hands `function` the whole batch; it returns one of the same length."""
 
     function: Callable[[torch.Tensor], torch.Tensor]
 
@@ -43,22 +57,30 @@ class Batched(Transform):
         return f"Batched({name_of(self.function)})"
 
     def apply(self, batch: Batch, drawn: None) -> Batch:
-        return _through(batch, self.function, repr(self))
+        if not batch.timing:
+            return _through(batch, self.function, repr(self))
+        clips, workspace = Clips(batch).tensor(), batch.images.source.workspace
+        frames = _result(self.function, clips, workspace, repr(self), "T, C, H, W").flatten(0, 1)
+        return batch.with_frames(batch.with_tensors(frames).images)
 
     def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> Sequence[torch.Tensor]:
-        stacked = arrays.tensor()
-        with workspace.users_code():
-            result = as_tensor(self.function(stacked), f"The result of {self}")
-            if result.shape[:1] != stacked.shape[:1]:
-                raise ArgumentError(
-                    f"{self} must return {len(stacked)} samples, not {result.shape}."
-                )
-            return result.to(workspace.device, copy=True).unbind()
+        return _result(self.function, arrays.tensor(), workspace, repr(self), "...").unbind()
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        workspace, after = sounds.workspace, with_rates_after([self.function], sounds)
+        function = for_sound(self.function, workspace.device)
+        values = _result(function, sounds.tensor(), workspace, repr(self), "...")
+        if values.shape[1:][-1:] != sounds.values.shape[-1:]:
+            raise ArgumentError(
+                f"{self} changes the last axis, which is time, so the clips' lengths would be "
+                "unknown. Leave out Batched, and it gets one clip at a time."
+            )
+        return after.after_users_code(values, sounds.lengths)
 
 
 @dataclass(init=False)
 class Lambda(Transform):
-    """Hands `lambd` one [C, H, W] tensor at a time, as a Compose does with any callable."""
+    """Hands `lambd` one sample at a time, as a Compose does with any callable."""
 
     lambd: Callable[..., Any]
 

@@ -11,6 +11,7 @@ from ..decoding.batch import Batch
 from ..decoding.chain import Arrays, Chain, as_image_tensor, chain_of, run_inner_chain
 from ..decoding.edited import without_edits
 from ..decoding.images import Images
+from ..decoding.sounds import Sounds
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.edits import Edit, Kind
@@ -43,6 +44,9 @@ class OneHot(Transform):
 
     def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> Sequence[torch.Tensor]:
         return arrays.tensors
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        return sounds
 
 
 @dataclass(kw_only=True)
@@ -78,7 +82,7 @@ class _Mix(Editing):
             samples if batch.chosen is None else samples[batch.chosen],
             samples.copy(),
         )
-        partners[members] = np.concatenate([members[-1:], members[:-1]])
+        partners[members] = np.roll(members, batch.clip_length)
         edit = Edit(Kind.MIX, (drawn["weight"], 0, *drawn["box"]), partners=partners)
         mixes = partners != samples
         labels = batch.labels.mixed(partners, np.where(mixes, drawn["share"], 1))
@@ -154,6 +158,8 @@ class Blend(Container, Editing):
             return images.source.channels, dtype == torch.uint8, dtype.is_floating_point
 
         own, theirs = batch.images, other.images
+        if len(own) != len(theirs):
+            raise ArgumentError("Blend needs two clips of one length, but `other` changes that.")
         odd = (own.widths != theirs.widths) | (own.heights != theirs.heights)
         if odd.any() or form(own) != form(theirs) or other.views:
             i = int(odd.argmax())

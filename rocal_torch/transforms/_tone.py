@@ -1,11 +1,13 @@
 """Transforms that treat each value by itself. They only change the batch's tone."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 
 from ..decoding.batch import Batch
+from ..decoding.sounds import Sounds
+from ..native.draws import Draws
 from ..values.errors import ArgumentError, one_of
 from ..values.tone import Cast, Saturate, Standardise
 from ._arguments import finite_numbers
@@ -32,6 +34,11 @@ class ToDtype(Transform):
         if batch.images.tone.dtype == self.dtype:
             return batch
         return batch.with_images(batch.images.toned(Cast(self.dtype, self.scale)))
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        if not self.dtype.is_floating_point:
+            raise ArgumentError(f"Sound can be converted only to floats, not to {self.dtype}.")
+        return replace(sounds, values=sounds.values.to(self.dtype))
 
 
 @dataclass

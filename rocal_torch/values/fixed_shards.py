@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Ints
-from .order import LastBatch, Shard, Step, permutation_of
+from .order import LastBatch, Shard, Step
+from .seeds import permutation_of
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from .arrays import Bools, Ints
-from .seeds import key_of
+from .packing import Packing, step_ends
+from .seeds import permutation_of
 
 LastBatch = Literal["partial", "drop", "fill"]
 
@@ -66,8 +67,11 @@ class Order:
     epoch: int
     start: int = 0
     grouping: Grouping | None = None
+    packing: Packing | None = None  # it takes the place of `batch_size` and `last_batch`
 
     def __len__(self) -> int:
+        if self.packing:
+            return len(step_ends(self.packing, self._key, self.start))
         whole, rest = divmod(self.size - self.start, self._step_size)
         return whole + (rest > 0 and self.last_batch != "drop")
 
@@ -98,7 +102,13 @@ class Order:
     def _step_size(self) -> int:
         return self.batch_size * self.shard.ranks
 
+    @property
+    def _key(self) -> tuple[int, int] | None:
+        return (self.seed, self.epoch) if self.shuffle else None
+
     def _end_of(self, step: int) -> int:
+        if self.packing:
+            return step_ends(self.packing, self._key, self.start)[step]
         full = self.start + (step + 1) * self._step_size
         if self.last_batch != "partial":
             return full
@@ -109,14 +119,11 @@ class Order:
         return max(self.size, (self._end_of(step - 1) if step else self.start) + ranks)
 
     def _permutation(self) -> Ints | None:
+        if self.packing:
+            return self.packing.permutation(self._key)
         if not self.shuffle:
             return self.grouping.sorted() if self.grouping else None
         permutation = permutation_of(self.size, "order", self.seed, self.epoch)
         if self.grouping is None:
             return permutation
         return self.grouping.shuffled(permutation, "runs", self.seed, self.epoch)
-
-
-def permutation_of(size: int, *key: int | str) -> Ints:
-    # NumPy never changes RandomState's numbers, so saved states outlive an upgrade.
-    return np.random.RandomState(divmod(key_of(*key), 2**32)).permutation(size)

@@ -56,6 +56,7 @@ class PathTable:
     def __getitem__(self, index: int | slice) -> str | list[str]:
         if isinstance(index, slice):
             return [self[i] for i in range(len(self))[index]]
-        index = range(len(self))[index]
-        name = self.names[self.starts[index] : self.starts[index + 1] - 1]
-        return os.fsdecode(self.root + name.tobytes())
+        return os.fsdecode(self.encoded(range(len(self))[index]))
+
+    def encoded(self, index: int) -> bytes:
+        return self.root + self.names[self.starts[index] : self.starts[index + 1] - 1].tobytes()

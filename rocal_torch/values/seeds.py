@@ -2,7 +2,10 @@
 
 import hashlib
 
+import numpy as np
 import torch
+
+from .arrays import Ints
 
 
 def key_of(*parts: int | str) -> int:
@@ -15,3 +18,8 @@ def torch_seed(generator: torch.Generator | None = None) -> int:
     """The next number of torch's generator, so that `torch.manual_seed` has its usual effect."""
     device = generator.device if generator else "cpu"
     return int(torch.randint(2**53, (), generator=generator, device=device))
+
+
+def permutation_of(size: int, *key: int | str) -> Ints:
+    # NumPy never changes RandomState's numbers, so saved states outlive an upgrade.
+    return np.random.RandomState(divmod(key_of(*key), 2**32)).permutation(size)

@@ -1,18 +1,11 @@
-// Dense targets, planned once for whichever of the CPU and the kernels then makes them.
+// Plans the dense targets.
 #pragma once
 
-#include "../host/gpu_plan.h"
+#include "../host/work.h"
 #include "../shared/anchor_job.h"
 #include "outlines.h"
 
 namespace rt {
-
-struct Work {
-  GpuPlan plan;  // its tables are all the scratch memory; the kernels need the output zeroed
-  size_t output_bytes = 0;
-  int parts = 0;
-  void (*do_part)(const Job& job, int part) = nullptr;  // on the CPU, in any order
-};
 
 struct PlacedBitmap {
   Bitmap bitmap;

@@ -9,10 +9,11 @@
 namespace rt {
 namespace {
 
-void run(Work& work, Pool& pool, Array<u8> output) {
+void run(Work& work, Pool& pool, const Array<u8>& source, Array<u8> output) {
   require(size_t(output.size()) >= work.output_bytes, "enough room");
   Job job = work.plan.job;
   job.scratch = work.plan.tables.data();
+  job.source = source.data();
   job.output = output.mutable_data();
   const py::gil_scoped_release release;
   pool.for_each(work.parts, [&](int part) { work.do_part(job, part); });

@@ -8,6 +8,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "../media/clip_reader.h"
 #include "file.h"
 #include "thread_pool.h"
 
@@ -46,16 +47,41 @@ inline std::optional<py::gil_scoped_release> released_if(bool is_long) {
   return std::optional<py::gil_scoped_release>(std::in_place);
 }
 
-// Record files stay open for as long as the threads that read them live.
+// Record files and videos stay open for as long as the threads that read them live.
 struct Pool : ThreadPool {
-  using ThreadPool::ThreadPool;
+  Pool(int threads, int reserve) : ThreadPool(threads, reserve), readers(threads + 1) {}
   OpenFiles files;
+  IdleReaders readers;
 };
+
+// Marks the samples that threads are working on, so that a time-out can name them. To be called
+// without the GIL.
+inline void for_each_sample(Pool& pool, Array<u8>& busy, const std::function<void(int)>& body,
+                            bool heavy = true) {
+  volatile u8* flags = busy.mutable_data();
+  const int count = int(busy.size());
+  pool.for_each(
+      count,
+      [&](int i) {
+        flags[i] = 1;
+        body(i);
+        flags[i] = 0;
+      },
+      heavy);
+}
+
+inline std::string path_of(const std::string& root, const Array<u8>& names,
+                           const Array<i64>& starts, i64 index) {
+  require(index >= 0 && index < starts.size() - 1, "an index within the dataset");
+  return root + reinterpret_cast<const char*>(names.data() + starts.data()[index]);
+}
 
 void bind_draws(py::module_& module);
 void bind_edits(py::module_& module);
 void bind_indexing(py::module_& module);
 void bind_placements(py::module_& module);
+void bind_sounds(py::module_& module);
+void bind_videos(py::module_& module);
 void bind_windows(py::module_& module);
 void bind_work(py::module_& module);
 

@@ -24,20 +24,20 @@ GpuBatch::Group GpuBatch::plan(const std::vector<Record*>& records, const std::v
                                const BatchTargets& targets) {
   Group group;
   GpuPlanner planner(targets.style, [&](size_t bytes) { return group.allocate(bytes); });
-  group.scans = records[samples.front()]->data;
+  group.staged = records[samples.front()]->data;
   for (const int i : samples) {
     const Record& record = *records[i];
-    const i64 staged = record.data - group.scans;
+    const i64 staged = record.data - group.staged;
     if (record.route == kPixels) {
       planner.add_pixels(staged, record.width(), targets.windows[i], targets.offsets[i]);
     } else {
       planner.add_jpeg(record, staged, targets.windows[i], targets.offsets[i]);
       group.samples.push_back(i);
     }
-    group.scan_bytes = record.data + record.size - group.scans;
+    group.staged_bytes = record.data + record.size - group.staged;
   }
-  group.scans_offset = group.allocate(group.scan_bytes);
-  group.plan = planner.finish(group.scans_offset, targets.tone);
+  group.staged_offset = group.allocate(group.staged_bytes);
+  group.plan = planner.finish(group.staged_offset, targets.tone);
   return group;
 }
 
@@ -112,8 +112,8 @@ void GpuBatch::submit(const Driver& driver, void* stream, u8* tables, u8* scratc
     std::memcpy(tables, plan.tables.data(), plan.tables.size());
     check(driver.upload(scratch + plan.tables_offset, tables, plan.tables.size(), stream),
           "a copy");
-    if (group.scans) {
-      check(driver.upload(scratch + group.scans_offset, group.scans, group.scan_bytes, stream),
+    if (group.staged) {
+      check(driver.upload(scratch + group.staged_offset, group.staged, group.staged_bytes, stream),
             "a copy");
     }
 

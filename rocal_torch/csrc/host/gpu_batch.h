@@ -43,9 +43,22 @@ struct DriverError : std::runtime_error {
 
 class GpuBatch {
  public:
+  struct Group {
+    GpuPlan plan;
+    std::vector<int> samples;  // for each JPEG task, its place in the batch
+    size_t scratch_bytes = 0;
+    const u8* staged = nullptr;  // what is uploaded
+    size_t staged_bytes = 0;
+    i64 staged_offset = 0;
+
+    i64 allocate(size_t bytes);
+    size_t refused_at() const { return plan.job.refused - plan.tables_offset; }
+  };
+
   // Takes the records that are staged. Only a group of one image can exceed `capacity`.
   GpuBatch(const std::vector<Record*>& records, const BatchTargets& targets, size_t capacity);
   GpuBatch(const std::vector<PackedImage>& images, const BatchTargets& targets);
+  explicit GpuBatch(std::vector<Group> groups) : groups_(std::move(groups)) {}
   explicit GpuBatch(GpuPlan plan);  // whose tables come last in its scratch memory
 
   size_t scratch_bytes() const;    // what the largest group needs
@@ -61,18 +74,6 @@ class GpuBatch {
   std::vector<int> refused(const u8* tables) const;
 
  private:
-  struct Group {
-    GpuPlan plan;
-    std::vector<int> samples;  // for each JPEG task, its place in the batch
-    size_t scratch_bytes = 0;
-    const u8* scans = nullptr;
-    size_t scan_bytes = 0;
-    i64 scans_offset = 0;
-
-    i64 allocate(size_t bytes);
-    size_t refused_at() const { return plan.job.refused - plan.tables_offset; }
-  };
-
   static Group plan(const std::vector<Record*>& records, const std::vector<int>& samples,
                     const BatchTargets& targets);
 

@@ -100,6 +100,15 @@ void GpuPlanner::add_pixels(i64 pixels, int width, const Window& window, i64 out
   resample.jpeg = -1;
 }
 
+void GpuPlanner::add_frame(FrameTask frame, const PixelSteps& steps, const Window& window,
+                           i64 output) {
+  const int tiles = divide_up(frame.width * frame.height, kFrameTile);
+  frame.first_tile = claim(frame_owner_, tiles, frames_.size());
+  frames_.push_back(frame);
+  add_pixels(frame.pixels, frame.width, window, output);
+  resamples_.back().steps = steps;
+}
+
 ResampleTask& GpuPlanner::add_resample(const Window& window, i64 output) {
   ResampleTask task = {};
   task.window = window;
@@ -135,6 +144,8 @@ GpuPlan GpuPlanner::finish(i64 staging, const u8* tone) {
   };
   append(job.jpegs, jpegs_);
   append(job.resamples, resamples_);
+  append(job.tasks, frames_);
+  append(job.task_owner, frame_owner_);
   append(job.chunk_owner, chunk_owner_);
   append(job.idct_owner, idct_owner_);
   append(job.colour_owner, colour_owner_);
@@ -158,6 +169,7 @@ GpuPlan GpuPlanner::finish(i64 staging, const u8* tone) {
                                   [](const JpegTask& task) { return task.decoding.eighths != 8; });
   launch(scales ? "inverse_dct_scaled" : "inverse_dct", idct_owner_.size(), kIdctThreads);
   launch("convert_colour", colour_owner_.size(), kThreads);
+  launch("convert_frames", frame_owner_.size(), kThreads);
   launch("find_taps", 2 * resamples_.size(), kThreads);
   launch("resample", resample_owner_.size(), kThreads);
   return plan;

@@ -5,6 +5,7 @@
 #include <functional>
 #include <vector>
 
+#include "../shared/frame_job.h"
 #include "record.h"
 
 namespace rt {
@@ -46,6 +47,8 @@ class GpuPlanner {
   void add_jpeg(const Record& record, i64 staged, const Window& window, i64 output);
   // `pixels` is the byte offset of an RGBX image in Job::source, also counted from `staging`.
   void add_pixels(i64 pixels, int width, const Window& window, i64 output);
+  // The frame has its places in the scratch memory already.
+  void add_frame(FrameTask frame, const PixelSteps& steps, const Window& window, i64 output);
 
   // Call once, after the last image.
   GpuPlan finish(i64 staging, const u8* tone);
@@ -57,8 +60,9 @@ class GpuPlanner {
   Style style_;
   Allocate allocate_;
   std::vector<JpegTask> jpegs_;
+  std::vector<FrameTask> frames_;
   std::vector<ResampleTask> resamples_;
-  std::vector<u32> chunk_owner_, idct_owner_, colour_owner_, resample_owner_;
+  std::vector<u32> chunk_owner_, idct_owner_, colour_owner_, frame_owner_, resample_owner_;
 };
 
 }  // namespace rt

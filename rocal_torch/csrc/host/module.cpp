@@ -9,6 +9,7 @@
 #include "binding.h"
 #include "gpu_batch.h"
 #include "libjpeg_decoder.h"
+#include "targets_binding.h"
 #include "thread_pool.h"
 
 namespace rt {
@@ -19,47 +20,6 @@ struct DeleteInOwnProcess {
   pid_t owner = getpid();
   void operator()(Pool* pool) const {
     if (owner == getpid()) delete pool;
-  }
-};
-
-// Marks the samples that threads are working on, so that a time-out can name them. To be called
-// without the GIL.
-void for_each_sample(Pool& pool, Array<u8>& busy, const std::function<void(int)>& body,
-                     bool heavy = true) {
-  volatile u8* flags = busy.mutable_data();
-  const int count = int(busy.size());
-  pool.for_each(
-      count,
-      [&](int i) {
-        flags[i] = 1;
-        body(i);
-        flags[i] = 0;
-      },
-      heavy);
-}
-
-struct Targets {
-  Array<int> windows;
-  Style style;
-  Array<u8> tone;
-  Array<i64> offsets;
-
-  int size() const { return int(offsets.size()) - 1; }
-  size_t bytes() const { return size_t(offsets.data()[size()]) * style.element_size; }
-
-  BatchTargets checked() const {
-    require(size_t(windows.nbytes()) == size() * sizeof(Window), "one window for each image");
-    require(tone.size() == style.channels * 256 * style.element_size, "a whole tone table");
-    return {reinterpret_cast<const Window*>(windows.data()), offsets.data(), style, tone.data()};
-  }
-
-  void check_window(int i, int width, int height) const {
-    const auto fits = [](const Axis& axis, int size) {
-      return axis.start >= 0 && axis.length > 0 && axis.length <= size - axis.start &&
-             axis.resized > 0 && axis.view_length > 0;
-    };
-    const Window& window = checked().windows[i];
-    require(fits(window.x, width) && fits(window.y, height), "a window within its image");
   }
 };
 
@@ -142,12 +102,6 @@ struct Records {
     return selected;
   }
 };
-
-std::string path_of(const std::string& root, const Array<u8>& names, const Array<i64>& starts,
-                    i64 index) {
-  require(index >= 0 && index < starts.size() - 1, "an index within the dataset");
-  return root + reinterpret_cast<const char*>(names.data() + starts.data()[index]);
-}
 
 Records read_files(const Request& request, const std::string& root, const Array<u8>& names,
                    const Array<i64>& starts, const Array<i64>& indices) {
@@ -345,6 +299,8 @@ PYBIND11_MODULE(_host, module) {
   bind_edits(module);
   bind_indexing(module);
   bind_placements(module);
+  bind_sounds(module);
+  bind_videos(module);
   bind_windows(module);
   bind_work(module);
   py::register_exception<Cancelled>(module, "Cancelled");
@@ -355,7 +311,7 @@ PYBIND11_MODULE(_host, module) {
       .def("call_each", call_each)
       .def("cancel", &Pool::cancel)
       .def(
-          "join", [](Pool& pool) { pool.join(), pool.files.close(); },
+          "join", [](Pool& pool) { pool.join(), pool.files.close(), pool.readers.close(); },
           py::call_guard<py::gil_scoped_release>());
 
   py::class_<Targets>(module, "Targets")

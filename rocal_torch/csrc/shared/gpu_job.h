@@ -103,7 +103,7 @@ struct Job {
   i64 tone;                 // [channels][256] elements: the output for each uint8 value
   i64 refused;              // u32 for each JpegTask: set if the CPU has to decode it after all
   i64 stages, stage_owner;  // see edit_job.h
-  i64 tasks, task_owner;    // see mask_job.h and anchor_job.h
+  i64 tasks, task_owner;    // see the other *_job.h
   int first_block;          // of this launch, in `stage_owner`
   Style style;
 

@@ -1,0 +1,162 @@
+"""Random clips from videos, and log-mel features from sound, for our loader and for torch's.
+
+Each workload generates a few files, and copies them into many.
+"""
+
+import functools
+import random
+import shutil
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from contenders import MEAN, STD, our_batches, torch_batches
+from PIL import Image
+
+import rocal_torch as rt
+
+VIDEO_BATCH, SOUND_BATCH = 32, 128
+FRAMES, FRAME_RATE, CLIP = 300, 30, 16
+RATE, MEL = 16000, {"n_fft": 400, "hop_length": 160, "n_mels": 80}
+# name: the size, and the frames from one key frame to the next
+VIDEOS = {
+    "video": ((340, 256), 60),
+    "video-long-gop": ((340, 256), 250),
+    "video-720p": ((1280, 720), 60),
+}
+SOUNDS = ["wav", "flac"]
+
+
+def write_video(photograph, path, size, key_distance):
+    """The camera pans and zooms over a photograph. x264 has its defaults otherwise."""
+    import av
+
+    image = Image.open(photograph).convert("RGB")
+    with av.open(str(path), "w") as file:
+        stream = file.add_stream("libx264", FRAME_RATE, options={"g": str(key_distance)})
+        (stream.width, stream.height), stream.thread_count = size, 1
+        for frame in range(FRAMES):
+            zoom = 0.7 + 0.1 * np.sin(frame / 40)
+            corner = (1 - zoom) * (0.5 + 0.45 * np.sin([frame / 17, frame / 23]))
+            box = (np.array([corner, corner + zoom]) * image.size).ravel().tolist()
+            file.mux(
+                stream.encode(av.VideoFrame.from_image(image.resize(size, Image.BILINEAR, box)))
+            )
+        file.mux(stream.encode())
+
+
+def write_sound(seed, path):
+    """8 to 16 s of tones in noise that swell and fade, which FLAC compresses about as speech."""
+    import soundfile
+
+    rng = np.random.default_rng(seed)
+    times = np.arange(int(rng.uniform(8, 16) * RATE)) / RATE
+    tones = np.sin(2 * np.pi * rng.uniform(100, 900, (5, 1)) * times).mean(0)
+    level = np.sin(2 * np.pi * times) ** 2
+    soundfile.write(path, level * (0.3 * tones + rng.normal(0, 0.005, len(times))), RATE)
+
+
+def workload_of(name):
+    return name.split("-", 1)[1].removesuffix("-hardware")
+
+
+def write_media(name, images, settings, files):
+    """Returns the folder, beside that of the images."""
+    workload = workload_of(name)
+    if (root := Path(images).with_name(workload)).exists():
+        return root
+    root.mkdir()
+    if workload in VIDEOS:
+        photographs, ending = rt.datasets.ImageFiles(images).paths[: settings.cores], "mp4"
+        writers = [
+            functools.partial(
+                write_video, one, size=VIDEOS[workload][0], key_distance=VIDEOS[workload][1]
+            )
+            for one in photographs
+        ]
+    else:
+        writers, ending = [functools.partial(write_sound, seed) for seed in range(64)], workload
+    paths = [
+        root / f"{i}.{ending}" for i in range(max(min(files, 128 * settings.cores), len(writers)))
+    ]
+    with ThreadPoolExecutor(settings.cores) as pool:
+        list(pool.map(lambda write, path: write(path), writers, paths))
+    for i in range(len(writers), len(paths)):
+        shutil.copyfile(paths[i % len(writers)], paths[i])
+    return root
+
+
+def our_clips(root, settings, hardware=False):
+    T = rt.transforms
+    steps = T.Compose(
+        [T.Resize((224, 224)), T.ToDtype(settings.dtype, scale=True), T.Normalize(MEAN, STD)]
+    )
+    dataset = rt.datasets.Video(root, CLIP, random_clip=True, transform=steps, hardware=hardware)
+    return our_batches(dataset, settings)
+
+
+class PyAvClips(torch.utils.data.Dataset):
+    """Seeks to the key frame before the clip, and has FFmpeg resize and convert in one step."""
+
+    def __init__(self, root):
+        self.paths = sorted(map(str, Path(root).iterdir()))
+
+    def __len__(self):
+        return len(self.paths)
+
+    def __getitem__(self, index):
+        import av
+
+        frames = []
+        with av.open(self.paths[index]) as file:
+            stream = file.streams.video[0]
+            stream.thread_count = 1
+            start = int(random.randrange(FRAMES - CLIP + 1) / (FRAME_RATE * stream.time_base))
+            file.seek(start, stream=stream)
+            for frame in file.decode(stream):
+                if frame.pts >= start:
+                    frames.append(
+                        frame.to_ndarray(width=224, height=224, format="rgb24", threads=1)
+                    )
+                if len(frames) == CLIP:
+                    return torch.from_numpy(np.stack(frames)), 0
+
+
+def torch_clips(root, settings):
+    from torchvision.transforms import v2
+
+    normalise = v2.Compose([v2.ToDtype(settings.dtype, scale=True), v2.Normalize(MEAN, STD)])
+    for clips in torch_batches(PyAvClips(root), settings):
+        yield normalise(clips.permute(0, 1, 4, 2, 3))
+
+
+def our_features(root, settings):
+    A = rt.transforms.audio
+    steps = rt.transforms.Compose([A.MelSpectrogram(RATE, **MEL), A.AmplitudeToDB()])
+    return our_batches(rt.datasets.Audio(root, transform=steps), settings)
+
+
+def torch_features(root, settings):
+    import soundfile
+    from torchaudio.transforms import AmplitudeToDB, MelSpectrogram
+
+    features = torch.nn.Sequential(MelSpectrogram(RATE, **MEL), AmplitudeToDB())
+
+    def collate(paths):
+        clips = [features(torch.from_numpy(soundfile.read(p, dtype="float32")[0])).T for p in paths]
+        return torch.nn.utils.rnn.pad_sequence(clips, batch_first=True), list(map(len, clips))
+
+    return torch_batches(sorted(Path(root).iterdir()), settings, collate_fn=collate)
+
+
+# name: (the contender, the package that it needs)
+MEDIA = {}
+for workload in VIDEOS:
+    MEDIA[f"rocal_torch-{workload}"] = (our_clips, "av")
+    MEDIA[f"rocal_torch-{workload}-hardware"] = (functools.partial(our_clips, hardware=True), "av")
+    MEDIA[f"torch-{workload}"] = (torch_clips, "av")
+for workload in SOUNDS:
+    MEDIA[f"rocal_torch-{workload}"] = (our_features, "soundfile")
+    MEDIA[f"torch-{workload}"] = (torch_features, "torchaudio")
+MEDIA_BATCH_SIZES = {name: VIDEO_BATCH if "video" in name else SOUND_BATCH for name in MEDIA}

@@ -1,0 +1,34 @@
+// What Python asks a source to make.
+#pragma once
+
+#include "binding.h"
+#include "gpu_batch.h"
+
+namespace rt {
+
+struct Targets {
+  Array<int> windows;
+  Style style;
+  Array<u8> tone;
+  Array<i64> offsets;
+
+  int size() const { return int(offsets.size()) - 1; }
+  size_t bytes() const { return size_t(offsets.data()[size()]) * style.element_size; }
+
+  BatchTargets checked() const {
+    require(size_t(windows.nbytes()) == size() * sizeof(Window), "one window for each image");
+    require(tone.size() == style.channels * 256 * style.element_size, "a whole tone table");
+    return {reinterpret_cast<const Window*>(windows.data()), offsets.data(), style, tone.data()};
+  }
+
+  void check_window(int i, int width, int height) const {
+    const auto fits = [](const Axis& axis, int size) {
+      return axis.start >= 0 && axis.length > 0 && axis.length <= size - axis.start &&
+             axis.resized > 0 && axis.view_length > 0;
+    };
+    const Window& window = checked().windows[i];
+    require(fits(window.x, width) && fits(window.y, height), "a window within its image");
+  }
+};
+
+}  // namespace rt

@@ -1,0 +1,13 @@
+// Makes a padded batch of sound from ragged clips. shared/sound_job.h has the terms.
+//
+// A thread block takes a run of one channel of one clip, and a thread one sample at a time.
+
+#include "../shared/sound_job.h"
+
+namespace rt {
+
+extern "C" __global__ void __launch_bounds__(kThreads) gather_sounds(Job job) {
+  gather_sound_tile(job, blockIdx.x, threadIdx.x, kThreads);
+}
+
+}  // namespace rt

@@ -1,0 +1,205 @@
+// The part of FFmpeg's binary interface that we use, on the libraries that PyAV brings.
+//
+// Each struct is declared only up to the last field that we need, so none may be allocated here.
+// FFmpeg keeps these layouts within a major version; native/media.py lists the ones that have them.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+
+#include "../shared/prelude.h"
+#include "library.h"
+
+namespace rt::av {
+
+constexpr i64 kNoTime = INT64_MIN;
+constexpr int kEndOfFile = -0x20464F45, kTryAgain = -11;
+constexpr int kSeekBackward = 1, kDiscardNonReference = 8, kDiscardAll = 48;
+constexpr int kCoverArt = 1 << 10, kIntraPicture = 1, kFullRange = 2, kDisplayMatrix = 6;
+enum MediaType : int { kVideo, kAudio };
+
+struct Rational {
+  int numerator, denominator;
+};
+
+struct Buffer {
+  void* owner;
+  u8* data;
+};
+
+struct Packet {
+  enum : int { kKey = 1, kCorrupt = 2, kHidden = 4 };
+  void* buffer;
+  i64 pts, dts;
+  u8* data;
+  int size, stream_index, flags;
+  void* side_data;
+  int side_data_count;
+  i64 duration, position;
+};
+
+struct Frame {
+  enum : int { kCorrupt = 1, kInterlaced = 8 };
+  u8* data[8];
+  int line_size[8];
+  u8** extended_data;
+  int width, height, sample_count, format, picture_type;
+  Rational aspect_ratio;
+  i64 pts, packet_dts;
+  Rational time_base;
+  int quality;
+  void* opaque;
+  int repeats, sample_rate;
+  void *buffers[8], *extended_buffers;
+  int extended_buffer_count;
+  void* side_data;
+  int side_data_count, flags, range, primaries, transfer, colour_space, chroma_location;
+  i64 likely_timestamp;
+  void* metadata;
+  int decoding_errors;
+  void *hardware_frames, *opaque_buffer;
+  size_t crop[4];
+  void* private_buffer;
+  int channel_order, channels;
+
+  bool is_damaged() const { return flags & kCorrupt || decoding_errors; }
+};
+
+struct SideData {
+  int type;
+  const u8* data;
+};
+
+struct Parameters {
+  int type, codec;
+  u32 tag;
+  const u8* extradata;
+  int extradata_size;
+};
+
+struct Stream {
+  const void* kind;
+  int index, id;
+  const Parameters* parameters;
+  void* private_data;
+  Rational time_base;
+  i64 start_time, duration, frame_count;
+  int disposition, discard;
+};
+
+struct Container {
+  const void* kind;
+  const char* const* format_name;
+  void *output_format, *private_data, *io;
+  int flags;
+  unsigned stream_count;
+  Stream** streams;
+};
+
+struct Codec {
+  const char *name, *long_name;
+  int type, id;
+};
+
+struct HardwareConfig {
+  enum : int { kTakesDevice = 1 };
+  int format, methods, device_type;
+};
+
+struct Device {
+  const void* kind;
+  int type;
+  void** cuda_context_and_stream;
+};
+
+struct Option {
+  const char *name, *help;
+  int offset;
+};
+
+struct PixelFormat {
+  enum : u64 { kRgb = 1 << 5, kAlpha = 1 << 7, kPlanar = 1 << 4 };
+  const char* name;
+  u8 component_count, chroma_shift_x, chroma_shift_y;
+  u64 flags;
+  struct Component {
+    int plane, step, offset, shift, depth;
+  } components[4];
+};
+
+struct Context;
+struct Dictionary;
+struct Scaler;
+
+struct Functions : Library {
+  using Library::Library;
+  RT_IMPORT(avcodec_version, unsigned());
+  RT_IMPORT(av_strerror, int(int, char*, size_t));
+  RT_IMPORT(av_dict_set, int(Dictionary**, const char*, const char*, int));
+  RT_IMPORT(av_dict_free, void(Dictionary**));
+  RT_IMPORT(av_opt_set_int, int(void*, const char*, i64, int));
+  RT_IMPORT(av_opt_find, const Option*(void*, const char*, const char*, int, int));
+
+  RT_IMPORT(avformat_open_input, int(Container**, const char*, void*, Dictionary**));
+  RT_IMPORT(avformat_find_stream_info, int(Container*, void*));
+  RT_IMPORT(avformat_index_get_entries_count, int(const Stream*));
+  // An entry starts with its position in the file.
+  RT_IMPORT(avformat_index_get_entry, const i64*(const Stream*, int));
+  RT_IMPORT(avformat_close_input, void(Container**));
+  RT_IMPORT(av_read_frame, int(Container*, Packet*));
+  RT_IMPORT(av_seek_frame, int(Container*, int, i64, int));
+  RT_IMPORT(av_packet_alloc, Packet*());
+  RT_IMPORT(av_packet_clone, Packet*(const Packet*));
+  RT_IMPORT(av_packet_unref, void(Packet*));
+  RT_IMPORT(av_packet_free, void(Packet**));
+
+  RT_IMPORT(avcodec_get_name, const char*(int));
+  RT_IMPORT(avcodec_find_decoder, const Codec*(int));
+  RT_IMPORT(av_codec_iterate, const Codec*(void**));
+  RT_IMPORT(av_codec_is_decoder, int(const Codec*));
+  RT_IMPORT(avcodec_alloc_context3, Context*(const Codec*));
+  RT_IMPORT(avcodec_parameters_to_context, int(Context*, const Parameters*));
+  RT_IMPORT(avcodec_open2, int(Context*, const Codec*, Dictionary**));
+  RT_IMPORT(avcodec_send_packet, int(Context*, const Packet*));
+  RT_IMPORT(avcodec_receive_frame, int(Context*, Frame*));
+  RT_IMPORT(avcodec_flush_buffers, void(Context*));
+  RT_IMPORT(avcodec_free_context, void(Context**));
+  RT_IMPORT(av_frame_alloc, Frame*());
+  RT_IMPORT(av_frame_get_buffer, int(Frame*, int));
+  RT_IMPORT(av_frame_get_side_data, const SideData*(const Frame*, int));
+  RT_IMPORT(av_frame_free, void(Frame**));
+
+  RT_IMPORT(avcodec_get_hw_config, const HardwareConfig*(const Codec*, int));
+  RT_IMPORT(av_hwdevice_find_type_by_name, int(const char*));
+  RT_IMPORT(av_hwdevice_ctx_create, int(Buffer**, int, const char*, Dictionary*, int));
+  RT_IMPORT(av_hwframe_transfer_data, int(Frame*, const Frame*, int));
+  RT_IMPORT(av_buffer_ref, Buffer*(const Buffer*));
+
+  RT_IMPORT(av_pix_fmt_desc_get, const PixelFormat*(int));
+  RT_IMPORT(av_get_pix_fmt, int(const char*));
+  RT_IMPORT(sws_getContext, Scaler*(int, int, int, int, int, int, int, void*, void*, void*));
+  RT_IMPORT(sws_scale, int(Scaler*, u8* const*, const int*, int, int, u8* const*, const int*));
+  RT_IMPORT(sws_freeContext, void(Scaler*));
+};
+
+// Set once, before any media file is opened.
+inline const Functions* api = nullptr;
+
+struct Release {
+  void operator()(Container* container) const { api->avformat_close_input(&container); }
+  void operator()(Context* context) const { api->avcodec_free_context(&context); }
+  void operator()(Packet* packet) const { api->av_packet_free(&packet); }
+  void operator()(Frame* frame) const { api->av_frame_free(&frame); }
+  void operator()(Scaler* scaler) const { api->sws_freeContext(scaler); }
+};
+
+template <class T>
+using Owned = std::unique_ptr<T, Release>;
+
+template <class T>
+Owned<T> own(T* allocated) {
+  if (!allocated) throw std::bad_alloc();
+  return Owned<T>(allocated);
+}
+
+}  // namespace rt::av

@@ -1,0 +1,33 @@
+// Functions of a library that Python has loaded already. So the build needs none of its headers.
+#pragma once
+
+#include <dlfcn.h>
+
+#include <stdexcept>
+#include <string>
+
+namespace rt {
+
+// Finds symbols in a shared object and in all that it depends on. It is never closed.
+class Library {
+ public:
+  explicit Library(const char* path) : handle_(dlopen(path, RTLD_NOW)) {
+    if (!handle_) throw std::runtime_error(dlerror());
+  }
+
+ protected:
+  template <class Function>
+  Function* find(const char* name) const {
+    void* symbol = dlsym(handle_, name);
+    if (!symbol) throw std::runtime_error(std::string(name) + " is missing");
+    return reinterpret_cast<Function*>(symbol);
+  }
+
+ private:
+  void* handle_;
+};
+
+// Declares a member of a Library.
+#define RT_IMPORT(name, ...) std::add_pointer_t<__VA_ARGS__> const name = find<__VA_ARGS__>(#name)
+
+}  // namespace rt

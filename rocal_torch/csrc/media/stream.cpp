@@ -1,0 +1,148 @@
+#include "stream.h"
+
+#include <algorithm>
+
+#include "../host/record.h"
+
+namespace rt {
+namespace {
+
+using av::api;
+
+// Playlists and scripts are left out: whatever their names, they would open other files or hosts.
+constexpr const char* kContainers =
+    "mov,matroska,avi,mpegts,mpeg,flv,asf,ogg,gif,ivf,yuv4mpegpipe,mxf,nut,rm,dv,"
+    "mp3,aac,flac,wav,w64,aiff,caf,au,amr,ac3,eac3,wv,ape,nistsphere";
+
+struct Options {
+  av::Dictionary* entries = nullptr;
+  ~Options() { api->av_dict_free(&entries); }
+  void set(const char* key, const std::string& value) {
+    api->av_dict_set(&entries, key, value.c_str(), 0);
+  }
+};
+
+const av::Codec* hardware_codec(const Demuxer& demuxer, const VideoEngine& engine) {
+  // Only these standards define each pixel, so that hardware cannot change one.
+  constexpr std::string_view kExact[] = {"h264", "hevc", "vp8", "vp9", "av1"};
+  if (!std::count(std::begin(kExact), std::end(kExact), demuxer.codec())) return nullptr;
+  void* place = nullptr;
+  while (const av::Codec* codec = api->av_codec_iterate(&place)) {
+    if (codec->id != demuxer.stream().parameters->codec || !api->av_codec_is_decoder(codec))
+      continue;
+    for (int i = 0; const auto* config = api->avcodec_get_hw_config(codec, i); i++) {
+      if (config->device_type == engine.type && config->methods & config->kTakesDevice)
+        return codec;
+    }
+  }
+  return nullptr;
+}
+
+// No option reaches this field, but one reaches the field after it.
+av::Buffer*& device_of(av::Context* context) {
+  const int next = api->av_opt_find(context, "hwaccel_flags", nullptr, 0, 0)->offset;
+  return reinterpret_cast<av::Buffer**>(reinterpret_cast<u8*>(context) + next)[-1];
+}
+
+}  // namespace
+
+void check_ffmpeg(int status, const char* what) {
+  if (status >= 0) return;
+  char reason[128];
+  api->av_strerror(status, reason, sizeof reason);
+  throw Problem{std::string(what) + " (" + reason + ")"};
+}
+
+Demuxer::Demuxer(const std::string& path, av::MediaType type)
+    : file_size_(File(path.c_str()).size()), packet_(av::own(api->av_packet_alloc())) {
+  if (!file_size_) throw Problem{"is empty"};
+  Options options;
+  options.set("protocol_whitelist", "file");
+  options.set("format_whitelist", kContainers);
+  av::Container* opened = nullptr;
+  const std::string url = "file:" + path;
+  check_ffmpeg(api->avformat_open_input(&opened, url.c_str(), nullptr, &options.entries),
+               "is damaged, or of no known format");
+  container_.reset(opened);
+  // This decodes some frames, which would take a good part of the time of a whole clip.
+  if (!is_orderly() && !is_avi())
+    check_ffmpeg(api->avformat_find_stream_info(opened, nullptr), "is damaged");
+
+  for (unsigned i = 0; i < opened->stream_count; i++) {
+    av::Stream* stream = opened->streams[i];
+    if (!stream_ && stream->parameters->type == type && !(stream->disposition & av::kCoverArt))
+      stream_ = stream;
+    else
+      stream->discard = av::kDiscardAll;
+  }
+  if (!stream_) throw Problem{type == av::kVideo ? "has no video stream" : "has no audio stream"};
+}
+
+av::Packet* Demuxer::next() {
+  do {
+    api->av_packet_unref(&*packet_);
+    const int status = api->av_read_frame(&*container_, &*packet_);
+    if (status == av::kEndOfFile) return nullptr;
+    check_ffmpeg(status, "is truncated or damaged");
+  } while (packet_->stream_index != stream_->index || !packet_->size);
+  return &*packet_;
+}
+
+bool Demuxer::seek(i64 timestamp) {
+  return api->av_seek_frame(&*container_, stream_->index, timestamp, av::kSeekBackward) >= 0;
+}
+
+std::string_view Demuxer::extradata() const {
+  const av::Parameters& parameters = *stream_->parameters;
+  return {reinterpret_cast<const char*>(parameters.extradata), size_t(parameters.extradata_size)};
+}
+
+bool Demuxer::has_format(std::string_view prefix) const {
+  return std::string_view(*container_->format_name).substr(0, prefix.size()) == prefix;
+}
+
+VideoEngine::VideoEngine(const std::string& kind, void* cuda_stream)
+    : type(api->av_hwdevice_find_type_by_name(kind.c_str())) {
+  if (!type) throw Problem{"is not in this build of FFmpeg"};
+  Options options;
+  if (cuda_stream) options.set("current_ctx", "1");
+  check_ffmpeg(api->av_hwdevice_ctx_create(&device, type, nullptr, options.entries, 0),
+               "cannot be opened");
+  // On the default stream, each frame would wait for the training step.
+  if (cuda_stream)
+    reinterpret_cast<av::Device*>(device->data)->cuda_context_and_stream[1] = cuda_stream;
+}
+
+Decoder::Decoder(const Demuxer& demuxer, const VideoEngine* engine) {
+  const av::Stream& stream = demuxer.stream();
+  const av::Codec* hardware = engine ? hardware_codec(demuxer, *engine) : nullptr;
+  const av::Codec* codec =
+      hardware ? hardware : api->avcodec_find_decoder(stream.parameters->codec);
+  if (!codec) throw Problem{"has a codec that FFmpeg lacks: " + std::string(demuxer.codec())};
+  context_ = av::own(api->avcodec_alloc_context3(codec));
+  check_ffmpeg(api->avcodec_parameters_to_context(&*context_, stream.parameters), "is damaged");
+  if (hardware) device_of(&*context_) = api->av_buffer_ref(engine->device);
+
+  Options options;
+  options.set("threads", "1");
+  options.set("max_pixels", std::to_string(kMaxPixels));
+  options.set("pkt_timebase", std::to_string(stream.time_base.numerator) + "/" +
+                                  std::to_string(stream.time_base.denominator));
+  // Or else it guesses how far frames are out of order, and drops one each time that it is wrong.
+  if (demuxer.codec() == "h264") options.set("strict", "strict");
+  check_ffmpeg(api->avcodec_open2(&*context_, codec, &options.entries), "cannot be decoded");
+}
+
+av::Owned<av::Frame> Decoder::receive(int& status) {
+  av::Owned<av::Frame> frame = av::own(api->av_frame_alloc());
+  status = api->avcodec_receive_frame(&*context_, &*frame);
+  return status ? nullptr : std::move(frame);
+}
+
+void Decoder::skip_unreferenced(bool skips) {
+  if (skips != skips_)
+    api->av_opt_set_int(&*context_, "skip_frame", skips ? av::kDiscardNonReference : 0, 0);
+  skips_ = skips;
+}
+
+}  // namespace rt

@@ -1,0 +1,212 @@
+// Builds a video's index: from its packets where they tell, and else by decoding it once.
+
+#include <algorithm>
+#include <cstring>
+#include <map>
+#include <numeric>
+#include <optional>
+
+#include "../host/thread_pool.h"
+#include "stream.h"
+#include "video_index.h"
+
+namespace rt {
+namespace {
+
+// So many are decoded in any case, to see whether they come as their packets say.
+constexpr size_t kTrialFrames = 3;
+
+struct Stored {
+  i64 pts, dts, duration, position;
+  int size;
+  bool is_key, is_hidden;
+};
+
+struct Decoded {
+  std::vector<int> order;  // the packets, hidden ones too, as their frames come out
+  std::vector<bool> is_intra;
+  std::optional<Picture> picture;
+};
+
+void stop_if(const volatile u8& stop) {
+  if (stop) throw Cancelled();
+}
+
+// Of H.264 whose units follow their lengths.
+bool is_idr(const av::Packet& packet, std::string_view extradata) {
+  if (extradata.size() < 5 || extradata[0] != 1) return false;
+  const int length_bytes = (extradata[4] & 3) + 1;
+  for (i64 at = 0, length; at + length_bytes < packet.size; at += length) {
+    length = 0;
+    for (int i = 0; i < length_bytes; i++) length = length << 8 | packet.data[at++];
+    if (const int type = packet.data[at] & 31; type == 1 || type == 5) return type == 5;
+  }
+  return false;
+}
+
+// The nearest of the eight ways to turn and mirror.
+int orientation_of(const av::Frame& frame) {
+  const av::SideData* side = av::api->av_frame_get_side_data(&frame, av::kDisplayMatrix);
+  if (!side) return 1;
+  int matrix[5];
+  std::memcpy(matrix, side->data, sizeof matrix);
+  const i64 xx = matrix[0], xy = matrix[1], yx = matrix[3], yy = matrix[4];
+  if (std::abs(xx) >= std::abs(xy)) return xx >= 0 ? (yy >= 0 ? 1 : 4) : (yy >= 0 ? 2 : 3);
+  return xy > 0 ? (yx > 0 ? 5 : 6) : (yx > 0 ? 8 : 7);
+}
+
+// Packets that fail give no frame, as with any player. Their neighbours fail when they are read.
+Decoded decode(const std::string& path, size_t most_frames, const volatile u8& stop) {
+  Demuxer demuxer(path, av::kVideo);
+  Decoder decoder(demuxer);
+  Decoded decoded;
+  for (int sent = 0, status; decoded.order.size() < most_frames; stop_if(stop)) {
+    av::Packet* packet = demuxer.next();
+    if (packet) packet->pts = sent++, packet->flags &= ~packet->kHidden;
+    decoder.send(packet);
+    while (const auto frame = decoder.receive(status)) {
+      if (frame->pts < 0 || frame->pts >= sent) continue;
+      decoded.order.push_back(int(frame->pts));
+      decoded.is_intra.push_back(frame->picture_type == av::kIntraPicture);
+      if (decoded.picture) continue;
+      decoded.picture = {frame->width,          frame->height, frame->format,
+                         frame->colour_space,   frame->range,  frame->flags & frame->kInterlaced,
+                         orientation_of(*frame)};
+    }
+    if (!packet) break;
+  }
+  if (!decoded.picture) throw Problem{"has no frame that can be decoded"};
+  return decoded;
+}
+
+// Empty if the timestamps leave a doubt.
+std::vector<int> order_by_time(const std::vector<Stored>& packets, const Decoded& trial) {
+  std::vector<int> order(packets.size());
+  std::iota(order.begin(), order.end(), 0);
+  std::sort(order.begin(), order.end(),
+            [&](int a, int b) { return packets[a].pts < packets[b].pts; });
+  const auto coincide = [&](int a, int b) { return packets[a].pts == packets[b].pts; };
+  if (packets[order[0]].pts == av::kNoTime || !packets[0].is_key ||
+      std::adjacent_find(order.begin(), order.end(), coincide) != order.end()) {
+    return {};
+  }
+  for (size_t i = 0; i < trial.order.size(); i++) {
+    if (i >= order.size() || trial.order[i] != order[i]) return {};
+    if (packets[order[i]].is_key && !trial.is_intra[i]) return {};
+  }
+  return order;
+}
+
+void list_frames(VideoIndex& index, const std::vector<Stored>& packets, std::vector<int> order,
+                 bool lacks_pts) {
+  std::vector<int> shown_before(packets.size(), -1);
+  index.frame_of.assign(packets.size(), -1);
+  i64 expected_time = 0;
+  for (const int packet : order) {
+    const Stored& stored = packets[packet];
+    if (shown_before[packet] >= 0) throw Problem{"has several frames in one packet. Re-encode it"};
+    shown_before[packet] = int(index.packet_of.size());
+    if (stored.is_hidden) continue;
+    index.frame_of[packet] = shown_before[packet];
+    index.packet_of.push_back(packet);
+    const i64 time = lacks_pts ? stored.dts : stored.pts;
+    index.timestamps.push_back(time == av::kNoTime ? expected_time : time);
+    expected_time = i64(u64(index.timestamps.back()) + stored.duration);
+  }
+  if (lacks_pts) std::sort(index.timestamps.begin(), index.timestamps.end());
+  if (index.packet_of.empty()) throw Problem{"shows no frame"};
+
+  int first_frame = 0;
+  for (int i = 0; i < int(packets.size()); i++) {
+    const Stored& stored = packets[i];
+    if (i == 0 || (stored.is_key && shown_before[i] >= 0)) {
+      first_frame = std::max(first_frame, i ? shown_before[i] : 0);
+      const i64 time = stored.pts == av::kNoTime || lacks_pts ? stored.dts : stored.pts;
+      index.keys.push_back({i, first_frame, time, stored.position, stored.dts, stored.size});
+    }
+    first_frame = std::max(first_frame, index.frame_of[i] + 1);
+  }
+}
+
+// Some containers put several packets in one place. After a seek, those cannot be told apart.
+void forget_doubtful_keys(std::vector<Stored>& packets) {
+  std::map<std::pair<i64, int>, int> counts;
+  for (const Stored& packet : packets) {
+    if (packet.is_key) counts[{packet.position, packet.size}]++;
+  }
+  for (Stored& packet : packets)
+    packet.is_key = packet.is_key && counts[{packet.position, packet.size}] == 1;
+}
+
+// Not for a codec that notes its encoder's quirks in the first packet, as H.264 does for 4:4:4.
+u64 decoder_kind(const Demuxer& demuxer, const Picture& picture) {
+  const std::string_view codec = demuxer.codec();
+  const bool is_modern = codec == "h264" || codec == "hevc" || codec == "vp9" || codec == "av1";
+  const av::PixelFormat* format = av::api->av_pix_fmt_desc_get(picture.format);
+  if (!is_modern || !demuxer.is_orderly() || !format->chroma_shift_y) return 0;
+  const std::string size = std::to_string(picture.width) + "x" + std::to_string(picture.height);
+  return 1 |
+         std::hash<std::string>()((size + format->name).append(codec).append(demuxer.extradata()));
+}
+
+}  // namespace
+
+VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
+  Demuxer demuxer(path, av::kVideo);
+  const std::string_view codec = demuxer.codec(), extradata = demuxer.extradata();
+  std::vector<Stored> packets;
+  bool has_idr_keys = codec == "h264", all_are_keys = true, ends_early = false;
+  while (const av::Packet* packet = demuxer.next()) {
+    stop_if(stop);
+    if (packets.size() == kMostPackets)
+      throw Problem{"has more than " + std::to_string(kMostPackets) + " frames. Split it"};
+    const bool is_key = packet->flags & packet->kKey, is_hidden = packet->flags & packet->kHidden;
+    packets.push_back({packet->pts, packet->dts, packet->duration, packet->position, packet->size,
+                       is_key, is_hidden});
+    has_idr_keys &= !is_key || is_idr(*packet, extradata), all_are_keys &= is_key;
+    ends_early = packet->flags & packet->kCorrupt;
+  }
+  const size_t listed = av::api->avformat_index_get_entries_count(&demuxer.stream());
+  const auto reaches_end = [&] {
+    const av::Stream& stream = demuxer.stream();
+    const auto* last = av::api->avformat_index_get_entry(&stream, int(listed) - 1);
+    return !last || *last < demuxer.file_size();
+  };
+  if (demuxer.is_mp4() && (ends_early || (packets.size() < listed && !reaches_end())))
+    throw Problem{"is truncated after " + std::to_string(packets.size()) + " packets"};
+  if (packets.empty()) throw Problem{"has no frames"};
+
+  // VP8 and VP9 hide frames in packets of their own, and older codecs have packets that show none.
+  const bool packets_tell =
+      codec == "h264" ? has_idr_keys : codec == "hevc" || codec == "av1" || all_are_keys;
+  Decoded decoded;
+  std::vector<int> order;
+  if (demuxer.is_orderly() && packets_tell)
+    order = order_by_time(packets, decoded = decode(path, kTrialFrames, stop));
+  const bool by_time = !order.empty();
+  if (!demuxer.is_mp4()) forget_doubtful_keys(packets);
+  if (!by_time) {
+    decoded = decode(path, kMostPackets, stop);
+    order = decoded.order;
+    for (size_t i = 0; i < order.size(); i++) {
+      if (order[i] >= int(packets.size())) throw Problem{"changed while it was being read"};
+      packets[order[i]].is_key &= decoded.is_intra[i];
+    }
+  }
+
+  VideoIndex index;
+  list_frames(index, packets, order, demuxer.is_avi());
+  // HEVC's mark holds only within a temporal layer.
+  const bool has_one_layer = extradata.size() > 21 && (extradata[21] >> 3 & 7) == 1;
+  index.header = {demuxer.file_size(),
+                  decoder_kind(demuxer, *decoded.picture),
+                  *decoded.picture,
+                  demuxer.stream().time_base,
+                  int(packets.size()),
+                  int(index.packet_of.size()),
+                  by_time && (has_idr_keys || (codec == "hevc" && has_one_layer)),
+                  by_time && has_idr_keys};
+  return index;
+}
+
+}  // namespace rt

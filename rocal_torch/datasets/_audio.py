@@ -1,0 +1,140 @@
+"""Sound files."""
+
+import struct
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from typing_extensions import Unpack
+
+from ..decoding.chain import chain_of
+from ..decoding.samples import Samples
+from ..decoding.sound_files import Decoded, Delivery, SoundFiles, SoundSamples
+from ..decoding.workspace import Workspace
+from ..native import _host
+from ..native.draws import Draws
+from ..native.media import load_sound_libraries
+from ..values.arrays import Bytes, Floats, Ints
+from ..values.errors import ArgumentError, count_within, one_of
+from ..values.labels import Labels
+from ..values.paths import PathTable
+from ._base import AnyTransform, Options, Sample
+from ._columns import Listed
+from ._listing import Path, Paths
+from ._media import MediaDataset, Unit
+from ._surveys import Finding, survey
+
+SOUNDS = Listed(
+    (
+        *(b".wav", b".wave", b".w64", b".rf64", b".flac", b".mp3", b".ogg", b".oga", b".opus"),
+        *(b".m4a", b".aac", b".aif", b".aiff", b".aifc", b".au", b".caf", b".sph", b".wma"),
+        *(b".mka", b".amr", b".mp4", b".webm", b".mkv"),
+    ),
+    "sound file",
+    "cats/1.wav",
+    unit="seconds",
+    needs_header_for_open_end=True,
+)
+_MEASURES = struct.Struct("<2q")  # frames and rate
+_MEASURES_VERSION = 1
+
+
+class Audio(MediaDataset):
+    """Sound files, as float32 [channels, samples] from -1 to 1.
+
+    Args:
+        path: a file, a folder, a folder of class folders, a pattern, a list of these, or a list
+            file with a sound file, a label, a start and an end on each line.
+        sample_rate: what every clip is resampled to. By default, none is.
+        downmix: whether the channels are averaged into one.
+        labels, classes: as for `ImageFiles`.
+        root: where a list file's relative paths start. By default, its folder.
+        unit: of a list file's starts and ends. By default what its header says, else "seconds".
+
+    `Dataset` describes the other arguments.
+    """
+
+    fields = ("audio", "lengths", "labels")
+    all_fields = (*fields, "sample_rates", "names", "indices", "padding")
+    gpu_work = "padding, mixing and resampling"
+
+    def __init__(
+        self,
+        path: Paths,
+        sample_rate: int | None = None,
+        downmix: bool = False,
+        *,
+        transform: AnyTransform = None,
+        labels: Any = None,
+        classes: Sequence[str] | None = None,
+        root: Path | None = None,
+        unit: Unit | None = None,
+        **options: Unpack[Options],
+    ) -> None:
+        if image_options := {"mode", "exif_orientation"} & set(options):
+            raise ArgumentError(f"Audio has no {image_options}.")
+        super().__init__(transform, **options)
+        if sample_rate is not None:
+            count_within("sample_rate", sample_rate, 1, _host.MOST_SAMPLE_RATE)
+        self.sample_rate, self.downmix = sample_rate, one_of("downmix", downmix, (False, True))
+        self.targets = self._find(path, SOUNDS, labels, classes, root, unit)
+        load_sound_libraries()
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        delivery = Delivery(self.sample_rate, self.downmix, self.sample_rate or self._first_rate)
+        files = SoundFiles(self.paths, self.recordings.stretches)
+        return SoundSamples(files, delivery, self, indices, workspace)
+
+    @cached_property
+    def durations(self) -> Floats:
+        """Each sample's, in seconds; 0 for a bad file. Measuring them is done once, and cached."""
+        recipe = ("sound", _MEASURES_VERSION, load_sound_libraries())
+        findings = survey(self.paths, recipe, _measures)
+        measures = [(0, 1) if isinstance(f, str) else _MEASURES.unpack(f) for f in findings]
+        frames, rates = np.array(measures).T
+        starts, ends, in_seconds = self.recordings.stretches.T
+        per_second = np.where(in_seconds, 1, rates)
+        ends = np.minimum(np.where(ends, ends / per_second, np.inf), frames / rates)
+        return np.asarray(np.maximum(ends - starts / per_second, 0))
+
+    def name_of(self, index: int) -> str:
+        return self.paths[index]
+
+    def place_of(self, index: int) -> str:
+        return self.recordings.place_of(index)
+
+    def fingerprint(self) -> str:
+        return self._digest(self.recordings.stretches)
+
+    def __add__(self, other: Any) -> "Audio":  # type: ignore[override]
+        joined: Audio = self._joined(other, "sample_rate", "downmix")
+        for measured in ("durations", "_first_rate"):
+            vars(joined).pop(measured, None)
+        return joined
+
+    @cached_property
+    def _first_rate(self) -> int:
+        """So that clips of another rate are noticed, however they fall into batches."""
+        rates = (_measured(self.paths.encoded(i))[0].rates[0] for i in range(len(self)))
+        return int(next(filter(None, rates), 0))
+
+    def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
+        source = self.read(index, workspace)
+        source.raise_problems()
+        labels = Labels(self.targets[index], batched=False)
+        made = source.transformed(chain_of([self.transform]), draws, labels)
+        length = int(source.own_fields(made, self.fields)["lengths"][0])
+        return made.samples()[0], length, (made.labels or labels).each()[0]
+
+
+def _measured(path: bytes) -> tuple[Decoded, str]:
+    file = SoundFiles(PathTable.of_absolute([path]), np.zeros((1, 3)))
+    only = np.zeros(1, np.int64)
+    decoded, problems, _ = file.read(only, _host.ThreadPool(0), None, np.zeros(1, np.uint8))
+    return decoded, problems[0]
+
+
+def _measures(path: bytes, stop: Bytes) -> Finding:
+    decoded, problem = _measured(path)
+    return problem or _MEASURES.pack(decoded.frames[0], decoded.rates[0])

@@ -1,0 +1,108 @@
+"""Cuts videos into clips, by arithmetic on their frame numbers."""
+
+from typing import Any
+
+import numpy as np
+from typing_extensions import Unpack
+
+from ..decoding.clips import ClipPlaces
+from ..values.arrays import Ints, starts_of
+from ..values.errors import ArgumentError, count_within, one_of, warn_once
+from ._base import FIELDS, AnyTransform, ImageOptions
+from ._media import MediaDataset
+
+_LONGEST_CLIP, _MOST_FRAMES = 1 << 16, 1 << 24
+
+
+class ClipOptions(ImageOptions, total=False):
+    random_clip: bool
+    pad_short: bool
+
+
+class ClipDataset(MediaDataset):
+    """A sample is a clip of the frames start, start + stride, and so on.
+
+    Args:
+        sequence_length: the frames in a clip.
+        step: from one clip's start to the next. By default, `sequence_length`.
+        stride: from one of a clip's frames to the next.
+        random_clip: whether each video is one sample, which starts anywhere anew in each epoch.
+        pad_short: whether a video that is too short for a clip repeats its last frame. If not, it
+            is left out with a warning, and listed in `too_short`.
+    """
+
+    all_fields: tuple[str, ...] = (*FIELDS, "start_frames", "timestamps")
+    too_short: list[str]
+    _spans: Ints  # [videos, 2]: the first frame that clips may have, and the end
+    _clip_starts: Ints  # the number of each video's first clip
+
+    def __init__(
+        self,
+        sequence_length: int,
+        step: int | None,
+        stride: int,
+        transform: AnyTransform,
+        random_clip: bool = False,
+        pad_short: bool = False,
+        **options: Unpack[ImageOptions],
+    ) -> None:
+        super().__init__(transform, **options)
+        self.sequence_length, self.stride = sequence_length, stride
+        self.step = sequence_length if step is None else step
+        count_within("sequence_length", sequence_length, 1, _LONGEST_CLIP)
+        count_within("step", self.step, 1, _MOST_FRAMES)
+        count_within("stride", stride, 1, _MOST_FRAMES)
+        self.random_clip = one_of("random_clip", random_clip, (False, True))
+        self.pad_short = one_of("pad_short", pad_short, (False, True))
+        if random_clip and step is not None:
+            raise ArgumentError("With random_clip=True, a video has one clip. Leave out step.")
+        self._offsets = stride * np.arange(sequence_length, dtype=np.int64)
+
+    def name_of(self, index: int) -> str:
+        return self.paths[self._video_of(index)]
+
+    def place_of(self, index: int) -> str:
+        return self.recordings.place_of(self._video_of(index))
+
+    def fingerprint(self) -> str:
+        return self._digest(
+            self._spans, self.sequence_length, self.step, self.stride, self.random_clip
+        )
+
+    def _cut(self, spans: Ints, labels: Ints) -> None:
+        """A video that is bad has an empty span. It stays a sample, which fails when it is read."""
+        frames, reach = spans[:, 1] - spans[:, 0], int(self._offsets[-1]) + 1
+        counts = np.ones_like(frames) if self.random_clip else (frames - reach) // self.step + 1
+        short = np.flatnonzero((frames < reach) & (frames > 0) & (not self.pad_short))
+        counts = np.maximum(counts, 1)
+        counts[short] = 0
+        self._spans, self._clip_starts = spans, starts_of(counts)
+        self.targets = labels.repeat(counts)
+        self.too_short = [self.recordings.place_of(video) for video in short.tolist()]
+        if not len(short):
+            return
+        report = (
+            f"{len(short)} of {len(frames)} videos have fewer than the {reach} frames that a clip "
+            f"spans, such as {self.too_short[0]} with {frames[short[0]]}"
+        )
+        cure = "Lower sequence_length or stride, or pass pad_short=True."
+        if not len(self):
+            raise ArgumentError(f"{report}. {cure}")
+        warn_once(f"{report}. They are left out, and listed in dataset.too_short. {cure}")
+
+    def _places(self, indices: Ints) -> ClipPlaces:
+        videos = np.searchsorted(self._clip_starts, indices, "right") - 1
+        first, end = self._spans[videos].T
+        earliest = first + (indices - self._clip_starts[videos]) * self.step
+        latest = np.maximum(end - 1 - self._offsets[-1], first) if self.random_clip else earliest
+        return ClipPlaces(videos, earliest, latest, end - 1)
+
+    def _video_of(self, index: int) -> int:
+        return int(np.searchsorted(self._clip_starts, index, "right")) - 1
+
+    def _joined(self, other: Any, *same: str) -> Any:
+        joined = super()._joined(other, "sequence_length", "step", "stride", "random_clip", *same)
+        joined._spans = np.concatenate([self._spans, other._spans])
+        joined._clip_starts = np.append(self._clip_starts[:-1], other._clip_starts + len(self))
+        joined.too_short = self.too_short + other.too_short
+        return joined

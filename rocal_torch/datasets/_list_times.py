@@ -1,0 +1,79 @@
+"""The columns of a list that say which stretch of a video or a sound file a line means."""
+
+import re
+from dataclasses import dataclass
+
+_ROLES = {
+    **dict.fromkeys(["start", "begin", "onset", "offset", "from", "first"], "start"),
+    **dict.fromkeys(["end", "stop", "to"], "end"),
+    **dict.fromkeys(["duration", "dur", "length"], "duration"),
+}
+_UNITS = {
+    **dict.fromkeys(["time", "timestamp", "second", "sec", "s", "t"], "seconds"),
+    **dict.fromkeys(["frame", "sample", "index", "idx"], "frames"),
+}
+_WORD = re.compile("|".join(sorted([*_ROLES, *_UNITS, "clip", "segment"], key=len, reverse=True)))
+_TIME = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,4}):)?(\d{1,12}(?:[.,]\d*)?|\.\d+)(e[-+]0\d)?", re.I)
+
+
+class Doubt(Exception):
+    """Why a line cannot be understood."""
+
+
+def is_time(cell: str) -> bool:
+    return bool(_TIME.fullmatch(cell))
+
+
+@dataclass(frozen=True)
+class TimeColumns:
+    start: int | None = None
+    end: int | None = None
+    duration: int | None = None
+    unit: str | None = None
+
+    @staticmethod
+    def named_in(titles: list[str]) -> "TimeColumns":
+        columns, units = dict[str, int](), dict[str, str | None]()
+        has_onset = any("onset" in title.lower() for title in titles)
+        for i, title in enumerate(titles):
+            words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", title)
+            known = _WORD.findall(squeezed := "".join(words).lower())
+            if not re.fullmatch(f"(?:(?:{_WORD.pattern})s?)+", squeezed):
+                if {"start", "begin", "end", "stop"} & set(map(str.lower, words)):
+                    raise Doubt(f"the column {title!r} must hold seconds or frames, and say so")
+            elif word := next((word for word in known if word in _ROLES), None):
+                role = "end" if word == "offset" and has_onset else _ROLES[word]
+                columns.setdefault(role, i)
+                units.setdefault(role, next((_UNITS[w] for w in known if w in _UNITS), None))
+        used = {units.get("start"), units.get("end", units.get("duration"))} - {None}
+        if "start" in columns and len(used) > 1:
+            raise Doubt("the header has the start and the end in different units")
+        return TimeColumns(
+            **columns, unit=next(iter(used), None) if columns.keys() - {"duration"} else None
+        )
+
+    @property
+    def columns(self) -> set[int]:
+        return {column for column in (self.start, self.end, self.duration) if column is not None}
+
+    def span(self, cells: list[str]) -> tuple[float, float]:
+        """An end of 0 is the file's."""
+        start, end = self._number(cells, self.start), self._number(cells, self.end)
+        if self.end is None and self.start is not None:
+            duration = self._number(cells, self.duration)
+            return start, duration and start + duration
+        return start, end
+
+    def unit_in(self, cells: list[str]) -> str | None:
+        has_clock_times = any(":" in cells[i] for i in self.columns if i < len(cells))
+        return "seconds" if has_clock_times else self.unit
+
+    def _number(self, cells: list[str], column: int | None) -> float:
+        cell = cells[column] if column is not None and column < len(cells) else ""
+        if not cell or (cell in ("-1", "-1.0") and column != self.start):
+            return 0
+        if not (time := _TIME.fullmatch(cell)) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+            raise Doubt(f"{cell!r:.40} is no start or end, such as 120, 4.5 or 1:30")
+        hours, minutes, seconds, exponent = time.groups("")
+        whole_minutes = 60 * int(hours or 0) + int(minutes or 0)
+        return 60 * whole_minutes + float(seconds.replace(",", ".") + exponent)

@@ -1,0 +1,138 @@
+"""Clips from video files."""
+
+import functools
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from typing_extensions import Unpack
+
+from ..decoding.samples import Samples
+from ..decoding.videos import Videos, VideoSamples
+from ..decoding.workspace import Workspace
+from ..native import _host
+from ..native.media import load_ffmpeg
+from ..values.arrays import Bytes, Floats, Ints
+from ..values.errors import ArgumentError, BadRecordError, one_of, warn_once
+from ._base import AnyTransform
+from ._clips import ClipDataset, ClipOptions
+from ._columns import Listed
+from ._listing import Path, Paths
+from ._media import Unit
+from ._surveys import Finding, survey
+
+VIDEOS = Listed(
+    (
+        *(b".mp4", b".m4v", b".mov", b".mkv", b".webm", b".avi", b".mpg", b".mpeg", b".ts"),
+        *(b".mts", b".m2ts", b".flv", b".wmv", b".ogv", b".3gp", b".mxf", b".y4m", b".gif"),
+    ),
+    "video",
+    "cats/1.mp4",
+    unit="frames",
+)
+_SUMMARY = struct.Struct("<3i")  # frames, width and height
+_ROUNDING = 5e-4  # seconds: Matroska's times, and most lists', are rounded to thousandths
+
+
+class Video(ClipDataset):
+    """Clips from video files, turned upright.
+
+    Args:
+        path: a file, a folder, a folder of class folders, a pattern, a list of these, or a list
+            file with a video, a label, a start and an end on each line.
+        labels, classes: as for `ImageFiles`.
+        root: where a list file's relative paths start. By default, its folder.
+        unit: of a list file's starts and ends. By default what its header says, else "frames".
+        hardware: whether to decode on the GPU's video engine, where there is one.
+
+    `ClipDataset` and `Dataset` describe the other arguments.
+    """
+
+    gpu_work = "converting frames"
+
+    def __init__(
+        self,
+        path: Paths,
+        sequence_length: int,
+        step: int | None = None,
+        stride: int = 1,
+        *,
+        transform: AnyTransform = None,
+        labels: Any = None,
+        classes: Sequence[str] | None = None,
+        root: Path | None = None,
+        unit: Unit | None = None,
+        hardware: bool = False,
+        **options: Unpack[ClipOptions],
+    ) -> None:
+        if "exif_orientation" in options:
+            raise ArgumentError("Videos are always turned upright. Leave out exif_orientation.")
+        super().__init__(sequence_length, step, stride, transform, **options)
+        self.hardware = one_of("hardware", hardware, (False, True))
+        numbers = self._find(path, VIDEOS, labels, classes, root, unit)
+        findings = survey(self.paths, ("video", _host.VIDEO_INDEX_VERSION, load_ffmpeg()), _scanned)
+        indexes, sizes, spans = self._understood(findings)
+        colour, stays = self.appearance.colour, not self.random_clip
+        self._videos = Videos(self.paths, indexes, sizes, colour, self.hardware, stays)
+        if bad := [(row, why) for row, why in enumerate(indexes) if isinstance(why, str)]:
+            first = f"{self.recordings.place_of(bad[0][0])} {bad[0][1]}."
+            if len(bad) == len(indexes):
+                raise BadRecordError(f"No video can be read. {first}")
+            warn_once(f"{len(bad)} of {len(indexes)} videos will fail when they are read. {first}")
+        self._cut(spans, numbers)
+
+    def read(self, indices: Ints, workspace: Workspace) -> Samples:
+        places = self._places(indices)
+        return VideoSamples(self._videos, self, indices, workspace, places, self._offsets)
+
+    def __add__(self, other: Any) -> "Video":  # type: ignore[override]
+        joined: Video = self._joined(other, "hardware")
+        own, theirs = self._videos, other._videos
+        indexes, sizes = [*own.indexes, *theirs.indexes], np.concatenate([own.sizes, theirs.sizes])
+        joined._videos = replace(own, paths=joined.paths, indexes=indexes, sizes=sizes)
+        return joined
+
+    def _understood(self, findings: list[Finding]) -> tuple[list[Finding], Ints, Ints]:
+        """Each recording's index or its problem, its size, and its first frame and end."""
+        sizes, spans = np.zeros((2, len(findings), 2), np.int64)
+        indexes, known = list(findings), dict[bytes, bytes]()
+        times_of = functools.lru_cache(64)(_host.video_times)
+        for row, (start, end, in_seconds) in enumerate(self.recordings.stretches.tolist()):
+            if isinstance(finding := findings[row], str):
+                continue
+            frames, *sizes[row] = _SUMMARY.unpack_from(finding)
+            indexes[row] = index = known.setdefault(finding, finding[_SUMMARY.size :])
+            if in_seconds and (start or end):
+                span = _frames_between(times_of(index), start, end)
+            else:
+                span = _checked(frames, int(start), int(end) or frames)
+            if isinstance(span, str):
+                indexes[row] = span
+            else:
+                spans[row] = span
+        return indexes, sizes, spans
+
+
+def _scanned(path: bytes, stop: Bytes) -> Finding:
+    found = _host.scan_video(path, stop)
+    return found if isinstance(found, str) else _SUMMARY.pack(*found[:3]) + found[3]
+
+
+def _checked(frames: int, start: int, end: int) -> tuple[int, int] | str:
+    if start >= frames or end > frames:
+        return f"has {frames} frames, and the line asks for those from {start} up to {end}"
+    return (start, end) if start < end else f"has no frame from {start} up to {end}"
+
+
+def _frames_between(times: Floats, start: float, end: float) -> tuple[int, int] | str:
+    """Seconds count from the first frame, as in a player."""
+    times = times - times[0]
+    period = times[-1] / max(len(times) - 1, 1)
+    if max(start, end) > times[-1] + 2 * period + _ROUNDING:
+        return f"lasts {times[-1] + period:.3f} s, and the line asks for {max(start, end)} s"
+    within = np.flatnonzero((times >= start - _ROUNDING) & (times < (end or np.inf) - _ROUNDING))
+    if not len(within):
+        return f"has no frame from {start} s up to {f'{end} s' if end else 'its end'}"
+    return int(within[0]), int(within[-1]) + 1

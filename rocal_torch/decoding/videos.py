@@ -1,0 +1,108 @@
+"""Frames from video files. They are decoded once it is known which part of each is needed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ..native import _host
+from ..native.media import load_ffmpeg, video_engine
+from ..values.arrays import Floats, Ints
+from ..values.colour import Colour
+from ..values.errors import warn_once
+from ..values.paths import PathTable
+from .clips import ClipPlaces, ClipSamples
+from .samples import Naming
+from .targets import Targets
+from .workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Videos:
+    paths: PathTable
+    indexes: Sequence[bytes | str]  # or else why there is none
+    sizes: Ints  # [videos, 2]: width and height, upright
+    colour: Colour
+    hardware: bool
+    stays: bool  # whether a decoder is likely to be asked for the frames that follow a clip
+
+
+class VideoSamples(ClipSamples):
+    def __init__(
+        self,
+        videos: Videos,
+        naming: Naming,
+        indices: Ints,
+        workspace: Workspace,
+        places: ClipPlaces,
+        offsets: Ints,
+    ) -> None:
+        super().__init__(naming, indices, workspace, places, offsets)
+        self.videos = videos
+        indexes = (videos.indexes[video] for video in places.videos.tolist())
+        self.problems = {i: why for i, why in enumerate(indexes) if isinstance(why, str)}
+
+    def open(self, frames: Ints) -> tuple["VideoFrames", Floats]:
+        load_ffmpeg()
+        videos, chosen = self.videos, self.places.videos.tolist()
+        paths, indexes = (
+            [videos.paths.encoded(i) for i in chosen],
+            [videos.indexes[i] for i in chosen],
+        )
+        with self.workspace.report.during("read"):
+            clips = _host.Clips(paths, indexes, frames)
+        widths, heights = np.ascontiguousarray(videos.sizes[chosen].repeat(frames.shape[1], 0).T)
+        return VideoFrames(self, clips, widths, heights), clips.times
+
+
+@dataclass(frozen=True)
+class VideoFrames:
+    samples: VideoSamples
+    clips: _host.Clips
+    widths: Ints
+    heights: Ints
+    dtype = torch.uint8
+
+    @property
+    def channels(self) -> int:
+        return self.samples.videos.colour.channels
+
+    @property
+    def workspace(self) -> Workspace:
+        return self.samples.workspace
+
+    def render(self, targets: Targets) -> torch.Tensor:
+        samples, videos, workspace = self.samples, self.samples.videos, self.workspace
+        report, engine = (
+            workspace.report,
+            video_engine(workspace.device) if videos.hardware else None,
+        )
+        with report.during("decode"):
+            batch = self.clips.batch_for(targets.native(), videos.colour)
+            busy = report.watch(len(samples.indices), samples.place_of)
+            means = (workspace.pool, engine, videos.stays, busy)
+            if workspace.gpu:
+                report.bytes += batch.staged_bytes
+                planes = workspace.arena.take(batch.staged_bytes)
+                planned = batch.stage(*means, planes, workspace.gpu.capacity)
+            else:
+                batch.render(*means, made := workspace.host_output(targets.bytes))
+        samples.problems = {i: why for i, why in enumerate(batch.problems) if why}
+        samples.raise_problems()
+        self._count(sum(batch.by_hardware), engine is not None)
+        if not workspace.gpu:
+            return workspace.deliver(targets.tensor_of(made))
+        with report.during("gpu"):
+            workspace.submit(planned, output := targets.new_tensor(workspace.device))
+            workspace.wait()
+        return output
+
+    def _count(self, by_hardware: int, has_engine: bool) -> None:
+        in_software = len(self.samples.indices) - by_hardware
+        self.workspace.report.decoders.update(hardware=by_hardware, ffmpeg=in_software)
+        if has_engine and in_software:
+            warn_once(
+                "some videos have a codec, a depth or a size that the GPU's video engine does not "
+                "take, and are decoded in software. DataLoader.stats() counts their clips."
+            )

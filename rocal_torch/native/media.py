@@ -1,0 +1,72 @@
+"""Hands the host code the libraries of PyAV and of soundfile, when they are first needed.
+
+Their Python functions take the GIL several times for each packet, so threads would not scale.
+"""
+
+import functools
+import importlib
+import threading
+from types import ModuleType
+
+import torch
+
+from ..values.errors import Error, warn_once
+from . import _host, driver
+
+# Of libavcodec, in FFmpeg 8 and 9. Their structs are as csrc/media/ffmpeg.h declares them.
+_KNOWN_MAJOR_VERSIONS = (62, 63)
+_engine_lock = threading.Lock()
+
+
+def _imported(name: str) -> ModuleType:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise Error(f"Video and Audio need the package {name}: pip install {name}") from error
+
+
+@functools.cache
+def load_ffmpeg() -> int:
+    """Returns libavcodec's version."""
+    av = _imported("av")
+    if av.library_versions["libavcodec"][0] not in _KNOWN_MAJOR_VERSIONS:
+        raise Error(
+            f"PyAV {av.__version__} has another FFmpeg than 8 or 9, which this release of "
+            'rocal_torch needs: pip install "av>=16,<19"'
+        )
+    return _host.load_ffmpeg(av._core.__file__)
+
+
+@functools.cache
+def load_sound_libraries() -> tuple[int, str]:
+    """Returns their versions."""
+    soundfile = _imported("soundfile")
+    ffi = soundfile._ffi
+    _host.load_libsndfile(int(ffi.cast("uintptr_t", ffi.addressof(soundfile._snd, "sf_close"))))
+    return load_ffmpeg(), soundfile.__libsndfile_version__
+
+
+def video_engine(device: torch.device) -> _host.VideoEngine | None:
+    """None, after one warning, where there is none."""
+    with _engine_lock:
+        return _open_engine(device)[0]
+
+
+@functools.cache
+def _open_engine(device: torch.device) -> tuple[_host.VideoEngine | None, object]:
+    """With the stream that it uses, which has to live as long."""
+    stream, problems = None, []
+    if device.type == "cuda" and not torch.version.hip:
+        driver.attach_thread(device)
+        stream = torch.cuda.Stream(device, priority=-1)
+    for kind in ("vaapi", "amf") if torch.version.hip else ("cuda",):
+        if device.type != "cuda":
+            problems = [f"batches are delivered on {device}"]
+        elif isinstance(
+            engine := _host.open_video_engine(kind, stream.cuda_stream if stream else 0), str
+        ):
+            problems.append(f"{kind} {engine}")
+        else:
+            return engine, stream
+    warn_once(f"videos are decoded in software, despite hardware=True: {'; '.join(problems)}.")
+    return None, None

@@ -1,0 +1,38 @@
+"""The base of the transforms of sound."""
+
+from dataclasses import replace
+from typing import ClassVar
+
+from ..decoding.batch import Batch
+from ..decoding.sounds import Sounds
+from ..native.draws import Draws
+from ..values.errors import ArgumentError
+from ._drawn import WithDrawnArguments
+
+
+class SoundTransform(WithDrawnArguments):
+    """Works on a padded batch, and gives each clip what it would get alone."""
+
+    takes_sound = True
+    needs_spectra: ClassVar[bool | None] = None  # False for waveforms, and None for either
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        """Gets float32 values, and leaves them unchanged."""
+        raise NotImplementedError
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        raise ArgumentError(
+            f"transforms.audio.{type(self).__name__} is for sound, and these are images."
+        )
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        name, values = type(self).__name__, sounds.values
+        if self.needs_spectra and (sounds.are_spectra is False or values.ndim < 3):
+            raise ArgumentError(f"{name} takes spectrograms. Put Spectrogram before it.")
+        if self.needs_spectra is False and sounds.are_spectra:
+            raise ArgumentError(f"{name} takes waveforms. Put it before the spectrogram.")
+        if not values.is_floating_point():
+            raise ArgumentError(
+                f"{name} takes real floats, not {values.dtype}. Convert them first."
+            )
+        return self.compute(replace(sounds, values=values.float()), draws)

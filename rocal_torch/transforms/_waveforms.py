@@ -1,0 +1,229 @@
+"""Transforms of sound that work along time."""
+
+from collections.abc import Sequence
+from dataclasses import KW_ONLY, dataclass, field, replace
+from typing import ClassVar, Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+
+from ..decoding.gathering import Sinc, SoundLayout, gathered_sound
+from ..decoding.sounds import Sounds, check_length
+from ..native import _host
+from ..native.draws import Draws
+from ..values.arrays import Ints
+from ..values.errors import ArgumentError, count_within, number_within, one_of
+from ._distributions import Choice, Distribution, Drawn, check_whole, distribution_of
+from ._drawn import LARGE, SIGNED
+from ._sound import SoundTransform
+
+_KAISER_BETA = 14.769656459379492  # torchaudio's default
+_MOST_ZEROS = 1024
+_PLACES = (-_host.MOST_SOUND_SAMPLES, _host.MOST_SOUND_SAMPLES)
+
+
+@dataclass
+class Preemphasis(SoundTransform):
+    """y[i] = x[i] - coeff * x[i - 1], in each channel.
+
+    x[-1] is 0 for the `border` "zero", x[0] for "clamp" and x[1] for "reflect".
+    """
+
+    coeff: Drawn = 0.97
+    border: Literal["zero", "clamp", "reflect"] = "zero"
+    limits: ClassVar = {"coeff": SIGNED}
+    needs_spectra = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        one_of("border", self.border, ("zero", "clamp", "reflect"))
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        values = sounds.values
+        before = F.pad(values[..., :-1], (1, 0))
+        if self.border != "zero":
+            first = np.minimum(self.border == "reflect", np.maximum(sounds.lengths - 1, 0))
+            before[..., :1] = values.gather(-1, sounds.each(first).expand_as(values[..., :1]))
+        return sounds.with_values(values - sounds.each(self._values("coeff", draws)) * before)
+
+
+def _resampled(sounds: Sounds, old: Ints, new: Ints, sinc: Sinc) -> Sounds:
+    values = sounds.values.contiguous()
+    if values.requires_grad:
+        raise ArgumentError("No gradient flows through resampling. Give it waveforms.detach().")
+    each, samples = values[0].numel(), values.shape[-1]
+    layout = SoundLayout(4 * each * np.arange(len(sounds)), sounds.lengths, 1, samples)
+    means = (sinc, sounds.workspace, sounds.name_of)
+    made, lengths = gathered_sound(values.flatten(), layout, each // samples, (old, new), *means)
+    return replace(sounds, values=made.view(*values.shape[:-1], made.shape[-1]), lengths=lengths)
+
+
+def _rates(sounds: Sounds, stated: int | None, name: str) -> Ints:
+    if stated is not None:
+        sounds.require_rate(stated, name)
+        return np.full_like(sounds.rates, stated)
+    if not sounds.rates.all():
+        raise ArgumentError(f"A plain tensor has no sample rate, so {name} needs orig_freq.")
+    return sounds.rates
+
+
+def _check_rate(rate: int | None) -> None:
+    if rate is not None:
+        count_within("orig_freq", rate, 1, _host.MOST_SAMPLE_RATE)
+
+
+@dataclass
+class Resample(SoundTransform):
+    """Changes the sample rate, with a low-pass filter. By default, `orig_freq` is each clip's."""
+
+    orig_freq: int | None = None
+    new_freq: Drawn = 16000
+    resampling_method: str = "sinc_interp_hann"
+    lowpass_filter_width: int = 6
+    rolloff: float = 0.99
+    beta: float | None = None
+    _sinc: Sinc = field(init=False, repr=False)
+    limits: ClassVar = {"new_freq": (1, _host.MOST_SAMPLE_RATE)}
+    needs_spectra = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _check_rate(self.orig_freq)
+        check_whole("new_freq", self.new_freq)
+        count_within("lowpass_filter_width", self.lowpass_filter_width, 1, _MOST_ZEROS)
+        methods = ("sinc_interp_hann", "sinc_interp_kaiser")
+        beta = number_within("beta", _KAISER_BETA if self.beta is None else self.beta, 0, 100)
+        is_hann = one_of("resampling_method", self.resampling_method, methods) == methods[0]
+        rolloff = number_within("rolloff", self.rolloff, 0.01, 1)
+        self._settle(_sinc=Sinc(self.lowpass_filter_width, rolloff, None if is_hann else beta))
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        new = np.rint(self._values("new_freq", draws)).astype(np.int64)
+        low, high = self._distributions["new_freq"].bounds
+        made = _resampled(sounds, _rates(sounds, self.orig_freq, "Resample"), new, self._sinc)
+        return replace(made, rates=new, usual_rate=int(new[0]) if low == high else 0)
+
+
+@dataclass
+class SpeedPerturbation(SoundTransform):
+    """Plays each clip faster and higher by one of `factors`, or by a draw from a distribution."""
+
+    orig_freq: int | None = None
+    factors: Sequence[float] | Distribution = (0.9, 1.0, 1.1)
+    needs_spectra = False
+
+    def __post_init__(self) -> None:
+        _check_rate(self.orig_freq)
+        given = self.factors if isinstance(self.factors, Distribution) else Choice(self.factors)
+        self._settle(_distributions={"factors": distribution_of("factors", given, 0.01, 100)})
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        rates = _rates(sounds, self.orig_freq, "SpeedPerturbation")
+        taken_as = np.maximum((self._values("factors", draws) * rates).astype(np.int64), 1)
+        return _resampled(sounds, taken_as, rates, Sinc())
+
+
+def _sliced(sounds: Sounds, starts: Ints, lengths: Ints, fill: float = 0) -> Sounds:
+    values = sounds.values
+    check_length(lengths, values[0, ..., 0].numel(), sounds.name_of)
+    places = sounds.each(starts) + sounds.steps(max(int(lengths.max()), 1))
+    outside = (places < 0) | (places >= sounds.each(sounds.lengths))
+    index = places.clamp(0, values.shape[-1] - 1).expand(*values.shape[:-1], -1)
+    return sounds.with_values(values.gather(-1, index).masked_fill(outside, fill), lengths)
+
+
+@dataclass
+class Slice(SoundTransform):
+    """Takes `length` samples, or frames of a spectrogram, from `start` on.
+
+    What lies outside of a clip is `fill` for "pad", is left out for "trim", and is an "error".
+    """
+
+    start: Drawn
+    length: Drawn
+    out_of_bounds: Literal["pad", "trim", "error"] = "pad"
+    fill: float = 0.0
+    limits: ClassVar = {"start": _PLACES, "length": (1, _PLACES[1])}
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in self.limits:
+            check_whole(name, getattr(self, name))
+        _check_bounds(self.out_of_bounds, self.fill)
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        starts, lengths = (np.rint(self._values(n, draws)).astype(np.int64) for n in self.limits)
+        return _within_bounds(sounds, starts, lengths, self.out_of_bounds, self.fill)
+
+
+@dataclass
+class RandomSlice(SoundTransform):
+    """A `Slice` that starts anywhere that leaves room for `length`; in a shorter clip, at 0."""
+
+    length: int
+    out_of_bounds: Literal["pad", "trim", "error"] = "pad"
+    fill: float = 0.0
+
+    def __post_init__(self) -> None:
+        count_within("length", self.length, 1, _PLACES[1])
+        _check_bounds(self.out_of_bounds, self.fill)
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        starts = draws.integers(np.maximum(sounds.lengths - self.length, 0))
+        lengths = np.full_like(starts, self.length)
+        return _within_bounds(sounds, starts, lengths, self.out_of_bounds, self.fill)
+
+
+def _check_bounds(out_of_bounds: str, fill: float) -> None:
+    one_of("out_of_bounds", out_of_bounds, ("pad", "trim", "error"))
+    number_within("fill", fill, *SIGNED)
+
+
+def _within_bounds(sounds: Sounds, starts: Ints, lengths: Ints, policy: str, fill: float) -> Sounds:
+    if policy == "pad":
+        return _sliced(sounds, starts, lengths, fill)
+    first, end = (np.clip(place, 0, sounds.lengths) for place in (starts, starts + lengths))
+    if policy == "error" and (odd := end - first < lengths).any():
+        i = int(odd.argmax())
+        raise ArgumentError(
+            f"{sounds.name_of(i)} has the length {sounds.lengths[i]}, and the slice runs from "
+            f'{starts[i]} to {starts[i] + lengths[i]}. Pass out_of_bounds="pad" or "trim".'
+        )
+    return _sliced(sounds, first, end - first)
+
+
+@dataclass
+class NonSilentRegion(SoundTransform):
+    """Cuts the silence off both ends. A clip that is all silence gets the length 0.
+
+    Silence is where the mean power over `window_length` samples and all channels lies `cutoff_db`
+    below `reference_power`, which is by default the clip's highest.
+    """
+
+    cutoff_db: float = -60.0
+    _: KW_ONLY
+    reference_power: float | None = None
+    window_length: int = 2048
+    needs_spectra = False
+
+    def __post_init__(self) -> None:
+        number_within("cutoff_db", self.cutoff_db, -1000, 1000)
+        count_within("window_length", self.window_length, 1, _PLACES[1])
+        if self.reference_power is not None:
+            number_within("reference_power", self.reference_power, 1e-30, LARGE**2)
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        values, window = sounds.values.detach(), self.window_length
+        squares = values.square().reshape(len(sounds), -1, values.shape[-1]).mean(1)
+        sums = squares.cumsum(1, dtype=torch.float64)
+        powers = sums.clone()
+        powers[:, window:] -= sums[:, :-window]
+        powers = (powers / window).masked_fill(sounds.padding.flatten(1), 0)
+        reference = self.reference_power or powers.amax(1, keepdim=True)
+        is_loud = (powers >= reference * 10 ** (self.cutoff_db / 10)) & (powers > 0)
+        steps = sounds.steps()
+        first, last = torch.where(is_loud, steps, len(steps)), torch.where(is_loud, steps, -1)
+        firsts, lasts = torch.stack([first.amin(1), last.amax(1)]).cpu().numpy()
+        starts = np.maximum(firsts - window + 1, 0)
+        return _sliced(sounds, starts, np.maximum(lasts + 1 - starts, 0))

@@ -1,0 +1,44 @@
+"""Transforms of sound, with torchaudio's names and arguments where it has them.
+
+They run on a whole padded batch, draw for each clip, and heed its length.
+"""
+
+from ._levels import (
+    AmplitudeToDB,
+    FrequencyMasking,
+    Gain,
+    Log,
+    Normalize,
+    Offset,
+    TimeMasking,
+    ToDecibels,
+)
+from ._spectra import MelScale, MelSpectrogram, Spectrogram
+from ._waveforms import (
+    NonSilentRegion,
+    Preemphasis,
+    RandomSlice,
+    Resample,
+    Slice,
+    SpeedPerturbation,
+)
+
+__all__ = [
+    "AmplitudeToDB",
+    "FrequencyMasking",
+    "Gain",
+    "Log",
+    "MelScale",
+    "MelSpectrogram",
+    "NonSilentRegion",
+    "Normalize",
+    "Offset",
+    "Preemphasis",
+    "RandomSlice",
+    "Resample",
+    "Slice",
+    "Spectrogram",
+    "SpeedPerturbation",
+    "TimeMasking",
+    "ToDecibels",
+]
