@@ -58,7 +58,7 @@ def write_sound(seed, path):
 
 
 def workload_of(name):
-    return name.split("-", 1)[1].removesuffix("-hardware")
+    return name.split("-", 1)[1].removesuffix("-hardware").removesuffix("-tuned")
 
 
 def write_media(name, images, settings, files):
@@ -97,16 +97,18 @@ def our_clips(root, settings, hardware=False):
 
 
 class PyAvClips(torch.utils.data.Dataset):
-    """Seeks to the key frame before the clip, and has FFmpeg resize and convert in one step."""
+    """Seeks to the key frame before the clip. If `tuned`, FFmpeg resizes as it converts."""
 
-    def __init__(self, root):
+    def __init__(self, root, tuned):
         self.paths = sorted(map(str, Path(root).iterdir()))
+        self.size = {"width": 224, "height": 224} if tuned else {}
 
     def __len__(self):
         return len(self.paths)
 
     def __getitem__(self, index):
         import av
+        from torchvision.transforms.v2.functional import resize
 
         frames = []
         with av.open(self.paths[index]) as file:
@@ -116,19 +118,18 @@ class PyAvClips(torch.utils.data.Dataset):
             file.seek(start, stream=stream)
             for frame in file.decode(stream):
                 if frame.pts >= start:
-                    frames.append(
-                        frame.to_ndarray(width=224, height=224, format="rgb24", threads=1)
-                    )
+                    frames.append(frame.to_ndarray(format="rgb24", threads=1, **self.size))
                 if len(frames) == CLIP:
-                    return torch.from_numpy(np.stack(frames)), 0
+                    break
+        return resize(torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2), [224, 224]), 0
 
 
-def torch_clips(root, settings):
+def torch_clips(root, settings, tuned=False):
     from torchvision.transforms import v2
 
     normalise = v2.Compose([v2.ToDtype(settings.dtype, scale=True), v2.Normalize(MEAN, STD)])
-    for clips in torch_batches(PyAvClips(root), settings):
-        yield normalise(clips.permute(0, 1, 4, 2, 3))
+    for clips in torch_batches(PyAvClips(root, tuned), settings):
+        yield normalise(clips)
 
 
 def our_features(root, settings):
@@ -156,6 +157,7 @@ for workload in VIDEOS:
     MEDIA[f"rocal_torch-{workload}"] = (our_clips, "av")
     MEDIA[f"rocal_torch-{workload}-hardware"] = (functools.partial(our_clips, hardware=True), "av")
     MEDIA[f"torch-{workload}"] = (torch_clips, "av")
+    MEDIA[f"torch-{workload}-tuned"] = (functools.partial(torch_clips, tuned=True), "av")
 for workload in SOUNDS:
     MEDIA[f"rocal_torch-{workload}"] = (our_features, "soundfile")
     MEDIA[f"torch-{workload}"] = (torch_features, "torchaudio")

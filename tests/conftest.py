@@ -87,6 +87,13 @@ def scenes_in_coco_layout(tmp_path_factory):
     return folder
 
 
+@pytest.fixture(scope="session")
+def media(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("media")
+    output_of(python(ROOT / "examples/make_media.py", folder, "--per-class", 2))
+    return folder
+
+
 @pytest.fixture
 def create(device):
     """Makes rocAL contexts on the device, and releases them afterwards."""

@@ -60,7 +60,8 @@ def test_files_and_stretches_of_them_are_exact(name, tmp_path, device):
 
 def test_real_files(real_data, device):
     files = json.loads((real_data / "formats/manifest.json").read_text())
-    assert len(files := [file for file in files if file["kind"] == "audio"]) >= 18
+    files = [file for file in files if file["kind"] == "audio"]
+    assert len(files) >= 18
     for file in files:
         path, expected = real_data / "formats" / file["path"], file["expected"]
         [([audio], [length], [rate])] = rt.DataLoader(

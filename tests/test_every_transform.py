@@ -46,7 +46,7 @@ def test_every_transform_has_a_row_and_is_documented():
     assert names - DISTRIBUTIONS - set(ALL | ANNOTATED_ROWS | CLIP_ROWS) == {
         "DecodeToFit"
     }  # only for files
-    page = (ROOT / "docs/transforms.md").read_text()
+    page = (ROOT / "docs/transforms.md").read_text() + (ROOT / "docs/video.md").read_text()
     assert not [name for name in names if f"`{name}(" not in page]
 
 

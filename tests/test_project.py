@@ -47,10 +47,11 @@ PAGES = [
 
 @pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
 def test_documented_examples_run(
-    page, shapes, scenes_in_coco_layout, tmp_path, monkeypatch, capsys
+    page, shapes, scenes_in_coco_layout, media, tmp_path, monkeypatch, capsys
 ):
     shutil.copytree(shapes, tmp_path / "imagenet")
     shutil.copytree(scenes_in_coco_layout, tmp_path / "coco")
+    shutil.copytree(media, tmp_path, dirs_exist_ok=True)
     monkeypatch.chdir(tmp_path)
     if "make_records.py" in page.read_text():
         output_of(python(ROOT / "examples/make_records.py", "imagenet/train", "records"))
@@ -145,6 +146,13 @@ def test_the_detection_example_gives_the_truth_full_marks(scenes_in_coco_layout)
         assert example["average_precision"](example["COCO"](path), results, kind) == pytest.approx(
             1
         )
+
+
+@pytest.mark.parametrize("command", ["video videos", "video frames --frames", "audio sounds"])
+def test_the_examples_of_video_and_sound_train(command, media, device):
+    kind, folder, *options = command.split()
+    example = [ROOT / f"examples/train_{kind}.py", media / folder, "--epochs=2", *options]
+    assert "epoch 2: training accuracy" in output_of(python(*example, gpu=device == "cuda"))
 
 
 TRAIN = [ROOT / "examples/train_resnet.py", "--model=resnet18", "--size=32", "--batch-size=8"]

@@ -131,7 +131,8 @@ def manifest_of(real_data):
 
 
 def test_real_videos(real_data, device):
-    assert len(manifest := manifest_of(real_data)) >= 16
+    manifest = manifest_of(real_data)
+    assert len(manifest) >= 16
     for path, expected in manifest.items():
         frames, times = whole(path, device)
         size = [expected["height"], expected["width"]][:: -1 if expected["rotation"] else 1]
@@ -209,7 +210,8 @@ def test_mirrored_videos(turn, upright, tmp_path):
 
 def test_an_edit_list_hides_frames(tmp_path):
     path = write_video(tmp_path / "cut.mp4", times=[40 * i - 130 for i in range(40)])
-    assert numbers_in(frames := whole(path)[0]) == list(range(4, 40))
+    frames = whole(path)[0]
+    assert numbers_in(frames) == list(range(4, 40))
     check_seeking(path, frames)
 
 
@@ -285,7 +287,8 @@ def test_the_index_is_kept_until_the_file_changes(tmp_path, monkeypatch):
     )
     for name in "ab":
         write_video(tmp_path / f"{name}.mp4", 5)
-    assert len(stale := Video(tmp_path, 1)) == len(Video(tmp_path, 1)) == 10 and len(scanned) == 2
+    stale = Video(tmp_path, 1)
+    assert len(stale) == len(Video(tmp_path, 1)) == 10 and len(scanned) == 2
     write_video(tmp_path / "b.mp4", 7)
     assert len(Video(tmp_path, 1)) == 12 and scanned[2:] == [bytes(tmp_path / "b.mp4")]
     with pytest.raises(rt.BadRecordError, match=r"b\.mp4.*changed since"):

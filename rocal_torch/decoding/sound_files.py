@@ -22,6 +22,7 @@ from .sounds import Sounds
 from .workspace import Workspace
 
 _USUAL_CLIP_BYTES = 512 << 10
+_SAMPLES_IN_CACHE = 1 << 17
 
 
 class Decoded(NamedTuple):
@@ -108,7 +109,7 @@ class SoundSamples(Samples):
             gathered = gathered_sound(source, layout, count, (rates, new_rates), *means)
             sounds = Sounds(*gathered, new_rates, workspace, self.place_of, None, False, usual_rate)
             workspace.report.passes = [[], *([number] for number in range(len(chain)))]
-            sounds = run_on_sounds(chain, sounds, draws)
+            sounds = _run(chain, sounds, draws)
         return replace(sounds, labels=relabelled(chain, labels, self.place_of))
 
     def own_fields(self, made: Transformed, wanted: Sequence[str]) -> dict[str, Any]:
@@ -121,3 +122,11 @@ class SoundSamples(Samples):
                 + '. Give Audio a sample_rate, or ask the loader for the field "sample_rates".'
             )
         return {"lengths": made.lengths, "sample_rates": made.rates}
+
+
+def _run(chain: Chain, sounds: Sounds, draws: Draws) -> Sounds:
+    """The CPU is several times as fast on a few clips at a time, which stay in its cache."""
+    if sounds.workspace.device.type != "cpu" or not (chain and all(one.pure for one in chain)):
+        return run_on_sounds(chain, sounds, draws)
+    groups = np.cumsum(sounds.lengths) // _SAMPLES_IN_CACHE
+    return sounds.in_groups(groups, lambda part, own: run_on_sounds(chain, part, draws.select(own)))

@@ -81,7 +81,7 @@ class VideoFrames:
         with report.during("decode"):
             batch = self.clips.batch_for(targets.native(), videos.colour)
             busy = report.watch(len(samples.indices), samples.place_of)
-            means = (workspace.pool, engine, videos.stays, busy)
+            means = (workspace.pool, workspace.readers, engine, videos.stays, busy)
             if workspace.gpu:
                 report.bytes += batch.staged_bytes
                 planes = workspace.arena.take(batch.staged_bytes)

@@ -25,6 +25,7 @@ class Workspace:
     device: torch.device
     gpu: GpuQueue | None = None
     pool: _host.ThreadPool = field(default_factory=lambda: _host.ThreadPool(0))
+    readers: _host.IdleReaders = field(default_factory=_host.IdleReaders)  # of videos
     recycler: Recycler | None = None
     lasting: bool = False  # whether it serves enough batches for pinning to pay
     report: Report = field(default_factory=Report)

@@ -46,6 +46,7 @@ class Equipment:
             (torch.cuda.Stream(device, priority=-1), GpuQueue(kernels, device) if kernels else None)
             for _ in range(_STREAMS if device.type == "cuda" else 0)
         ]
+        self.readers = _host.IdleReaders()
         self._recycler = Recycler(spares=3)
         self._user_lock = threading.Lock()
         self._lock = threading.Lock()
@@ -76,6 +77,7 @@ class Equipment:
         return number, Workspace(
             self.device,
             self._streams[number % _STREAMS][1] if self._streams else None,
+            readers=self.readers,
             recycler=self._recycler,
             lasting=True,
             user_lock=self._user_lock,
@@ -150,6 +152,7 @@ class Crew:
                 if lane.is_alive():
                     lane.join()
             self._pool.join()
+            self._equipment.readers.close_files()
             _crews.discard(self)
 
     def _run(self, job: Job) -> None:

@@ -44,7 +44,7 @@ class ThreadPool:
     def cancel(self) -> None:
         """From now on, every call skips the samples that it has not begun and raises Cancelled."""
     def join(self) -> None:
-        """Also closes the record files and videos that it has kept open."""
+        """Also closes the record files that it has kept open."""
 
 class ScanFailure(Exception):
     """The message completes a sentence that starts with the file's name."""
@@ -366,6 +366,9 @@ class VideoEngine: ...
 
 def open_video_engine(kind: str, cuda_stream: int) -> VideoEngine | str: ...
 
+class IdleReaders:
+    def close_files(self) -> None: ...
+
 class Clips:
     times: Floats
     def __init__(self, paths: list[bytes], indexes: list[bytes | str], frames: Ints) -> None:
@@ -379,11 +382,18 @@ class ClipBatch:
     problems: list[str]
     by_hardware: list[int]
     def render(
-        self, pool: ThreadPool, engine: VideoEngine | None, stays: bool, busy: Bytes, output: Bytes
+        self,
+        pool: ThreadPool,
+        readers: IdleReaders,
+        engine: VideoEngine | None,
+        stays: bool,
+        busy: Bytes,
+        output: Bytes,
     ) -> None: ...
     def stage(
         self,
         pool: ThreadPool,
+        readers: IdleReaders,
         engine: VideoEngine | None,
         stays: bool,
         busy: Bytes,

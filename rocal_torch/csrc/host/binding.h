@@ -4,11 +4,11 @@
 #include <pybind11/numpy.h>
 #include <pybind11/pybind11.h>
 #include <pybind11/stl.h>
+#include <unistd.h>
 
 #include <optional>
 #include <stdexcept>
 
-#include "../media/clip_reader.h"
 #include "file.h"
 #include "thread_pool.h"
 
@@ -47,11 +47,20 @@ inline std::optional<py::gil_scoped_release> released_if(bool is_long) {
   return std::optional<py::gil_scoped_release>(std::in_place);
 }
 
-// Record files and videos stay open for as long as the threads that read them live.
+// A forked child has the memory but none of the threads, so it must neither join them nor take a
+// lock.
+template <class T>
+struct DeleteInOwnProcess {
+  pid_t owner = getpid();
+  void operator()(T* object) const {
+    if (owner == getpid()) delete object;
+  }
+};
+
+// Record files stay open for as long as the threads that read them live.
 struct Pool : ThreadPool {
-  Pool(int threads, int reserve) : ThreadPool(threads, reserve), readers(threads + 1) {}
+  using ThreadPool::ThreadPool;
   OpenFiles files;
-  IdleReaders readers;
 };
 
 // Marks the samples that threads are working on, so that a time-out can name them. To be called

@@ -15,14 +15,6 @@
 namespace rt {
 namespace {
 
-// A forked child has the pool's memory but none of its threads, so it must not join them.
-struct DeleteInOwnProcess {
-  pid_t owner = getpid();
-  void operator()(Pool* pool) const {
-    if (owner == getpid()) delete pool;
-  }
-};
-
 struct Request {
   Pool& pool;
   Array<u8> arena, busy;
@@ -306,12 +298,12 @@ PYBIND11_MODULE(_host, module) {
   py::register_exception<Cancelled>(module, "Cancelled");
   py::register_exception<DriverError>(module, "DriverError");
 
-  py::class_<Pool, std::unique_ptr<Pool, DeleteInOwnProcess>>(module, "ThreadPool")
+  py::class_<Pool, std::unique_ptr<Pool, DeleteInOwnProcess<Pool>>>(module, "ThreadPool")
       .def(py::init<int, int>(), py::arg("threads"), py::arg("reserve") = 0)
       .def("call_each", call_each)
       .def("cancel", &Pool::cancel)
       .def(
-          "join", [](Pool& pool) { pool.join(), pool.files.close(), pool.readers.close(); },
+          "join", [](Pool& pool) { pool.join(), pool.files.close(); },
           py::call_guard<py::gil_scoped_release>());
 
   py::class_<Targets>(module, "Targets")

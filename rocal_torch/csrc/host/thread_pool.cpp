@@ -20,7 +20,7 @@ struct ThreadPool::Loop {
   std::condition_variable done;
 };
 
-ThreadPool::ThreadPool(int threads, int reserve) : has_threads_(threads > 0) {
+ThreadPool::ThreadPool(int threads, int reserve) : size_(threads), has_threads_(threads > 0) {
   try {
     for (int i = 0; i < threads; i++) {
       threads_.emplace_back(&ThreadPool::work, this, i > 0 && i >= threads - reserve);

@@ -28,6 +28,8 @@ class ThreadPool {
   // Calls body(0) to body(count - 1), waits for them all, and rethrows what one of them threw.
   void for_each(int count, const std::function<void(int)>& body, bool heavy = true);
 
+  size_t size() const { return size_; }
+
   // Makes every loop, present or future, skip what it has not begun and throw Cancelled.
   void cancel() { cancelled_ = true; }
 
@@ -43,6 +45,7 @@ class ThreadPool {
   std::condition_variable has_work_, has_heavy_work_;
   std::deque<std::shared_ptr<Loop>> loops_;
   std::vector<std::thread> threads_;
+  const size_t size_;
   bool has_threads_;
   std::atomic<bool> cancelled_{false};
 };

@@ -52,7 +52,7 @@ void ClipBatch::decode(const ClipDecoding& decoding, const Take& take) {
       const int first = frames_[clips[0] * length_];
       auto reader = decoding.readers.take(*videos_[clips[0]], first, decoding.engine);
       read(*reader, clips, decoding.manner, take);
-      decoding.readers.keep(std::move(reader));
+      decoding.readers.keep(std::move(reader), decoding.pool.size() + 1);
     } catch (const Problem&) {
       // The last word is that of a new software decoder, for each clip by itself.
       for (const int clip : clips) {

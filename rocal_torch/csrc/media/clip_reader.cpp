@@ -41,7 +41,7 @@ i64 ClipReader::aptness(const Video& video, int frame, const VideoEngine* engine
 }
 
 void ClipReader::open(std::shared_ptr<const Video> video) {
-  if (!video_ || video->path != video_->path) {
+  if (!demuxer_ || video->path != video_->path) {
     demuxer_.emplace(video->path, av::kVideo);
     is_fresh_ = true, can_go_on_ = false;
     if (demuxer_->file_size() != video->index.header.file_size)
@@ -192,16 +192,17 @@ std::unique_ptr<ClipReader> IdleReaders::take(const Video& video, int frame,
   return reader;
 }
 
-void IdleReaders::keep(std::unique_ptr<ClipReader> reader) {
+void IdleReaders::keep(std::unique_ptr<ClipReader> reader, size_t most) {
   std::unique_ptr<ClipReader> oldest;  // is closed outside the lock
   const std::lock_guard lock(mutex_);
   readers_.push_back(std::move(reader));
-  if (readers_.size() > most_) oldest = std::move(readers_.front()), readers_.pop_front();
+  if (readers_.size() > most) oldest = std::move(readers_.front()), readers_.pop_front();
 }
 
-void IdleReaders::close() {
+void IdleReaders::close_files() {
   const std::lock_guard lock(mutex_);
-  readers_.clear();
+  readers_.remove_if([](const auto& reader) { return !reader->has_engine(); });
+  for (const auto& reader : readers_) reader->close_file();
 }
 
 }  // namespace rt

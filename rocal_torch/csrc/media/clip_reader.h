@@ -36,6 +36,9 @@ class ClipReader {
   // Higher if less work is left before `frame`; 0 if the reader is of no use for it.
   i64 aptness(const Video& video, int frame, const VideoEngine* engine) const;
 
+  bool has_engine() const { return engine_; }
+  void close_file() { demuxer_.reset(), can_go_on_ = false; }
+
  private:
   void open(std::shared_ptr<const Video> video);
   bool leads_to(int frame) const;
@@ -72,14 +75,12 @@ class ClipReader {
 // Readers between two clips, with their files and decoders open.
 class IdleReaders {
  public:
-  explicit IdleReaders(size_t most) : most_(most) {}
-
   std::unique_ptr<ClipReader> take(const Video& video, int frame, const VideoEngine* engine);
-  void keep(std::unique_ptr<ClipReader> reader);
-  void close();
+  void keep(std::unique_ptr<ClipReader> reader, size_t most);
+  // Keeps only the hardware decoders, which take a good part of a second each to build.
+  void close_files();
 
  private:
-  const size_t most_;
   std::mutex mutex_;
   std::list<std::unique_ptr<ClipReader>> readers_;  // the oldest first
 };

@@ -74,26 +74,26 @@ struct Clips {
   }
 };
 
-ClipDecoding decoding_of(const ClipBatch& batch, Pool& pool, const VideoEngine* engine, bool stays,
-                         Array<u8>& busy) {
+ClipDecoding decoding_of(const ClipBatch& batch, Pool& pool, IdleReaders& readers,
+                         const VideoEngine* engine, bool stays, Array<u8>& busy) {
   require(size_t(busy.size()) == batch.problems.size(), "a flag for each clip");
   const auto manner = stays ? ClipReader::kStaying : ClipReader::kOnce;
-  return {pool, pool.readers, engine, manner, busy.mutable_data()};
+  return {pool, readers, engine, manner, busy.mutable_data()};
 }
 
-void render(ClipBatch& batch, Pool& pool, const VideoEngine* engine, bool stays, Array<u8> busy,
-            Array<u8> output) {
+void render(ClipBatch& batch, Pool& pool, IdleReaders& readers, const VideoEngine* engine,
+            bool stays, Array<u8> busy, Array<u8> output) {
   require(size_t(output.size()) >= batch.output_bytes(), "enough room");
-  const ClipDecoding decoding = decoding_of(batch, pool, engine, stays, busy);
+  const ClipDecoding decoding = decoding_of(batch, pool, readers, engine, stays, busy);
   u8* out = output.mutable_data();
   const py::gil_scoped_release release;
   batch.render(decoding, out);
 }
 
-GpuBatch stage(ClipBatch& batch, Pool& pool, const VideoEngine* engine, bool stays, Array<u8> busy,
-               Array<u8> staging, size_t capacity) {
+GpuBatch stage(ClipBatch& batch, Pool& pool, IdleReaders& readers, const VideoEngine* engine,
+               bool stays, Array<u8> busy, Array<u8> staging, size_t capacity) {
   require(size_t(staging.size()) >= batch.staged_bytes(), "enough room");
-  const ClipDecoding decoding = decoding_of(batch, pool, engine, stays, busy);
+  const ClipDecoding decoding = decoding_of(batch, pool, readers, engine, stays, busy);
   u8* planes = staging.mutable_data();
   const py::gil_scoped_release release;
   return batch.stage(decoding, planes, capacity);
@@ -130,6 +130,10 @@ py::object open_video_engine(const std::string& kind, uintptr_t cuda_stream) {
 void bind_videos(py::module_& module) {
   module.attr("VIDEO_INDEX_VERSION") = kVideoIndexVersion;
   py::class_<VideoEngine>(module, "VideoEngine");
+  py::class_<IdleReaders, std::unique_ptr<IdleReaders, DeleteInOwnProcess<IdleReaders>>>(
+      module, "IdleReaders")
+      .def(py::init())
+      .def("close_files", &IdleReaders::close_files, py::call_guard<py::gil_scoped_release>());
   py::class_<Clips>(module, "Clips")
       .def(py::init<const std::vector<std::string>&, const std::vector<std::string_view>&,
                     const Array<i64>&>())
