@@ -21,6 +21,7 @@ from .samples import Naming, Samples
 from .sounds import Sounds
 from .workspace import Workspace
 
+_DECODERS = ("libsndfile", "ffmpeg", "flac")  # as csrc/media/sound_file.h numbers them
 _USUAL_CLIP_BYTES = 512 << 10
 _SAMPLES_IN_CACHE = 1 << 17
 
@@ -31,7 +32,7 @@ class Decoded(NamedTuple):
     channels: Ints
     rates: Ints
     sample_bytes: Ints
-    by_ffmpeg: Ints
+    decoders: Ints
 
 
 @dataclass(frozen=True)
@@ -92,15 +93,14 @@ class SoundSamples(Samples):
 
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Sounds:
         workspace, (sample_rate, downmix, usual_rate) = self.workspace, self._delivery
-        starts, frames, channels, rates, sample_bytes, by_ffmpeg = self._decoded
+        starts, frames, channels, rates, sample_bytes, decoders = self._decoded
         if not downmix and (odd := channels != channels[0]).any():
             i = int(odd.argmax())
             raise ArgumentError(
                 f"A batch's clips must have one number of channels, but {self.place_of(0)} has "
                 f"{channels[0]} and {self.place_of(i)} has {channels[i]}. Give Audio downmix=True."
             )
-        ffmpeg = int(by_ffmpeg.sum())
-        workspace.report.decoders.update(ffmpeg=ffmpeg, libsndfile=len(frames) - ffmpeg)
+        workspace.report.decoders.update(_DECODERS[number] for number in decoders.tolist())
         layout = SoundLayout(starts, frames, channels, 1, sample_bytes, channels if downmix else 1)
         new_rates = np.full_like(rates, sample_rate) if sample_rate else rates.copy()
         with workspace.report.during("transform"):

@@ -34,7 +34,7 @@ py::tuple read_sounds(Pool& pool, const std::string& root, const Array<u8>& name
       }
       const i64 start = sound.samples ? sound.samples - base : 0;
       const i64 row[kColumns] = {start,      sound.frames,       sound.channels,
-                                 sound.rate, sound.sample_bytes, sound.by_ffmpeg};
+                                 sound.rate, sound.sample_bytes, sound.decoder};
       for (int column = 0; column < kColumns; column++) out[column * count + i] = row[column];
     });
   }

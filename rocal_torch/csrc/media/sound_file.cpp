@@ -6,6 +6,7 @@
 #include <cstring>
 #include <optional>
 
+#include "flac.h"
 #include "stream.h"
 
 namespace rt {
@@ -18,7 +19,7 @@ struct Info {
   int subtype() const { return format & 0xFFFF; }
 };
 enum Subtype : int { kPcmS8 = 1, kPcm16, kPcmU8 = 5, kALaw = 0x11, kFirstMpeg = 0x80 };
-constexpr int kRead = 0x10;
+constexpr int kRead = 0x10, kFlac = 0x170000;
 
 struct Cursor {
   const File& file;
@@ -94,6 +95,15 @@ bool may_be_mp3(const File& file) {
   return head[0] == 0xFF || !std::memcmp(head, "ID3", 3);
 }
 
+bool read_flac(const File& file, const Sound& sound, u8* samples) {
+  if (file.size() > 4 * sound.frames * sound.channels + (1 << 24)) return false;
+  thread_local Scratch<u8> memory;
+  u8* bytes = memory.take(file.size() + kFlacSlack);
+  const size_t size = file.read_into(bytes, file.size());
+  std::fill_n(bytes + size, kFlacSlack, 0);
+  return decode_flac(bytes, size, sound.channels, sound.frames, reinterpret_cast<i16*>(samples));
+}
+
 std::optional<Sound> read_with_libsndfile(const File& file, const Stretch& stretch, Arena* arena) {
   VirtualIo io;
   Cursor cursor = {file};
@@ -110,6 +120,8 @@ std::optional<Sound> read_with_libsndfile(const File& file, const Stretch& stret
   const size_t frame_bytes = size_t(sound.channels) * sound.sample_bytes;
   u8* samples = arena ? arena->take(sound.frames * frame_bytes) : nullptr;
   if (!(sound.samples = samples)) return sound;
+  const bool is_whole_flac = info.format == (kFlac | kPcm16) && sound.frames == info.frames;
+  if (is_whole_flac && read_flac(file, sound, samples)) return sound.decoder = kOwnFlac, sound;
 
   const auto read = [&](void* to, i64 count) {
     const auto function = fits_int16 ? sndfile->sf_readf_short : sndfile->sf_readf_float;
@@ -163,7 +175,7 @@ void append_frames(const av::Frame& frame, int first, int end, std::vector<float
 Sound read_with_ffmpeg(const std::string& path, const Stretch& stretch, Arena* arena) {
   Demuxer demuxer(path, av::kAudio);
   Decoder decoder(demuxer);
-  Sound sound = {0, 0, 0, sizeof(float), nullptr, true};
+  Sound sound = {0, 0, 0, sizeof(float), nullptr, kFfmpeg};
   std::vector<float> samples;
   Frames wanted = {0, kUnknown};
   i64 total = 0;

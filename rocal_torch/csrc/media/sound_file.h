@@ -14,11 +14,13 @@ struct Stretch {
   bool in_seconds = false;
 };
 
+enum SoundDecoder : int { kLibsndfile, kFfmpeg, kOwnFlac };
+
 struct Sound {
   i64 frames = 0;
   int channels = 0, rate = 0, sample_bytes = 0;
   const u8* samples = nullptr;  // interleaved int16 or float32; null if the arena was full
-  bool by_ffmpeg = false;
+  SoundDecoder decoder = kLibsndfile;
 };
 
 // From the address of any of its functions.

@@ -1,0 +1,228 @@
+#include "flac.h"
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "../host/scratch.h"
+#include "../host/simd.h"
+
+namespace rt {
+namespace {
+
+constexpr int kMostOrder = 32, kDepth = 16;
+enum Stereo : int { kLeftSide = 8, kSideRight, kMidSide };
+
+// Past the file's end, it gives zeros.
+struct Bits {
+  static constexpr int kSure = 57;  // of the bits that peek() gives
+  const u8* file;
+  size_t size, at;
+
+  u64 peek() const {
+    u64 word;
+    std::memcpy(&word, file + std::min(at / 8, size), sizeof word);
+    return __builtin_bswap64(word) << at % 8;
+  }
+  u32 take(int count) {
+    const u32 value = u32(peek() >> 1 >> (63 - count));
+    return at += count, value;
+  }
+  int take_signed(int count) {
+    return count ? int(take(count) << (32 - count)) >> (32 - count) : 0;
+  }
+  u32 zeros_before_one() {
+    const size_t first = at;
+    while (!peek() && !has_overrun()) at += kSure;
+    at += __builtin_clzll(peek() | 1) + 1;
+    return u32(at - first - 1);
+  }
+  bool has_overrun() const { return at > 8 * size; }
+};
+
+struct Predictor {
+  int order = 0, shift = 0;
+  int weights[kMostOrder] = {};  // from the latest sample backwards
+};
+
+// Reads the residuals and adds the predictions in one loop: each alone would wait for its own last
+// step. `samples` has its first `order`, and kMostOrder more before those.
+template <int kOrder>
+[[gnu::always_inline]] inline bool restore(Bits& shared, const Predictor& predictor, int* samples,
+                                           int count) {
+  Bits bits = shared;
+  const int method = bits.take(2), halvings = bits.take(4), run = count >> halvings;
+  if (method > 1 || run << halvings != count || run < predictor.order) return false;
+  std::array<i64, kOrder> weights;
+  std::copy_n(predictor.weights, kOrder, weights.begin());
+  const int shift = predictor.shift;
+  int* next = samples + predictor.order;
+  int latest = next[-1];
+  const auto add = [&](int residual) __attribute__((always_inline)) {
+    i64 sum = 0;
+#pragma GCC unroll 32
+    for (int i = kOrder - 1; i > 0; i--) sum += weights[i] * next[-1 - i];
+    *next++ = latest = int(residual + ((sum + weights[0] * latest) >> shift));
+  };
+  for (int part = 1; part <= 1 << halvings && !bits.has_overrun(); part++) {
+    const int* end = samples + part * run;
+    const int low_bits = bits.take(4 + method);
+    if (low_bits == (16 << method) - 1) {
+      for (const int width = bits.take(5); next < end;) add(bits.take_signed(width));
+    }
+    while (next < end) {
+      // Rice codes, a few from each word.
+      u64 word = bits.peek();
+      int left = Bits::kSure;
+#pragma GCC unroll 3
+      for (int i = 0; i < 3 && next < end; i++) {
+        const int zeros = __builtin_clzll(word | 1), length = zeros + 1 + low_bits;
+        u32 folded;
+        if (length <= left) {
+          folded = u32(word >> (64 - length)) + ((u32(zeros) - 1) << low_bits);
+          word <<= length, left -= length, bits.at += length;
+        } else {
+          folded = bits.zeros_before_one() << low_bits;
+          folded |= bits.take(low_bits), left = 0;
+        }
+        add(int(folded >> 1 ^ -(folded & 1)));
+      }
+    }
+  }
+  shared = bits;
+  return !bits.has_overrun();
+}
+
+[[gnu::always_inline]] inline bool restore_any(Bits& bits, const Predictor& predictor, int* samples,
+                                               int count) {
+  if (predictor.order <= 4) return restore<4>(bits, predictor, samples, count);
+  if (predictor.order <= 8) return restore<8>(bits, predictor, samples, count);
+  if (predictor.order <= 12) return restore<12>(bits, predictor, samples, count);
+  return restore<kMostOrder>(bits, predictor, samples, count);
+}
+
+#ifdef RT_AVX2
+// Every processor with AVX2 has these too.
+__attribute__((target("bmi2,lzcnt"))) bool restore_quickly(Bits& bits, const Predictor& predictor,
+                                                           int* samples, int count) {
+  return restore_any(bits, predictor, samples, count);
+}
+#endif
+
+bool restore_samples(Bits& bits, const Predictor& predictor, int* samples, int count) {
+#ifdef RT_AVX2
+  if (use_avx2()) return restore_quickly(bits, predictor, samples, count);
+#endif
+  return restore_any(bits, predictor, samples, count);
+}
+
+bool read_subframe(Bits& bits, int depth, int* samples, int count) {
+  const int type = bits.take(7);
+  const u32 wasted = bits.take(1) ? bits.zeros_before_one() + 1 : 0;
+  if (wasted >= u32(depth)) return false;
+  depth -= wasted;
+  const bool is_fixed = type >= 8 && type <= 12, is_linear = type >= 32 && type < 64;
+  Predictor predictor;
+  predictor.order = is_fixed ? type - 8 : is_linear ? type - 31 : 0;
+  if ((type > 1 && !is_fixed && !is_linear) || predictor.order > count) return false;
+  if (type == 0) std::fill_n(samples, count, bits.take_signed(depth));
+  for (int i = 0; i < (type == 1 ? count : predictor.order); i++)
+    samples[i] = bits.take_signed(depth);
+  if (is_fixed) {
+    constexpr int kFixed[5][4] = {{}, {1}, {2, -1}, {3, -3, 1}, {4, -6, 4, -1}};
+    std::copy_n(kFixed[predictor.order], 4, predictor.weights);
+  } else if (is_linear) {
+    const int precision = bits.take(4) + 1;
+    if (precision == 16 || (predictor.shift = bits.take_signed(5)) < 0) return false;
+    for (int i = 0; i < predictor.order; i++) predictor.weights[i] = bits.take_signed(precision);
+  }
+  if (type > 1 && !restore_samples(bits, predictor, samples, count)) return false;
+  for (int i = 0; wasted && i < count; i++) samples[i] = int(u32(samples[i]) << wasted);
+  return true;
+}
+
+// A frame that ends in its own checksum gives 0.
+u16 crc16(const u8* bytes, size_t size) {
+  static const auto tables = [] {
+    std::array<std::array<u16, 256>, 8> tables;
+    for (int byte = 0; byte < 256; byte++) {
+      u16 crc = u16(byte << 8);
+      for (auto& table : tables) {
+        for (int bit = 0; bit < 8; bit++) crc = u16(crc << 1 ^ (crc >> 15) * 0x8005);
+        table[byte] = crc;
+      }
+    }
+    return tables;
+  }();
+  u16 crc = 0;
+  for (; size >= 8; size -= 8, bytes += 8) {
+    crc = tables[7][bytes[0] ^ crc >> 8] ^ tables[6][bytes[1] ^ (crc & 255)];
+    for (int i = 2; i < 8; i++) crc ^= tables[7 - i][bytes[i]];
+  }
+  for (; size; size--) crc = u16(crc << 8) ^ tables[0][*bytes++ ^ crc >> 8];
+  return crc;
+}
+
+// Returns the block's size, or 0.
+int read_frame_header(Bits& bits, int channels, int& stereo) {
+  if (bits.take(16) >> 1 != 0x7FFC) return 0;
+  const int size = bits.take(4), rate = bits.take(4);
+  stereo = bits.take(4);
+  const int depth = bits.take(4);
+  if (stereo > kMidSide || (stereo < kLeftSide ? stereo + 1 : 2) != channels) return 0;
+  if (!size || rate == 15 || (depth != 0 && depth != 8)) return 0;
+  bits.at += 8 * std::max(__builtin_clzll(~bits.peek() | 1), 1);  // its number, as in UTF-8
+  const int count = size == 1  ? 192
+                    : size < 6 ? 144 << size
+                    : size < 8 ? bits.take(8 * (size - 5)) + 1
+                               : 1 << size;
+  bits.at += 8 + (rate == 12 ? 8 : rate > 12 ? 16 : 0);  // the frame's checksum covers this one
+  return count;
+}
+
+void interleave(const int* planes, size_t pitch, int channels, int stereo, int count, i16* out) {
+  if (channels == 1) return void(std::copy_n(planes, count, out));
+  for (int i = 0; stereo >= kLeftSide && i < count; i++) {
+    const i64 first = planes[i], second = planes[pitch + i];
+    const i64 left = stereo == kLeftSide    ? first
+                     : stereo == kSideRight ? first + second
+                                            : first + ((second + (second & 1)) >> 1);
+    out[2 * i] = i16(left), out[2 * i + 1] = i16(stereo == kSideRight ? second : left - second);
+  }
+  for (int c = 0; stereo < kLeftSide && c < channels; c++) {
+    for (int i = 0; i < count; i++) out[i * channels + c] = i16(planes[c * pitch + i]);
+  }
+}
+
+}  // namespace
+
+bool decode_flac(const u8* file, size_t size, int channels, i64 frames, i16* out) {
+  Bits bits = {file, size, 0};
+  if (bits.take(32) != 0x664C6143) return false;  // "fLaC"
+  for (bool is_last = false; !is_last && !bits.has_overrun();) {
+    is_last = bits.take(8) >> 7;
+    const size_t length = bits.take(24);
+    bits.at += 8 * length;
+  }
+  thread_local Scratch<int> memory;
+  while (frames) {
+    const size_t start = bits.at / 8;
+    int stereo;
+    const int count = read_frame_header(bits, channels, stereo);
+    if (!count || count > frames) return false;
+    const size_t pitch = kMostOrder + count;
+    int* planes = memory.take(channels * pitch) + kMostOrder;
+    for (int c = 0; c < channels; c++) {
+      const bool is_side = stereo >= kLeftSide && c == (stereo != kSideRight);
+      std::fill_n(planes + c * pitch - kMostOrder, kMostOrder, 0);
+      if (!read_subframe(bits, kDepth + is_side, planes + c * pitch, count)) return false;
+    }
+    bits.at = (bits.at + 7) / 8 * 8 + 16;
+    if (bits.has_overrun() || crc16(file + start, bits.at / 8 - start)) return false;
+    interleave(planes, pitch, channels, stereo, count, out);
+    out += count * channels, frames -= count;
+  }
+  return true;
+}
+
+}  // namespace rt
