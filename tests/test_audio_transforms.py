@@ -276,6 +276,13 @@ def test_torchaudios_own_transforms_work_in_a_compose(files, device):
     assert theirs[0].kernel.device.type == "cpu" and audio.device.type == device
 
 
+def test_modules_with_parameters_leave_no_gradient(files, device):
+    shift = TA.PitchShift(16000, 12)
+    clips = loaded(rt.datasets.Audio(files, transform=shift), device=device)
+    assert [clip.shape for clip in clips] == [clip.shape for clip in CLIPS]
+    assert not clips[0].requires_grad and not torch.equal(clips[0], CLIPS[0])
+
+
 def test_a_rate_for_each_clip(files, device):
     dataset = rt.datasets.Audio(
         files, transform=A.Resample(new_freq=T.Choice([8000, 12000, 20000]))

@@ -255,6 +255,23 @@ def test_folders_of_frames_stay_apart_and_have_no_labels(tmp_path):
     assert [name.rsplit("/", 1)[1] for name in names] == [".", "take2", "take2", "take10"]
 
 
+@pytest.mark.parametrize(
+    "names, doubt",
+    [
+        ("0.0 0.04 0.08 0.12 0.2 1.0", ""),
+        ("s1.1 s1.2 s1.10 s2.1", ""),
+        ("5 10 15 20", ""),
+        ("1 2 50 51", "from 2.png to 50.png"),
+        ("cam1_1 cam1_2 cam2_1 cam2_2", "from cam1_2.png to cam2_1.png"),
+    ],
+)
+def test_the_order_of_frames_and_breaks_in_it(names, doubt, tmp_path, caplog):
+    for i, name in enumerate(names := names.split()):
+        Image.fromarray(numbered_frame(i)).save(tmp_path / f"{name}.png")
+    assert numbers_in(FrameSequences(tmp_path, len(names))[0][0]) == list(range(len(names)))
+    assert doubt in caplog.text and bool(doubt) == bool(caplog.text)
+
+
 @pytest.mark.parametrize("other", ["flow_{}.jpg", "cover.png"])
 def test_other_images_among_the_frames_need_a_pattern(other, tmp_path):
     write_frames(tmp_path, 3, name="img_{}.jpg"), write_frames(tmp_path, 3, name=other)

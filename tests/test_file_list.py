@@ -146,3 +146,9 @@ def test_mutations_give_an_error_or_a_result(listed, form):
         except rt.ArgumentError as error:
             outcomes.add("list" not in str(error))
     assert outcomes == {True, False}
+
+
+def test_titles_of_other_media_do_not_name_the_path(tmp_path):
+    (tmp_path / "a.jpg").touch()
+    (tmp_path / "list.csv").write_text("video,frame,label\nv1,a.jpg,3\n")
+    assert rt.datasets.FileList(tmp_path / "list.csv").targets.tolist() == [3]

@@ -32,12 +32,17 @@ def spans_of(dataset):
     "text, options, expected",
     [
         ("my cat.mp4 3 5 20", {}, (3, 5, 20)),
-        ("my cat.mp4 3 5", {}, (3, 5, 40)),
+        ("my cat.mp4 3 5", {"unit": "frames"}, (3, 5, 40)),
+        ("file label start (s) end (s)\nmy cat.mp4 3 0 1", {}, (3, 0, 25)),
+        ("file,label,start_frame,num_frames\nmy cat.mp4,3,5,10", {}, (3, 5, 15)),
+        ("video,label,tmin,tmax\nmy cat.mp4,3,5,10", {}, (3, 5, 10)),
+        ("file,label,event_onset,event_offset\nmy cat.mp4,3,5,10", {}, (3, 5, 10)),
+        ("file,start,label,split\nmy cat.mp4,5,3,train", {}, (3, 5, 40)),
         ("my cat.mp4 3", {}, (3, 0, 40)),
         ("my cat.mp4", {}, (-1, 0, 40)),
         ("my cat.mp4 0 0 1", {}, (0, 0, 1)),
         ("my cat.mp4 3 5 0", {}, (3, 5, 40)),
-        ("my cat.mp4,3,5.0,-1", {}, (3, 5, 40)),
+        ("my cat.mp4,3,5.0,-1", {"unit": "frames"}, (3, 5, 40)),
         ("\ufeffClips\r\n\r\nmy cat.mp4\t3\t5\t20\t\r\n", {}, (3, 5, 20)),
         ("my cat.mp4 sitting still 5 20", {}, (0, 5, 20)),
         ("my cat.mp4 3 0.2 0.8", {"unit": "seconds"}, (3, 5, 20)),
@@ -63,6 +68,14 @@ def test_forms_of_a_list(listed, text, options, expected):
     "text, message",
     [
         ("my cat.mp4 3 0.2 0.8", 'line 1: .*pass unit="seconds"'),
+        ("my cat.mp4 40 3", "line 1: .*a start, a duration or a label"),
+        ("my cat.mp4 3 2.0 8.0", "line 1: these could be times"),
+        ("path start_ms end_ms label\nmy cat.mp4 10 20 3", "'start_ms' must hold seconds"),
+        ("path,label,first_frame,last_frame\nmy cat.mp4,3,5,9", "'first_frame' must hold"),
+        ("path,label,start,duration_ms\nmy cat.mp4,3,5,9", "there is no end.*duration_ms"),
+        ("path,label,start,offset\nmy cat.mp4,3,5,9", "there is no end.*offset"),
+        ("path,label,t0,end\nmy cat.mp4,3,5,9", "there is no start.*t0"),
+        ("path,label,start,duration\nmy cat.mp4,3,5,0", "the duration is 0"),
         ("my cat.mp4 3 5 20 7", "line 1: there are more columns"),
         ("my cat.mp4,3,five", "line 1: 'five' is no start or end"),
         ("my cat.mp4,3,-5,20", "line 1: '-5' is no start or end"),
@@ -94,6 +107,18 @@ def test_a_line_out_of_range_is_a_bad_record(listed, span, unit, message):
     assert next(iter(rt.DataLoader(dataset, 2, on_error="skip")))[1].tolist() == [0]
 
 
+def test_the_unit_must_not_contradict_the_list(listed):
+    with pytest.raises(rt.ArgumentError, match="has seconds, and unit is 'frames'"):
+        Video(listed("my cat.mp4 3 0:01 0:05"), 1, unit="frames")
+
+
+def test_late_stretches_of_lossy_sound_are_announced(tmp_path, caplog):
+    for name, warnings in [("a.flac", 0), ("a.mp3", 1)]:
+        (tmp_path / name).touch(), (tmp_path / "list.txt").write_text(f"{name} 0 900 910")
+        Audio(tmp_path / "list.txt")
+        assert caplog.text.count("decoded from its start") == warnings
+
+
 def test_sound_counts_in_seconds(listed):
     whole, part, rounded = loaded(Audio(listed("a.wav 0\na.wav 0 0.25 1\na.wav 0 0 1.605")))
     assert part.equal(whole[:, 250:1000]) and rounded.equal(whole)
@@ -103,5 +128,5 @@ def test_sound_counts_in_seconds(listed):
     ]:
         with pytest.raises(rt.BadRecordError, match=rf"line 1\).*{message}"):
             loaded(Audio(listed(f"a.wav 0 {span}")))
-    with pytest.raises(rt.ArgumentError, match="a start or a duration"):
+    with pytest.raises(rt.ArgumentError, match="a start, a duration or a label"):
         Audio(listed("a.wav 0 1.59"))

@@ -221,7 +221,6 @@ def test_a_stream_that_changes_its_size_keeps_its_first(tmp_path):
             tmp_path / f"{i}.ts",
             [numbered_frame(10 * i + n, *size) for n in range(10)],
             times=range(400 * i + 80, 9999, 40),
-            container={"mpegts_flags": "initial_discontinuity"},
         )
         for i, size in enumerate([(64, 48), (128, 80)])
     ]
@@ -246,6 +245,67 @@ def test_decoders_pass_between_videos(made, tmp_path):
             device="cpu",
         )
         assert all(torch.equal(clips, frames[indices]) for clips, indices in loader)
+
+
+def write_joined(path, parts, settings):
+    """A later part's `settings` go with "each" key frame, with its "first", or "beside" that."""
+    with av.open(str(path), "w") as joined:
+        for number, part in enumerate(parts):
+            with av.open(str(part)) as file:
+                [given], header = file.streams, file.streams[0].codec_context.extradata
+                stream = joined.streams[0] if number else joined.add_stream_from_template(given)
+                end = 8 + int.from_bytes(header[6:8], "big")
+                units = header[8:end], header[end + 3 :][: header[end + 2]]
+                sets = b"".join(len(unit).to_bytes(4, "big") + unit for unit in units)
+                for i, packet in enumerate(list(file.demux())[:-1]):
+                    has_sets = {"each": packet.is_keyframe, "first": not i}.get(settings) and number
+                    copy = av.Packet((sets if has_sets else b"") + bytes(packet))
+                    copy.pts, copy.dts = (
+                        t + number * given.duration for t in (packet.pts, packet.dts)
+                    )
+                    copy.time_base, copy.is_keyframe = packet.time_base, packet.is_keyframe
+                    copy.stream, copy.duration = stream, packet.duration
+                    if settings == "beside" and number and not i:
+                        kind = av.packet.packet_sidedata_type_from_literal("new_extradata")
+                        (side := av.packet.PacketSideData(kind, len(header))).update(header)
+                        copy.set_sidedata(side)
+                    joined.mux(copy)
+    return path
+
+
+@pytest.mark.parametrize(
+    "name, settings",
+    [
+        ("a.mp4", "each"),
+        ("a.mp4", "first"),
+        ("a.mkv", "first"),
+        ("a.mov", "beside"),
+        ("a.flv", "beside"),
+    ],
+)
+def test_files_that_were_joined_from_parts_with_other_settings(name, settings, tmp_path):
+    """Neither their own frames nor the next video's may be decoded with the wrong settings."""
+    parts = [
+        write_video(tmp_path / f"{i}.mp4", **x264(one)) for i, one in enumerate(["psy=1", "psy=0"])
+    ]
+    frames = torch.cat([whole(part)[0] for part in parts])
+    path = write_joined(tmp_path / name, parts, settings)
+    assert largest_difference(ffmpegs_frames(path)[0], frames) <= 3
+    check_seeking(path, frames)
+    loader = rt.DataLoader(
+        Video([path, parts[0]], 10), num_workers=1, prefetch_factor=1, device="cpu"
+    )
+    assert torch.equal(
+        torch.cat([clips[0] for clips, _ in loader]), torch.cat([frames, frames[:40]])
+    )
+
+
+def test_times_that_go_back_leave_only_frames_to_count_by(made, tmp_path):
+    (tmp_path / "twice.ts").write_bytes(2 * made("b-frames.ts").read_bytes())
+    assert numbers_in(whole(tmp_path / "twice.ts")[0]) == 2 * list(range(40))
+    (tmp_path / "list.txt").write_text("twice.ts 0 0.4 0.8")
+    with pytest.raises(rt.BadRecordError, match="time stamps that go back"):
+        Video(tmp_path / "list.txt", 1, unit="seconds")
 
 
 def bytes_read():
@@ -323,7 +383,7 @@ BROKEN = {
 def test_a_broken_video_names_its_line_and_obeys_on_error(why, made, tmp_path, caplog):
     shutil.copy(made("b-frames.mp4"), tmp_path / "good.mp4")
     BROKEN[why](tmp_path / "bad.mp4")
-    (tmp_path / "list.txt").write_text("good.mp4 0\nbad.mp4 1\ngood.mp4 2 20\n")
+    (tmp_path / "list.txt").write_text("good.mp4 0\nbad.mp4 1\ngood.mp4 2 20 40\n")
     dataset = Video(tmp_path / "list.txt", 20)
     assert "1 of 3 videos will fail" in caplog.text
     with pytest.raises(rt.BadRecordError, match=rf"bad\.mp4 \(.*list\.txt, line 2\).*{why}"):

@@ -16,7 +16,7 @@ from ..native import _host
 from ..native.draws import Draws
 from ..native.media import load_sound_libraries
 from ..values.arrays import Bytes, Floats, Ints
-from ..values.errors import ArgumentError, count_within, one_of
+from ..values.errors import ArgumentError, count_within, one_of, warn_once
 from ..values.labels import Labels
 from ..values.paths import PathTable
 from ._base import AnyTransform, Options, Sample
@@ -25,23 +25,26 @@ from ._listing import Path, Paths
 from ._media import MediaDataset, Unit
 from ._surveys import Finding, survey
 
+_SEEKABLE = (
+    *(b".wav", b".wave", b".w64", b".rf64", b".flac", b".aif", b".aiff", b".aifc", b".au"),
+    *(b".caf", b".sph"),
+)
 SOUNDS = Listed(
     (
-        *(b".wav", b".wave", b".w64", b".rf64", b".flac", b".mp3", b".ogg", b".oga", b".opus"),
-        *(b".m4a", b".aac", b".aif", b".aiff", b".aifc", b".au", b".caf", b".sph", b".wma"),
-        *(b".mka", b".amr", b".mp4", b".webm", b".mkv"),
+        *(*_SEEKABLE, b".mp3", b".ogg", b".oga", b".opus", b".m4a", b".aac", b".wma", b".mka"),
+        *(b".amr", b".mp4", b".webm", b".mkv"),
     ),
     "sound file",
     "cats/1.wav",
     unit="seconds",
-    needs_header_for_open_end=True,
 )
+_LATE_SECONDS, _USUAL_RATE = 120, 44100
 _MEASURES = struct.Struct("<2q")  # frames and rate
 _MEASURES_VERSION = 1
 
 
 class Audio(MediaDataset):
-    """Sound files, as float32 [channels, samples] from -1 to 1.
+    """Sound files, as float32 [channels, samples] with a full scale of 1.
 
     Args:
         path: a file, a folder, a folder of class folders, a pattern, a list of these, or a list
@@ -80,6 +83,7 @@ class Audio(MediaDataset):
         self.sample_rate, self.downmix = sample_rate, one_of("downmix", downmix, (False, True))
         self.targets = self._find(path, SOUNDS, labels, classes, root, unit)
         load_sound_libraries()
+        self._announce_slow_stretches()
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
         delivery = Delivery(self.sample_rate, self.downmix, self.sample_rate or self._first_rate)
@@ -118,6 +122,16 @@ class Audio(MediaDataset):
         """So that clips of another rate are noticed, however they fall into batches."""
         rates = (_measured(self.paths.encoded(i))[0].rates[0] for i in range(len(self)))
         return int(next(filter(None, rates), 0))
+
+    def _announce_slow_stretches(self) -> None:
+        starts, _, in_seconds = self.recordings.stretches.T
+        is_late = starts > np.where(in_seconds, 1, _USUAL_RATE) * _LATE_SECONDS
+        for row in np.flatnonzero(is_late).tolist():
+            if not self.paths.encoded(row).lower().endswith(_SEEKABLE):
+                return warn_once(
+                    f"{self.place_of(row)} is decoded from its start for each stretch, which is "
+                    "slow, but exact. Convert long files to FLAC or WAV."
+                )
 
     def _load(self, index: Ints, draws: Draws, workspace: Workspace) -> Sample:
         source = self.read(index, workspace)

@@ -1,19 +1,19 @@
 """Finds the path and the label in a line of a list, with the help of its header."""
 
 import csv
+import math
 import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
-from ._list_times import Doubt, TimeColumns, is_time
+from ._list_times import Doubt, TimeColumns, is_time, names_a_time
 from ._listing import EXTENSIONS, Endings
 
 _SEPARATORS = "\t;|,"
 _NUMERIC = re.compile(r"[-+.,0-9]+(?:[eE][-+][0-9]+)?")
-_PATH_TITLE = re.compile(
-    r"(?!.*mask).*(path|file|image|img|name|photo|picture|video|audio|wav).*", re.IGNORECASE
-)
+_PATH_TITLE = re.compile(r"(?!.*mask).*(path|file|image|img|name|photo|picture).*", re.IGNORECASE)
+_MEDIA_TITLE = re.compile("video|clip|audio|sound|wav", re.IGNORECASE)
 # In the order of preference.
 _LABEL_TITLES = [
     re.compile(pattern, re.IGNORECASE)
@@ -37,7 +37,6 @@ class Listed:
     noun: str
     example: str
     unit: str | None = None  # by default, of starts and ends; None if there are none
-    needs_header_for_open_end: bool = False  # where a third column is more often a duration
 
     @cached_property
     def path_end(self) -> re.Pattern[str]:
@@ -48,6 +47,9 @@ class Listed:
     def plain_row(self) -> re.Pattern[str]:
         """Nearly every line of a long list, which this makes several times as fast."""
         return re.compile(rf"([-\w./]+(?:{self._ending}))[ {_SEPARATORS}](\w+)\n", re.IGNORECASE)
+
+    def is_path_title(self, title: str) -> bool:
+        return bool(_PATH_TITLE.fullmatch(title) or (self.unit and _MEDIA_TITLE.fullmatch(title)))
 
     def is_path(self, cell: str) -> bool:
         return cell.lower().encode(errors="replace").endswith(self.endings)
@@ -64,8 +66,8 @@ _NO_TIMES, _TIMES_AFTER_THE_LABEL = TimeColumns(), TimeColumns(start=2, end=3)
 class Line(NamedTuple):
     path: str
     label: str  # empty if there is none
-    span: tuple[float, float] = (0, 0)
-    unit: str | None = None  # if the list says
+    span: tuple[float, float] = (0, math.nan)  # the end is NaN if the list has no column for it
+    unit: str | None = None  # if the list says, or DECIMAL
 
 
 @dataclass(frozen=True)
@@ -94,18 +96,19 @@ class Columns:
     @staticmethod
     def _named_in(listed: Listed, header: str, row: str) -> "Columns | None":
         separator = next((mark for mark in _SEPARATORS if mark in header and mark in row), None)
+        header = re.sub(r" +(?=[(\[])", "", header) if listed.unit else header  # as in "End (s)"
         titles, cells = _cells(header, separator), _cells(row, separator)
         while titles and not titles[-1]:
             titles.pop()
         images = [i for i, cell in enumerate(cells[: len(titles)]) if listed.path_end.search(cell)]
-        named = [i for i in images if _PATH_TITLE.fullmatch(titles[i])]
+        named = [i for i in images if listed.is_path_title(titles[i])]
         if len(titles) < 2 or not any(map(str.isalpha, header)):
             return None
         if named:
             path = named[0]
-        elif _PATH_TITLE.fullmatch(titles[0]) or (
-            images == [0] and _ROW_NUMBER.fullmatch(titles[0])
-        ):
+        elif (
+            _PATH_TITLE.fullmatch(titles[0]) or (listed.is_path_title(titles[0]) and not images)
+        ) or (images == [0] and _ROW_NUMBER.fullmatch(titles[0])):
             path = 0  # the row's path may hold the separator
         elif separator and images:
             path = images[0]
@@ -117,6 +120,8 @@ class Columns:
         try:
             columns = Columns._titled(listed, titles, path, None)
         except Doubt:
+            if listed.unit and len(titles) <= len(cells) and names_a_time(titles):
+                raise
             return None
         if columns.times.columns and len(titles) <= max(len(cells), 4):
             return columns
@@ -129,6 +134,8 @@ class Columns:
     def _titled(listed: Listed, titles: list[str], path: int, separator: str | None) -> "Columns":
         times = TimeColumns.named_in(titles) if listed.unit else _NO_TIMES
         label = _label_column(titles, path, times.columns)
+        others = [title for i, title in enumerate(titles) if i not in {path, *times.columns}]
+        times.check_whole([title for title in others if not _is_known(title)])
         return Columns(listed, times, path, label, separator, len(titles))
 
     def split(self, line: str) -> Line:
@@ -139,14 +146,10 @@ class Columns:
             return Line(cells[self.path], self._label_in(cells))
         if not self.count and any(cells[4:]):
             raise Doubt(f"there are more columns than expected. {_ADD_A_HEADER}")
-        if (
-            not self.count
-            and self.listed.needs_header_for_open_end
-            and any(cells[2:3]) > any(cells[3:])
-        ):
-            raise Doubt("the third column could be a start or a duration. Add a header, or an end")
         label = self._label_in(cells if self.count else cells[:2])
-        return Line(cells[self.path], label, self.times.span(cells), self.times.unit_in(cells))
+        start, end = self.times.span(cells)
+        end = end if self.count or any(cells[3:]) else math.nan
+        return Line(cells[self.path], label, (start, end), self.times.unit_in(cells))
 
     def _label_in(self, cells: list[str]) -> str:
         if self.label is None or (self.count <= 2 and len(cells) == 1):
@@ -185,6 +188,10 @@ class Columns:
         if any(map(_NUMERIC.fullmatch, words)):
             raise Doubt("the label could be one word or several. Quote it, or use commas")
         return [name, " ".join(words), *times]
+
+
+def _is_known(title: str) -> bool:
+    return any(known.fullmatch(title) for known in (*_LABEL_TITLES, _NEVER_A_LABEL, _ROW_NUMBER))
 
 
 def _label_column(titles: list[str], path: int, times: set[int]) -> int | None:

@@ -67,7 +67,7 @@ def read_list(
         if listed.unit:
             lines.append(row.line)
             spans.append(row.span)
-            unit = unit or row.unit
+            unit = row.unit or unit if unit != "seconds" else unit
     if not any(map(os.path.exists, files[:: len(files) // _FILES_TO_TRY + 1])):
         raise ArgumentError(
             f"{path} lists files that are not there, such as {os.fsdecode(files[0])}. Pass "

@@ -1,10 +1,8 @@
 """Clips from folders of frames."""
 
 import fnmatch
-import itertools
 import math
 import os
-import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -16,14 +14,13 @@ from ..decoding.samples import Samples
 from ..decoding.stores import FileStore
 from ..decoding.workspace import Workspace
 from ..values.arrays import Ints, starts_of
-from ..values.errors import ArgumentError, number_within
+from ..values.errors import ArgumentError, number_within, warn_once
 from ..values.paths import PathTable
 from ._base import AnyTransform
 from ._clips import ClipDataset, ClipOptions
+from ._frame_order import frames_in_order, natural_key
 from ._listing import EXTENSIONS, Path, absolute, folders_below
 from ._media import Recordings, labels_by_folder
-
-_DIGITS = re.compile(rb"(\d+)")
 
 
 class FrameSequences(ClipDataset):
@@ -58,10 +55,14 @@ class FrameSequences(ClipDataset):
         else:
             number_within("frame_rate", frame_rate, 1e-9, 1e9)
         top, folders, counts = os.path.join(absolute(root), b""), list[bytes](), list[int]()
+        doubts: list[str] = []
 
         def files() -> Iterator[bytes]:
-            for folder, images in sorted(folders_below(top), key=lambda one: _natural(one[0])):
-                if frames := _in_order(top + folder, fnmatch.filter(images, os.fsencode(pattern))):
+            for folder, images in sorted(folders_below(top), key=lambda one: natural_key(one[0])):
+                names = fnmatch.filter(images, os.fsencode(pattern))
+                frames, doubt = frames_in_order(top + folder, names)
+                doubts.extend(filter(None, [doubt]))
+                if frames:
                     folders.append(folder)
                     counts.append(len(frames))
                     yield from (os.path.join(folder, frame) for frame in frames)
@@ -71,6 +72,11 @@ class FrameSequences(ClipDataset):
             raise ArgumentError(
                 f"{root} holds no frames that match {pattern!r}. They are recognised by these "
                 f"endings: {b' '.join(EXTENSIONS).decode()}"
+            )
+        if doubts:
+            warn_once(
+                f"{len(doubts)} folders may lack frames or hold several videos, and clips run "
+                f"across that: {doubts[0]}. Give each video a folder of its own."
             )
         self.recordings = Recordings.whole(PathTable.build(top, (f or b"." for f in folders)))
         self._firsts = starts_of(np.array(counts))[:-1]
@@ -88,27 +94,3 @@ class FrameSequences(ClipDataset):
         joined._store = FileStore(PathTable.of_absolute(own.absolute() + theirs.absolute()))
         joined._firsts = np.append(self._firsts, other._firsts + len(own))
         return joined
-
-
-def _natural(name: bytes) -> list[Any]:
-    parts: list[Any] = _DIGITS.split(name.lower())
-    parts[1::2] = map(int, parts[1::2])
-    return parts
-
-
-def _in_order(folder: bytes, names: list[bytes]) -> list[bytes]:
-    keyed = sorted((_natural(name), name) for name in names)
-    numbered = sorted((key[1::2], name) for key, name in keyed if len(key) > 1)
-    for (number, name), (next_number, twin) in itertools.pairwise(numbered):
-        if number == next_number:
-            raise ArgumentError(
-                f"{os.fsdecode(folder)} holds two frames with one number, {os.fsdecode(name)} and "
-                f"{os.fsdecode(twin)}. Choose one kind with pattern=, such as 'img_*.jpg'."
-            )
-    if numbered and len(numbered) < len(names):
-        odd = next(name for key, name in keyed if len(key) == 1)
-        raise ArgumentError(
-            f"{os.fsdecode(folder)} holds numbered frames, and {os.fsdecode(odd)} which has no "
-            "place among them. Remove it, or choose the frames with pattern=, such as '*[0-9].jpg'."
-        )
-    return [name for _, name in keyed]

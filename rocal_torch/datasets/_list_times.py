@@ -4,15 +4,22 @@ import re
 from dataclasses import dataclass
 
 _ROLES = {
-    **dict.fromkeys(["start", "begin", "onset", "offset", "from", "first"], "start"),
-    **dict.fromkeys(["end", "stop", "to"], "end"),
-    **dict.fromkeys(["duration", "dur", "length"], "duration"),
+    **dict.fromkeys(
+        ["start", "starting", "begin", "beg", "onset", "offset", "from", "tmin"], "start"
+    ),
+    **dict.fromkeys(["end", "ending", "stop", "finish", "to", "tmax"], "end"),
+    **dict.fromkeys(["duration", "dur", "length", "num"], "duration"),
 }
 _UNITS = {
     **dict.fromkeys(["time", "timestamp", "second", "sec", "s", "t"], "seconds"),
     **dict.fromkeys(["frame", "sample", "index", "idx"], "frames"),
 }
-_WORD = re.compile("|".join(sorted([*_ROLES, *_UNITS, "clip", "segment"], key=len, reverse=True)))
+_WORD = re.compile(
+    "|".join(sorted([*_ROLES, *_UNITS, "clip", "segment", "event"], key=len, reverse=True))
+)
+_CURE = "must hold seconds or frames, under a title such as start_time or end_frame"
+_PLAINLY_TIMES = {"start", "begin", "onset", "offset", "end", "stop", "finish"}
+DECIMAL = "numbers with a point"  # in place of a unit: pandas writes frames so too
 _TIME = re.compile(r"(?:(?:(\d{1,3}):)?(\d{1,4}):)?(\d{1,12}(?:[.,]\d*)?|\.\d+)(e[-+]0\d)?", re.I)
 
 
@@ -22,6 +29,18 @@ class Doubt(Exception):
 
 def is_time(cell: str) -> bool:
     return bool(_TIME.fullmatch(cell))
+
+
+def _words(title: str) -> list[str]:
+    return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", title)]
+
+
+def names_a_time(titles: list[str]) -> bool:
+    """Also "first_frame" and "last_frame", of which the second would be included."""
+    return any(
+        words & _PLAINLY_TIMES or (words & {"first", "last"} and words & _UNITS.keys())
+        for words in (set(_words(title)) for title in titles)
+    )
 
 
 @dataclass(frozen=True)
@@ -36,11 +55,12 @@ class TimeColumns:
         columns, units = dict[str, int](), dict[str, str | None]()
         has_onset = any("onset" in title.lower() for title in titles)
         for i, title in enumerate(titles):
-            words = re.findall(r"[A-Z]?[a-z]+|[A-Z]+", title)
-            known = _WORD.findall(squeezed := "".join(words).lower())
+            known = _WORD.findall(squeezed := "".join(_words(title)))
             if not re.fullmatch(f"(?:(?:{_WORD.pattern})s?)+", squeezed):
-                if {"start", "begin", "end", "stop"} & set(map(str.lower, words)):
-                    raise Doubt(f"the column {title!r} must hold seconds or frames, and say so")
+                if names_a_time([title]):
+                    raise Doubt(f"the column {title!r} {_CURE}")
+            elif known == ["num"]:
+                continue
             elif word := next((word for word in known if word in _ROLES), None):
                 role = "end" if word == "offset" and has_onset else _ROLES[word]
                 columns.setdefault(role, i)
@@ -56,17 +76,30 @@ class TimeColumns:
     def columns(self) -> set[int]:
         return {column for column in (self.start, self.end, self.duration) if column is not None}
 
+    def check_whole(self, unknown_titles: list[str]) -> None:
+        has_end = self.end is not None or (self.start is not None and self.duration is not None)
+        if unknown_titles and has_end != (self.start is not None):
+            missing = "start" if has_end else "end"
+            raise Doubt(f"there is no {missing}. If it is one of {unknown_titles}, that {_CURE}")
+
     def span(self, cells: list[str]) -> tuple[float, float]:
         """An end of 0 is the file's."""
         start, end = self._number(cells, self.start), self._number(cells, self.end)
         if self.end is None and self.start is not None:
             duration = self._number(cells, self.duration)
+            if (
+                not duration
+                and self.duration is not None
+                and "0" in "".join(cells[self.duration :][:1])
+            ):
+                raise Doubt("the duration is 0")
             return start, duration and start + duration
         return start, end
 
     def unit_in(self, cells: list[str]) -> str | None:
         has_clock_times = any(":" in cells[i] for i in self.columns if i < len(cells))
-        return "seconds" if has_clock_times else self.unit
+        has_point = self.start is not None and "." in "".join(cells[self.start :][:1])
+        return "seconds" if has_clock_times else self.unit or (DECIMAL if has_point else None)
 
     def _number(self, cells: list[str], column: int | None) -> float:
         cell = cells[column] if column is not None and column < len(cells) else ""

@@ -8,13 +8,14 @@ from typing import Any, Literal, NoReturn
 
 import numpy as np
 
-from ..values.arrays import Floats, Ints
+from ..values.arrays import Bools, Floats, Ints
 from ..values.errors import ArgumentError, one_of, warn_once
 from ..values.paths import PathTable
 from ._base import Dataset
 from ._columns import Listed
-from ._file_list import read_list
+from ._file_list import Entries, read_list
 from ._files import given_labels, number_classes
+from ._list_times import DECIMAL
 from ._listing import Path, Paths, absolute, list_folder, named_files
 
 Unit = Literal["frames", "seconds"]
@@ -116,16 +117,33 @@ class MediaDataset(Dataset):
     ) -> Ints:
         entries = read_list(path, root, classes, listed)
         self.classes, spans = entries.classes, np.array(entries.spans).reshape(-1, 2)
-        in_seconds = (unit or entries.unit or listed.unit) == "seconds"
-        if not in_seconds and (odd := (spans % 1 != 0).any(axis=1)).any():
-            raise ArgumentError(
-                f"{path}, line {entries.lines[odd.argmax()]}: a start or an end is no whole number "
-                'of frames. If they are times, pass unit="seconds".'
-            )
-        stretches = np.column_stack([spans, np.full(len(spans), in_seconds)])
+        in_seconds = _unit_of(path, entries, spans, unit, listed) == "seconds"
+        stretches = np.column_stack([np.nan_to_num(spans), np.full(len(spans), in_seconds)])
         lines = np.array(entries.lines, np.int64)
         self.recordings = Recordings(entries.paths, stretches, lines, (path,) * len(lines))
         return entries.labels
+
+
+def _unit_of(
+    path: str, entries: Entries, spans: Floats, unit: Unit | None, listed: Listed
+) -> str | None:
+    def refusal(rows: Bools, why: str) -> ArgumentError:
+        return ArgumentError(f"{path}, line {entries.lines[rows.argmax()]}: {why}.")
+
+    has_start, stated = spans[:, 0] > 0, entries.unit if entries.unit != DECIMAL else None
+    if unit and stated and unit != stated:
+        raise ArgumentError(f"{path} has {stated}, and unit is {unit!r}. Change one of them.")
+    if not unit and has_start.any() and np.isnan(spans[:, 1]).all():
+        raise refusal(
+            has_start,
+            "the third column could be a start, a duration or a label. Add a header, or pass unit=",
+        )
+    chosen = unit or stated or listed.unit
+    if chosen == "frames" and (odd := np.nansum(spans % 1, axis=1) > 0).any():
+        raise refusal(odd, 'a start or an end is no whole frame. For times, pass unit="seconds"')
+    if chosen == "frames" and not unit and entries.unit == DECIMAL:
+        raise refusal(has_start, 'these could be times. Pass unit="seconds" or unit="frames"')
+    return chosen
 
 
 def labels_by_folder(

@@ -27,8 +27,10 @@ def survey(
     paths: PathTable, recipe: object, examine: Callable[[bytes, Bytes], Finding]
 ) -> list[Finding]:
     """`examine` gets a path, and a flag that is set if it should give up."""
-    files, slot = paths.absolute(), CacheSlot(paths.root, recipe)
+    files = paths.absolute()
     stamps = {path: _stamp(path) for path in dict.fromkeys(files)}
+    # A dataset for each of a folder's files should not load what is known of all the others.
+    slot = CacheSlot(paths.root if len(stamps) > 1 else files[0], recipe)
     known, problems = _loaded(slot), dict[bytes, Finding]()
 
     def missing() -> list[bytes]:

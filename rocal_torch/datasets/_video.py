@@ -1,7 +1,7 @@
 """Clips from video files."""
 
-import functools
 import struct
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -97,21 +97,22 @@ class Video(ClipDataset):
     def _understood(self, findings: list[Finding]) -> tuple[list[Finding], Ints, Ints]:
         """Each recording's index or its problem, its size, and its first frame and end."""
         sizes, spans = np.zeros((2, len(findings), 2), np.int64)
-        indexes, known = list(findings), dict[bytes, bytes]()
-        times_of = functools.lru_cache(64)(_host.video_times)
-        for row, (start, end, in_seconds) in enumerate(self.recordings.stretches.tolist()):
-            if isinstance(finding := findings[row], str):
-                continue
-            frames, *sizes[row] = _SUMMARY.unpack_from(finding)
-            indexes[row] = index = known.setdefault(finding, finding[_SUMMARY.size :])
-            if in_seconds and (start or end):
-                span = _frames_between(times_of(index), start, end)
-            else:
-                span = _checked(frames, int(start), int(end) or frames)
-            if isinstance(span, str):
-                indexes[row] = span
-            else:
-                spans[row] = span
+        indexes, stretches = list(findings), self.recordings.stretches.tolist()
+        rows_of = defaultdict[bytes, list[int]](list)
+        for row, finding in enumerate(findings):
+            if isinstance(finding, bytes):
+                rows_of[finding].append(row)
+        for finding, rows in rows_of.items():
+            frames, *size = _SUMMARY.unpack_from(finding)
+            index, times, sizes[rows] = finding[_SUMMARY.size :], None, size
+            for row in rows:
+                start, end, in_seconds = stretches[row]
+                if in_seconds and (start or end):
+                    times = _times(index) if times is None else times
+                    span = _frames_between(times, start, end)
+                else:
+                    span = _checked(frames, int(start), int(end) or frames)
+                indexes[row], spans[row] = (span, 0) if isinstance(span, str) else (index, span)
         return indexes, sizes, spans
 
 
@@ -126,13 +127,19 @@ def _checked(frames: int, start: int, end: int) -> tuple[int, int] | str:
     return (start, end) if start < end else f"has no frame from {start} up to {end}"
 
 
+def _times(index: bytes) -> Floats:
+    """From the first frame, as in a player. Empty if they ever go back."""
+    times = _host.video_times(index)
+    return times - times[0] if (np.diff(times) >= 0).all() else times[:0]
+
+
 def _frames_between(times: Floats, start: float, end: float) -> tuple[int, int] | str:
-    """Seconds count from the first frame, as in a player."""
-    times = times - times[0]
+    if not len(times):
+        return "has time stamps that go back, as joined files do, so its lines must count in frames"
     period = times[-1] / max(len(times) - 1, 1)
     if max(start, end) > times[-1] + 2 * period + _ROUNDING:
         return f"lasts {times[-1] + period:.3f} s, and the line asks for {max(start, end)} s"
-    within = np.flatnonzero((times >= start - _ROUNDING) & (times < (end or np.inf) - _ROUNDING))
-    if not len(within):
+    first, stop = times.searchsorted([start - _ROUNDING, (end or np.inf) - _ROUNDING]).tolist()
+    if first >= stop:
         return f"has no frame from {start} s up to {f'{end} s' if end else 'its end'}"
-    return int(within[0]), int(within[-1]) + 1
+    return first, stop

@@ -30,7 +30,7 @@ def for_sound(function: Function, device: torch.device) -> Function:
         map(_is_torchaudios, function.modules())
     ):
         return function
-    is_elsewhere = any(buffer.device != device for buffer in function.buffers())
+    is_elsewhere = any(t.device != device for t in (*function.buffers(), *function.parameters()))
     module = copy.deepcopy(function).to(device) if is_elsewhere else function
 
     def call(sound: torch.Tensor) -> Any:

@@ -103,7 +103,7 @@ class SoundSamples(Samples):
         workspace.report.decoders.update(_DECODERS[number] for number in decoders.tolist())
         layout = SoundLayout(starts, frames, channels, 1, sample_bytes, channels if downmix else 1)
         new_rates = np.full_like(rates, sample_rate) if sample_rate else rates.copy()
-        with workspace.report.during("transform"):
+        with workspace.report.during("transform"), torch.no_grad():
             source, count = torch.from_numpy(self._memory), 1 if downmix else int(channels[0])
             means = (Sinc(), workspace, self.place_of)
             gathered = gathered_sound(source, layout, count, (rates, new_rates), *means)

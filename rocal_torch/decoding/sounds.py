@@ -78,8 +78,8 @@ class Sounds:
             )
         lengths = np.array([clip.shape[-1] for clip in clips], np.int64)
         values = clips[0].new_zeros(len(clips), *clips[0].shape[:-1], max(lengths.max(), 1))
-        for row, clip in zip(values, clips, strict=True):
-            row[..., : clip.shape[-1]] = clip
+        for i, clip in enumerate(clips):
+            values[i, ..., : clip.shape[-1]] = clip
         return self.after_users_code(values, lengths)
 
     def after_users_code(self, values: torch.Tensor, lengths: Ints) -> "Sounds":

@@ -48,7 +48,11 @@ void ClipReader::open(std::shared_ptr<const Video> video) {
       throw Problem{"has changed since the dataset was built"};
   }
   video_ = std::move(video);
-  if (decoder_) return;
+  if (!decoder_) open_decoder();
+}
+
+// With the demuxer at the start.
+void ClipReader::open_decoder() {
   decoder_.emplace(*demuxer_, engine_);
   if (!video_->index.header.decoder_kind) {
     // The first packet may say what the decoder has to know about all the others.
@@ -64,6 +68,11 @@ bool ClipReader::leads_to(int frame) const {
 }
 
 void ClipReader::start_at(const KeyFrame& key) {
+  if (video_->index.header.changes_settings && first_tag_) {
+    demuxer_.emplace(video_->path, av::kVideo);
+    is_fresh_ = true;
+    open_decoder();
+  }
   // Flushing makes FFmpeg build a hardware decoder for H.264 anew, which takes as long as many
   // clips.
   if (is_draining_ || !video_->index.header.has_idr_keys) decoder_->flush();
@@ -147,7 +156,7 @@ void ClipReader::send(av::Packet* packet) {
                          (manner_ == kStaying && frame > wanted_->back());
   decoder_->skip_unreferenced(index.header.may_skip && manner_ != kCareful && !is_needed);
   packet->pts = first_tag_ + number, packet->flags &= ~packet->kHidden;
-  if (decoder_->send(packet) < 0 || packet->flags & packet->kCorrupt) note_damage(number);
+  if (decoder_->send(packet) < 0 || demuxer_->has_lost_data(*packet)) note_damage(number);
 }
 
 // A frame is shown before some that it is predicted from, and their damage shows only with them.

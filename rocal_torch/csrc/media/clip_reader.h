@@ -41,6 +41,7 @@ class ClipReader {
 
  private:
   void open(std::shared_ptr<const Video> video);
+  void open_decoder();
   bool leads_to(int frame) const;
   void start_at(const KeyFrame& key);
   av::Packet* find(const KeyFrame& key);

@@ -15,6 +15,7 @@ namespace rt::av {
 constexpr i64 kNoTime = INT64_MIN;
 constexpr int kEndOfFile = -0x20464F45, kTryAgain = -11;
 constexpr int kSeekBackward = 1, kDiscardNonReference = 8, kDiscardAll = 48;
+constexpr int kNewExtradata = 1;
 constexpr int kCoverArt = 1 << 10, kIntraPicture = 1, kFullRange = 2, kDisplayMatrix = 6;
 enum MediaType : int { kVideo, kAudio };
 
@@ -150,6 +151,7 @@ struct Functions : Library {
   RT_IMPORT(av_seek_frame, int(Container*, int, i64, int));
   RT_IMPORT(av_packet_alloc, Packet*());
   RT_IMPORT(av_packet_clone, Packet*(const Packet*));
+  RT_IMPORT(av_packet_get_side_data, const u8*(const Packet*, int, size_t*));
   RT_IMPORT(av_packet_unref, void(Packet*));
   RT_IMPORT(av_packet_free, void(Packet**));
 

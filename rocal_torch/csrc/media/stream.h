@@ -28,6 +28,10 @@ class Demuxer {
   bool is_avi() const { return has_format("avi"); }
   // Whether the container knows the stream's parameters, and stores one picture in each packet.
   bool is_orderly() const { return is_mp4() || has_format("matroska,"); }
+  // MPEG-TS also flags the seams of joined files. Decoders other than HEVC's find a real loss.
+  bool has_lost_data(const av::Packet& packet) const {
+    return packet.flags & packet.kCorrupt && (!has_format("mpegts") || codec() == "hevc");
+  }
 
  private:
   bool has_format(std::string_view prefix) const;

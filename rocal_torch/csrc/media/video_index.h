@@ -12,14 +12,14 @@
 
 namespace rt {
 
-constexpr int kVideoIndexVersion = 1;
+constexpr int kVideoIndexVersion = 2;
 constexpr int kMostPackets = 1 << 24;
 
 struct KeyFrame {
   int packet;
   int first_frame;    // from this one on, frames need no earlier packet
   i64 seek_time;      // what to ask the container for
-  i64 position, dts;  // to know it again by, with its size
+  i64 position, dts;  // to know it again by, with its size; a position of -1 means by counting
   int size;
 };
 
@@ -40,8 +40,9 @@ struct VideoIndex {
     Picture picture;
     av::Rational time_base;
     int packet_count, frame_count;
-    int may_skip;      // whether frames that are marked as no references really are none
-    int has_idr_keys;  // whether it is H.264, and each key frame resets the decoder
+    int may_skip;          // whether frames that are marked as no references really are none
+    int has_idr_keys;      // whether it is H.264, and each key frame resets the decoder
+    int changes_settings;  // whether each seek needs a new decoder
   } header;
 
   std::vector<KeyFrame> keys;

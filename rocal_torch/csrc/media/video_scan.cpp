@@ -7,7 +7,7 @@
 #include <optional>
 
 #include "../host/thread_pool.h"
-#include "stream.h"
+#include "parameter_sets.h"
 #include "video_index.h"
 
 namespace rt {
@@ -19,7 +19,7 @@ constexpr size_t kTrialFrames = 3;
 struct Stored {
   i64 pts, dts, duration, position;
   int size;
-  bool is_key, is_hidden;
+  bool is_key, is_hidden, can_lead;
 };
 
 struct Decoded {
@@ -30,18 +30,6 @@ struct Decoded {
 
 void stop_if(const volatile u8& stop) {
   if (stop) throw Cancelled();
-}
-
-// Of H.264 whose units follow their lengths.
-bool is_idr(const av::Packet& packet, std::string_view extradata) {
-  if (extradata.size() < 5 || extradata[0] != 1) return false;
-  const int length_bytes = (extradata[4] & 3) + 1;
-  for (i64 at = 0, length; at + length_bytes < packet.size; at += length) {
-    length = 0;
-    for (int i = 0; i < length_bytes; i++) length = length << 8 | packet.data[at++];
-    if (const int type = packet.data[at] & 31; type == 1 || type == 5) return type == 5;
-  }
-  return false;
 }
 
 // The nearest of the eight ways to turn and mirror.
@@ -104,7 +92,8 @@ void list_frames(VideoIndex& index, const std::vector<Stored>& packets, std::vec
   i64 expected_time = 0;
   for (const int packet : order) {
     const Stored& stored = packets[packet];
-    if (shown_before[packet] >= 0) throw Problem{"has several frames in one packet. Re-encode it"};
+    if (shown_before[packet] >= 0)
+      throw Problem{"starts between key frames, or has several frames in one packet. Re-encode it"};
     shown_before[packet] = int(index.packet_of.size());
     if (stored.is_hidden) continue;
     index.frame_of[packet] = shown_before[packet];
@@ -119,7 +108,7 @@ void list_frames(VideoIndex& index, const std::vector<Stored>& packets, std::vec
   int first_frame = 0;
   for (int i = 0; i < int(packets.size()); i++) {
     const Stored& stored = packets[i];
-    if (i == 0 || (stored.is_key && shown_before[i] >= 0)) {
+    if (i == 0 || (stored.is_key && stored.can_lead && shown_before[i] >= 0)) {
       first_frame = std::max(first_frame, i ? shown_before[i] : 0);
       const i64 time = stored.pts == av::kNoTime || lacks_pts ? stored.dts : stored.pts;
       index.keys.push_back({i, first_frame, time, stored.position, stored.dts, stored.size});
@@ -155,15 +144,17 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
   Demuxer demuxer(path, av::kVideo);
   const std::string_view codec = demuxer.codec(), extradata = demuxer.extradata();
   std::vector<Stored> packets;
+  ParameterSets sets(demuxer);
   bool has_idr_keys = codec == "h264", all_are_keys = true, ends_early = false;
   while (const av::Packet* packet = demuxer.next()) {
     stop_if(stop);
     if (packets.size() == kMostPackets)
       throw Problem{"has more than " + std::to_string(kMostPackets) + " frames. Split it"};
     const bool is_key = packet->flags & packet->kKey, is_hidden = packet->flags & packet->kHidden;
+    const auto [is_idr, can_lead] = sets.follow(*packet);
     packets.push_back({packet->pts, packet->dts, packet->duration, packet->position, packet->size,
-                       is_key, is_hidden});
-    has_idr_keys &= !is_key || is_idr(*packet, extradata), all_are_keys &= is_key;
+                       is_key, is_hidden, can_lead});
+    has_idr_keys &= !is_key || is_idr, all_are_keys &= is_key;
     ends_early = packet->flags & packet->kCorrupt;
   }
   const size_t listed = av::api->avformat_index_get_entries_count(&demuxer.stream());
@@ -196,16 +187,18 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
 
   VideoIndex index;
   list_frames(index, packets, order, demuxer.is_avi());
+  for (KeyFrame& key : index.keys) key.position = sets.come_beside_packets ? -1 : key.position;
   // HEVC's mark holds only within a temporal layer.
   const bool has_one_layer = extradata.size() > 21 && (extradata[21] >> 3 & 7) == 1;
   index.header = {demuxer.file_size(),
-                  decoder_kind(demuxer, *decoded.picture),
+                  sets.are_all_in_header ? decoder_kind(demuxer, *decoded.picture) : 0,
                   *decoded.picture,
                   demuxer.stream().time_base,
                   int(packets.size()),
                   int(index.packet_of.size()),
                   by_time && (has_idr_keys || (codec == "hevc" && has_one_layer)),
-                  by_time && has_idr_keys};
+                  by_time && has_idr_keys,
+                  sets.change_midway};
   return index;
 }
 
