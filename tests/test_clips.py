@@ -77,6 +77,12 @@ def test_a_random_clip_starts_anywhere_anew_in_each_epoch(build):
     assert next(iter(loader))[1].tolist() == starts[7]
 
 
+def test_what_saved_states_rely_on_never_changes(build):
+    loader = rt.DataLoader(build(4, random_clip=True), 3, seed=5, fields=["start_frames"])
+    assert loader.state_dict()["data"] in ("1cbb656dc21faff9-6f6bcabe", "584089043d5042c9-6f6bcabe")
+    assert next(iter(loader))[0].tolist() == [4, 4, 20]
+
+
 def test_short_videos_are_reported_or_padded(build, caplog):
     dataset = build(8, stride=2)
     assert len(dataset) == 4 and len(dataset.too_short) == 1 and "cats/b" in dataset.too_short[0]

@@ -116,3 +116,33 @@ def test_arguments_that_contradict_it(root, options):
 def test_images_have_no_duration(folder):
     with pytest.raises(rt.ArgumentError, match="needs an Audio dataset"):
         rt.DataLoader(rt.datasets.ImageFolder(folder), batch_seconds=9)
+
+
+def test_a_state_of_version_3_still_means_the_same(root):
+    """Users keep these in checkpoints, so neither the state nor what follows it may change."""
+    state = {
+        "version": 3,
+        "data": "19db3d1aab344ba7-bc4c7417",
+        "size": 30,
+        "shuffle": True,
+        "seed": 0,
+        "epoch": 0,
+        "position": 20,
+        "sampler_ranks": None,
+        "sampler_batch_size": None,
+        "sampler_epoch": None,
+        "sampler_digest": None,
+        "grouped_run": None,
+        "packed_durations": 4157550710,
+        "packed_seconds": 6.0,
+        "packed_clips": 30,
+        "packed_ranks": 1,
+    }
+    loader = loader_of(root, batch_seconds=6)
+    loader.load_state_dict(state)
+    assert [indices.tolist() for indices, _ in loader] == [
+        [25, 12],
+        [21, 8],
+        [29, 16],
+        [9, 26, 13, 0],
+    ]

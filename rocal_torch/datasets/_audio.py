@@ -120,7 +120,7 @@ class Audio(MediaDataset):
     @cached_property
     def _first_rate(self) -> int:
         """So that clips of another rate are noticed, however they fall into batches."""
-        rates = (_measured(self.paths.encoded(i))[0].rates[0] for i in range(len(self)))
+        rates = (_measured(self.paths.encoded(i), end=1)[0].rates[0] for i in range(len(self)))
         return int(next(filter(None, rates), 0))
 
     def _announce_slow_stretches(self) -> None:
@@ -142,8 +142,8 @@ class Audio(MediaDataset):
         return made.samples()[0], length, (made.labels or labels).each()[0]
 
 
-def _measured(path: bytes) -> tuple[Decoded, str]:
-    file = SoundFiles(PathTable.of_absolute([path]), np.zeros((1, 3)))
+def _measured(path: bytes, end: int = 0) -> tuple[Decoded, str]:
+    file = SoundFiles(PathTable.of_absolute([path]), np.array([[0.0, end, 0]]))
     only = np.zeros(1, np.int64)
     decoded, problems, _ = file.read(only, _host.ThreadPool(0), None, np.zeros(1, np.uint8))
     return decoded, problems[0]
