@@ -101,6 +101,13 @@ def test_downmixing_and_resampling(mixed, workspace):
     assert dataset.classes == ["cats", "dogs"] and dataset.targets.tolist() == [0, 0, 1, 1]
 
 
+def test_the_decoder_changes_no_sample(mixed, device):
+    dataset = Audio(mixed[0], 16000, True, transform=T.audio.SpeedPerturbation(), seed=0)
+    expected = loaded(dataset, device="cpu")
+    for decoder in ("auto", "cpu"):
+        assert all(map(torch.equal, loaded(dataset, device=device, decoder=decoder), expected))
+
+
 def test_mixed_rates_and_channels_need_the_users_word(mixed):
     root, rates = mixed
     with pytest.raises(rt.ArgumentError, match=r"0\.wav has 2 and .*1\.wav has 1.*downmix=True"):

@@ -171,6 +171,13 @@ def test_frames_are_chosen_with_their_times(name, build, device):
     assert labels.argmax(1).tolist() == [0, 0, 1]
 
 
+def test_the_decoder_changes_no_pixel(build, device):
+    dataset = build(3, transform=T.Compose([T.RandomResizedCrop(20), T.RandAugment()]), seed=0)
+    expected = contents([everything(dataset, None, device="cpu")])
+    for decoder in ("auto", "cpu"):
+        assert contents([everything(dataset, None, device=device, decoder=decoder)]) == expected
+
+
 def test_subsampling_is_torchvisions():
     for length, count in [(7, 3), (64, 8), (3, 10), (50, 22), (9, 1)]:
         clips = torch.rand(2, length, 1, 2, 2)

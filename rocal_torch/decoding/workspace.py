@@ -112,7 +112,7 @@ class Workspace:
         for name, array in arrays.items():
             staged = np.ndarray(array.shape, array.dtype, self._stage(array.nbytes))
             staged[...] = array
-            arrays[name] = torch.from_numpy(staged).to(self.device, non_blocking=True)  # type: ignore
+            arrays[name] = torch.from_numpy(staged).to(self.device, non_blocking=self.lasting)  # type: ignore
         return values | arrays
 
     def wait(self) -> None:
