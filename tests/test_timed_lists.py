@@ -35,6 +35,7 @@ def spans_of(dataset):
         ("my cat.mp4 3 5", {"unit": "frames"}, (3, 5, 40)),
         ("file label start (s) end (s)\nmy cat.mp4 3 0 1", {}, (3, 0, 25)),
         ("file,label,start_frame,num_frames\nmy cat.mp4,3,5,10", {}, (3, 5, 15)),
+        ("file,label,starts,ends\nmy cat.mp4,3,5,10", {}, (3, 5, 10)),
         ("video,label,tmin,tmax\nmy cat.mp4,3,5,10", {}, (3, 5, 10)),
         ("file,label,event_onset,event_offset\nmy cat.mp4,3,5,10", {}, (3, 5, 10)),
         ("file,start,label,split\nmy cat.mp4,5,3,train", {}, (3, 5, 40)),

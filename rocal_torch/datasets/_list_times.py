@@ -31,6 +31,10 @@ def is_time(cell: str) -> bool:
     return bool(_TIME.fullmatch(cell))
 
 
+def _cell(cells: list[str], column: int | None) -> str:
+    return cells[column] if column is not None and column < len(cells) else ""
+
+
 def _words(title: str) -> list[str]:
     return [word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", title)]
 
@@ -55,8 +59,10 @@ class TimeColumns:
         columns, units = dict[str, int](), dict[str, str | None]()
         has_onset = any("onset" in title.lower() for title in titles)
         for i, title in enumerate(titles):
-            known = _WORD.findall(squeezed := "".join(_words(title)))
-            if not re.fullmatch(f"(?:(?:{_WORD.pattern})s?)+", squeezed):
+            # Words may be run together. A single letter counts only by itself: "ends" has no unit.
+            squeezed = "".join(words := _words(title))
+            known = [word for word in _WORD.findall(squeezed) if len(word) > 1 or word in words]
+            if _WORD.sub("", squeezed):
                 if names_a_time([title]):
                     raise Doubt(f"the column {title!r} {_CURE}")
             elif known == ["num"]:
@@ -87,22 +93,18 @@ class TimeColumns:
         start, end = self._number(cells, self.start), self._number(cells, self.end)
         if self.end is None and self.start is not None:
             duration = self._number(cells, self.duration)
-            if (
-                not duration
-                and self.duration is not None
-                and "0" in "".join(cells[self.duration :][:1])
-            ):
+            if not duration and "0" in _cell(cells, self.duration):
                 raise Doubt("the duration is 0")
             return start, duration and start + duration
         return start, end
 
     def unit_in(self, cells: list[str]) -> str | None:
-        has_clock_times = any(":" in cells[i] for i in self.columns if i < len(cells))
-        has_point = self.start is not None and "." in "".join(cells[self.start :][:1])
+        has_clock_times = any(":" in _cell(cells, column) for column in self.columns)
+        has_point = "." in _cell(cells, self.start)
         return "seconds" if has_clock_times else self.unit or (DECIMAL if has_point else None)
 
     def _number(self, cells: list[str], column: int | None) -> float:
-        cell = cells[column] if column is not None and column < len(cells) else ""
+        cell = _cell(cells, column)
         if not cell or (cell in ("-1", "-1.0") and column != self.start):
             return 0
         if not (time := _TIME.fullmatch(cell)) or re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):

@@ -3,35 +3,24 @@
 import copy
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, fields, is_dataclass, replace
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Any, overload
 
 import numpy as np
 import torch
 from PIL import Image
 
-from ..decoding.batch import Batch, Timing, of_each_view
+from ..decoding.batch import Batch
 from ..decoding.chain import (
     Chain,
     Operation,
-    as_image_tensor,
     chain_of,
     run_chain,
-    run_on_sounds,
     walk,
 )
-from ..decoding.clips import Clips
-from ..decoding.decoded import TensorImages
-from ..decoding.foreign_sounds import as_sound
-from ..decoding.gpu import GpuQueue
-from ..decoding.images import Images
-from ..decoding.self_check import trusted_kernels
-from ..decoding.sounds import Sounds
-from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.errors import ArgumentError
-from ..values.labels import Labels
-from ..values.seeds import torch_seed
+from ._calling import on_images, on_sound
 
 
 class Transform(Operation):
@@ -77,30 +66,8 @@ class Transform(Operation):
         """
         chain = self.operations()
         if any(operation.takes_sound for operation in walk(chain)):
-            return _on_sound(chain, images, labels)
-        single = not (isinstance(images, torch.Tensor) and images.ndim in (4, 5) and images.numel())
-        if single:
-            images = as_image_tensor(images, "An input that is no [B, C, H, W] batch")[None]
-        if labels is not None:
-            _check_labels(labels, None if single else len(images))
-        frames = images.as_subclass(torch.Tensor).flatten(0, -4)
-        batch = Batch(Images.of(TensorImages(frames, _workspace_on(images.device))))
-        draws = Draws(torch_seed(), np.arange(len(images), dtype=np.int64))
-        if labels is not None and any(operation.changes_labels for operation in walk(chain)):
-            owners = draws.places.repeat(len(frames) // len(images))
-            batch = replace(batch, labels=_labels_of(labels).select(owners))
-        if images.ndim == 5:
-            batch = batch.timed(
-                Timing(images.shape[1], np.zeros(images.shape[:2]), "clip {}".format)
-            )
-        batch = run_chain(chain, batch, draws)
-        result = Clips(batch) if batch.timing else batch
-        channels_last = not images.is_contiguous() and images.stride(-3) == 1
-        made = of_each_view(result, lambda view: view.tensor(channels_last)[0 if single else ...])
-        if result.labels is not None:
-            dtype = labels.dtype if labels.is_floating_point() else None
-            labels = torch.from_numpy(result.labels.array()).to(labels.device, dtype)
-        return made if labels is None else (made, labels)
+            return on_sound(chain, images, labels)
+        return on_images(chain, images, labels)
 
     @property
     def overrides_call(self) -> bool:
@@ -132,54 +99,6 @@ class Transform(Operation):
 def _our_class_and_arguments(kind: type) -> tuple[type[Transform], list[str]]:
     ours = next(base for base in kind.__mro__ if base.__module__.startswith("rocal_torch."))
     return ours, [one.name for one in fields(ours) if one.init] if is_dataclass(ours) else []
-
-
-def _workspace_on(device: torch.device) -> Workspace:
-    kernels = trusted_kernels(device)
-    return Workspace(device, GpuQueue(kernels, device) if kernels else None)
-
-
-def _on_sound(chain: Chain, sound: Any, lengths: Any) -> Any:
-    values = as_sound(sound, "Sound")
-    if lengths is None:
-        values, given = values[None], np.array(values.shape[-1:])
-    else:
-        given = torch.as_tensor(lengths).cpu().numpy()
-    fits = given.dtype.kind in "iu" and given.shape == values.shape[:-1][:1] and values.numel()
-    if not fits or given.min() < 0 or given.max() > values.shape[-1]:
-        raise ArgumentError(
-            "Sound must not be empty, and a second argument must hold the length of each clip of a "
-            f"batch. The shape is {list(sound.shape)}, and the lengths are {lengths!r:.100}."
-        )
-    sounds = Sounds(
-        values, given.astype(np.int64), np.zeros(len(given), np.int64), _workspace_on(values.device)
-    )
-    draws = Draws(torch_seed(), np.arange(len(given), dtype=np.int64))
-    sounds = run_on_sounds(chain, sounds.with_values(values.clone()), draws)
-    if lengths is None:
-        return sounds.samples()[0]
-    return sounds.tensor(), torch.from_numpy(sounds.lengths).to(torch.as_tensor(lengths).device)
-
-
-def _labels_of(labels: torch.Tensor) -> Labels:
-    """On the host, which has to wait for a GPU's copy."""
-    if labels.ndim == 1:
-        return Labels(labels.to("cpu", torch.int64).numpy())
-    return Labels.of_shares(labels.detach().to("cpu", torch.float64).numpy())
-
-
-def _check_labels(labels: Any, count: int | None) -> None:
-    # A subclass would be boxes or masks, which we would not move with the pixels.
-    if type(labels) is torch.Tensor and labels.shape[:1] == (count,):
-        are_classes = labels.ndim == 1 and not labels.is_floating_point()
-        if are_classes or (labels.ndim == 2 and labels.numel()):
-            return
-    found = type(labels).__name__
-    found += f" {labels.dtype} {list(labels.shape)}" if isinstance(labels, torch.Tensor) else ""
-    raise ArgumentError(
-        "A second argument must be the labels of a [B, C, H, W] batch: a plain tensor of B whole "
-        f"numbers, or one of [B, classes]. It is {found}."
-    )
 
 
 def check_list(owner: Transform, transforms: Any) -> None:
