@@ -200,12 +200,8 @@ class Batch:
 
     @staticmethod
     def _check_alike(parts: Sequence["Batch"]) -> None:
-        if (
-            len(
-                {part.timing and (part.clip_length, part.timing.seconds.shape[1]) for part in parts}
-            )
-            > 1
-        ):
+        timings = [part.timing for part in parts if part.timing]
+        if len({(timing.length, timing.seconds.shape[1]) for timing in timings}) > 1:
             raise ArgumentError(
                 "A random choice leaves a batch's clips with different lengths. "
                 "Change their length outside of it."
