@@ -8,6 +8,7 @@ import zlib
 from pathlib import Path
 
 import torch
+import torch._dynamo  # DDP imports it, and after init_process_group that keeps the group for ever
 import torch.distributed as dist
 
 import rocal_torch as rt
@@ -54,4 +55,5 @@ with open(args.output / f"rank{rank}", "w") as log:
                 dist.barrier()
                 os.kill(os.getpid(), signal.SIGKILL)
 dist.barrier()
+del model  # or gloo's threads live on, and can abort the process while Python shuts down
 dist.destroy_process_group()
