@@ -60,6 +60,7 @@ class Audio(MediaDataset):
 
     fields = ("audio", "lengths", "labels")
     all_fields = (*fields, "sample_rates", "names", "indices", "padding")
+    same_to_join = ("sample_rate", "downmix")
     gpu_work = "padding, mixing and resampling"
 
     def __init__(
@@ -112,7 +113,7 @@ class Audio(MediaDataset):
         return self._digest(self.recordings.stretches)
 
     def __add__(self, other: Any) -> "Audio":  # type: ignore[override]
-        joined: Audio = self._joined(other, "sample_rate", "downmix")
+        joined: Audio = self._joined(other)
         for measured in ("durations", "_first_rate"):
             vars(joined).pop(measured, None)
         return joined

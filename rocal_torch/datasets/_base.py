@@ -18,7 +18,7 @@ from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..values.arrays import Ints
 from ..values.colour import Appearance
-from ..values.errors import ArgumentError, warn_once, whole_number
+from ..values.errors import ArgumentError, BadRecordError, warn_once, whole_number
 from ..values.index import Index
 from ..values.machine import ShardArgument, announce, checked_shard, resolve_shard, world
 from ..values.objects import Objects
@@ -44,6 +44,13 @@ class ImageOptions(Options, total=False):
     exif_orientation: bool
 
 
+def announce_bad(noun: str, count: int, total: int, first: str) -> None:
+    """Of those that are known to be bad when the dataset is built. `first` describes one."""
+    if count == total:
+        raise BadRecordError(f"No {noun} can be read. {first}")
+    warn_once(f"{count} of {total} {noun}s will fail when they are read. {first}")
+
+
 def _shared_number(value: int) -> torch.Tensor:
     """Forked workers inherit this memory, and torch shares a tensor with those that it spawns."""
     return torch.frombuffer(mmap.mmap(-1, 8), dtype=torch.int64).fill_(value)
@@ -66,6 +73,7 @@ class Dataset(IterableDataset[Sample]):
     fields: tuple[str, ...] = ("images", "labels")  # what a sample holds
     all_fields: tuple[str, ...] = FIELDS  # what else a loader can ask for
     holds_arrays = False  # or clips, or sound, instead of uint8 images
+    same_to_join: tuple[str, ...] = ()  # its own arguments that must be equal for that
     gpu_work = "decoding"  # for `explain()`
     objects: Objects | None = None  # for detection
     categories: dict[int, str] | None = None  # the names of their labels, where those are known
@@ -120,7 +128,15 @@ class Dataset(IterableDataset[Sample]):
 
         if not isinstance(other, Dataset) or kind(self) is not kind(other):
             raise ArgumentError(f"{type(self).__name__} cannot be joined with {type(other)}.")
-        for name in ("transform", "shuffle", "seed", "shard", "appearance", "fields"):
+        for name in (
+            "transform",
+            "shuffle",
+            "seed",
+            "shard",
+            "appearance",
+            "fields",
+            *self.same_to_join,
+        ):
             if getattr(self, name) != getattr(other, name):
                 shown = name.replace("appearance", "mode and exif_orientation")
                 raise ArgumentError(f"Datasets must have the same {shown} to be joined.")

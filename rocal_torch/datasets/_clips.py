@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from typing_extensions import Unpack
 
-from ..decoding.clips import ClipPlaces
+from ..decoding.clips import ClipPlaces, ClipSamples, Footage
+from ..decoding.workspace import Workspace
 from ..values.arrays import Ints, starts_of
 from ..values.errors import ArgumentError, count_within, one_of, warn_once
 from ._base import FIELDS, AnyTransform, ImageOptions
@@ -32,7 +33,9 @@ class ClipDataset(MediaDataset):
     """
 
     all_fields: tuple[str, ...] = (*FIELDS, "start_frames", "timestamps")
+    same_to_join: tuple[str, ...] = ("sequence_length", "step", "stride", "random_clip")
     too_short: list[str]
+    _footage: Footage
     _spans: Ints  # [videos, 2]: the first frame that clips may have, and the end
     _clip_starts: Ints  # the number of each video's first clip
 
@@ -58,11 +61,15 @@ class ClipDataset(MediaDataset):
             raise ArgumentError("With random_clip=True, a video has one clip. Leave out step.")
         self._offsets = stride * np.arange(sequence_length, dtype=np.int64)
 
+    def read(self, indices: Ints, workspace: Workspace) -> ClipSamples:
+        places = self._places(indices)
+        return ClipSamples(self._footage, self, indices, workspace, places, self._offsets)
+
     def name_of(self, index: int) -> str:
-        return self.paths[self._video_of(index)]
+        return self.paths[int(self._videos_of(index))]
 
     def place_of(self, index: int) -> str:
-        return self.recordings.place_of(self._video_of(index))
+        return self.recordings.place_of(int(self._videos_of(index)))
 
     def fingerprint(self) -> str:
         return self._digest(
@@ -91,17 +98,17 @@ class ClipDataset(MediaDataset):
         warn_once(f"{report}. They are left out, and listed in dataset.too_short. {cure}")
 
     def _places(self, indices: Ints) -> ClipPlaces:
-        videos = np.searchsorted(self._clip_starts, indices, "right") - 1
+        videos = self._videos_of(indices)
         first, end = self._spans[videos].T
         earliest = first + (indices - self._clip_starts[videos]) * self.step
         latest = np.maximum(end - 1 - self._offsets[-1], first) if self.random_clip else earliest
         return ClipPlaces(videos, earliest, latest, end - 1)
 
-    def _video_of(self, index: int) -> int:
-        return int(np.searchsorted(self._clip_starts, index, "right")) - 1
+    def _videos_of(self, indices: Ints | int) -> Ints:
+        return np.asarray(np.searchsorted(self._clip_starts, indices, "right") - 1)
 
-    def _joined(self, other: Any, *same: str) -> Any:
-        joined = super()._joined(other, "sequence_length", "step", "stride", "random_clip", *same)
+    def _joined(self, other: Any) -> Any:
+        joined = super()._joined(other)
         joined._spans = np.concatenate([self._spans, other._spans])
         joined._clip_starts = np.append(self._clip_starts[:-1], other._clip_starts + len(self))
         joined.too_short = self.too_short + other.too_short

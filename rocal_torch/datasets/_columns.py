@@ -89,7 +89,7 @@ class Columns:
                 return columns
         usual = Columns(listed, _TIMES_AFTER_THE_LABEL if listed.unit else _NO_TIMES)
         after = usual._cells_of(first_row)[1:]
-        if len(after) > 2 + len(usual.times.columns) // 2 and set(after) <= {"0", "1", "-1"}:
+        if len(after) > (3 if listed.unit else 2) and set(after) <= {"0", "1", "-1"}:
             raise Doubt(f"these look like several labels. Give each {listed.noun} one")
         return usual
 

@@ -4,16 +4,15 @@ import fnmatch
 import math
 import os
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 from typing_extensions import Unpack
 
-from ..decoding.frame_files import FrameFileSamples
-from ..decoding.samples import Samples
+from ..decoding.frame_files import FrameFiles
 from ..decoding.stores import FileStore
-from ..decoding.workspace import Workspace
-from ..values.arrays import Ints, starts_of
+from ..values.arrays import starts_of
 from ..values.errors import ArgumentError, number_within, warn_once
 from ..values.paths import PathTable
 from ._base import AnyTransform
@@ -34,6 +33,9 @@ class FrameSequences(ClipDataset):
 
     `ClipDataset` and `Dataset` describe the other arguments.
     """
+
+    same_to_join = (*ClipDataset.same_to_join, "frame_rate")
+    _footage: FrameFiles
 
     def __init__(
         self,
@@ -67,7 +69,7 @@ class FrameSequences(ClipDataset):
                     counts.append(len(frames))
                     yield from (os.path.join(folder, frame) for frame in frames)
 
-        self._store = FileStore(PathTable.build(top, files()))
+        store = FileStore(PathTable.build(top, files()))
         if not folders:
             raise ArgumentError(
                 f"{root} holds no frames that match {pattern!r}. They are recognised by these "
@@ -79,18 +81,15 @@ class FrameSequences(ClipDataset):
                 f"across that: {doubts[0]}. Give each video a folder of its own."
             )
         self.recordings = Recordings.whole(PathTable.build(top, (f or b"." for f in folders)))
-        self._firsts = starts_of(np.array(counts))[:-1]
+        firsts = starts_of(np.array(counts))[:-1]
+        self._footage = FrameFiles(store, firsts, self.appearance, frame_rate or math.nan)
         self.classes, labels = labels_by_folder(top, [top + f for f in folders], classes, "video")
-        self._cut(np.column_stack([np.zeros_like(self._firsts), counts]), labels)
-
-    def read(self, indices: Ints, workspace: Workspace) -> Samples:
-        frames = (self._store, self._firsts, self.appearance, self.frame_rate or math.nan)
-        places = self._places(indices)
-        return FrameFileSamples(*frames, self, indices, workspace, places, self._offsets)
+        self._cut(np.column_stack([np.zeros_like(firsts), counts]), labels)
 
     def __add__(self, other: Any) -> "FrameSequences":  # type: ignore[override]
-        joined: FrameSequences = self._joined(other, "frame_rate")
-        own, theirs = self._store.paths, other._store.paths
-        joined._store = FileStore(PathTable.of_absolute(own.absolute() + theirs.absolute()))
-        joined._firsts = np.append(self._firsts, other._firsts + len(own))
+        joined: FrameSequences = self._joined(other)
+        own, theirs = self._footage, other._footage
+        paths = PathTable.of_absolute(own.store.paths.absolute() + theirs.store.paths.absolute())
+        firsts = np.append(own.firsts, theirs.firsts + len(own.store.paths))
+        joined._footage = replace(own, store=FileStore(paths), firsts=firsts)
         return joined

@@ -70,12 +70,9 @@ class MediaDataset(Dataset):
             digest.update(np.asarray(values, "<f8").tobytes())
         return digest.hexdigest()[:16]
 
-    def _joined(self, other: Any, *same: str) -> Any:
+    def _joined(self, other: Any) -> Any:
         """All but what the subclass keeps for each recording."""
         self.check_joinable(other)
-        for name in same:
-            if getattr(self, name) != getattr(other, name):
-                raise ArgumentError(f"Datasets must have the same {name} to be joined.")
         joined = self.joined_with(other, type(self))
         joined.recordings = self.recordings.followed_by(other.recordings)
         return joined

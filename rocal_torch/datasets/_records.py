@@ -12,9 +12,9 @@ from ..decoding.samples import Samples
 from ..decoding.stores import RecordStore
 from ..decoding.workspace import Workspace
 from ..values.arrays import Ints
-from ..values.errors import ArgumentError, BadRecordError, warn_once
+from ..values.errors import ArgumentError
 from ..values.index import Index
-from ._base import Dataset
+from ._base import Dataset, announce_bad
 from ._stored_boxes import stored_objects
 
 
@@ -35,9 +35,7 @@ class RecordDataset(Dataset):
             raise ArgumentError(f"{self.location()} holds no samples. Check the path.")
         if len(bad := np.flatnonzero(~index.sound)):
             first = f"{store.place_of(bad[0])} {store.known_problem(bad[0])}."
-            if len(bad) == len(index):
-                raise BadRecordError(f"No record can be read. {first}")
-            warn_once(f"{len(bad)} of {len(index)} records will fail when they are read. {first}")
+            announce_bad("record", len(bad), len(index), first)
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
         return EncodedImages(self.store, indices, workspace, self.appearance, self.objects)

@@ -9,14 +9,12 @@ from typing import Any
 import numpy as np
 from typing_extensions import Unpack
 
-from ..decoding.samples import Samples
-from ..decoding.videos import Videos, VideoSamples
-from ..decoding.workspace import Workspace
+from ..decoding.videos import Videos
 from ..native import _host
 from ..native.media import load_ffmpeg
 from ..values.arrays import Bytes, Floats, Ints
-from ..values.errors import ArgumentError, BadRecordError, one_of, warn_once
-from ._base import AnyTransform
+from ..values.errors import ArgumentError, one_of
+from ._base import AnyTransform, announce_bad
 from ._clips import ClipDataset, ClipOptions
 from ._columns import Listed
 from ._listing import Path, Paths
@@ -51,6 +49,8 @@ class Video(ClipDataset):
     """
 
     gpu_work = "converting frames"
+    same_to_join = (*ClipDataset.same_to_join, "hardware")
+    _footage: Videos
 
     def __init__(
         self,
@@ -75,23 +75,17 @@ class Video(ClipDataset):
         findings = survey(self.paths, ("video", _host.VIDEO_INDEX_VERSION, load_ffmpeg()), _scanned)
         indexes, sizes, spans = self._understood(findings)
         colour, stays = self.appearance.colour, not self.random_clip
-        self._videos = Videos(self.paths, indexes, sizes, colour, self.hardware, stays)
+        self._footage = Videos(self.paths, indexes, sizes, colour, self.hardware, stays)
         if bad := [(row, why) for row, why in enumerate(indexes) if isinstance(why, str)]:
             first = f"{self.recordings.place_of(bad[0][0])} {bad[0][1]}."
-            if len(bad) == len(indexes):
-                raise BadRecordError(f"No video can be read. {first}")
-            warn_once(f"{len(bad)} of {len(indexes)} videos will fail when they are read. {first}")
+            announce_bad("video", len(bad), len(indexes), first)
         self._cut(spans, numbers)
 
-    def read(self, indices: Ints, workspace: Workspace) -> Samples:
-        places = self._places(indices)
-        return VideoSamples(self._videos, self, indices, workspace, places, self._offsets)
-
     def __add__(self, other: Any) -> "Video":  # type: ignore[override]
-        joined: Video = self._joined(other, "hardware")
-        own, theirs = self._videos, other._videos
+        joined: Video = self._joined(other)
+        own, theirs = self._footage, other._footage
         indexes, sizes = [*own.indexes, *theirs.indexes], np.concatenate([own.sizes, theirs.sizes])
-        joined._videos = replace(own, paths=joined.paths, indexes=indexes, sizes=sizes)
+        joined._footage = replace(own, paths=joined.paths, indexes=indexes, sizes=sizes)
         return joined
 
     def _understood(self, findings: list[Finding]) -> tuple[list[Finding], Ints, Ints]:

@@ -1,9 +1,8 @@
 """Clips: to the transforms, their frames are images that draw alike."""
 
-from abc import abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 import torch
@@ -61,19 +60,34 @@ class ClipPlaces(NamedTuple):
         return ClipPlaces(*(column[samples] for column in self))
 
 
+class Footage(Protocol):
+    """Where frames lie: in video files, or in a file each."""
+
+    def known_problem(self, video: int) -> str:
+        """Why its clips fail without being read."""
+        return ""
+
+    def open(self, samples: "ClipSamples", frames: Ints) -> tuple[Source, Floats]:
+        """The frames with these [B, T] numbers, and their times in seconds."""
+
+
 class ClipSamples(Samples):
     """Nothing is read until the draws have said which frames."""
 
     def __init__(
-        self, naming: Naming, indices: Ints, workspace: Workspace, places: ClipPlaces, offsets: Ints
+        self,
+        footage: Footage,
+        naming: Naming,
+        indices: Ints,
+        workspace: Workspace,
+        places: ClipPlaces,
+        offsets: Ints,
     ) -> None:
         super().__init__(naming, indices, workspace)
-        self.places, self.offsets = places, offsets
+        self._footage, self.places, self.offsets = footage, places, offsets
         self.widths = self.heights = self._starts = np.zeros(len(indices), np.int64)
-
-    @abstractmethod
-    def open(self, frames: Ints) -> tuple[Source, Floats]:
-        """The frames with these [B, T] numbers, and their times in seconds."""
+        problems = map(footage.known_problem, places.videos.tolist())
+        self.problems = {i: why for i, why in enumerate(problems) if why}
 
     def select(self, samples: Ints) -> "ClipSamples":
         chosen = super().select(samples)
@@ -85,8 +99,8 @@ class ClipSamples(Samples):
         self._starts = earliest + draws.for_operation(_CHOOSING_THE_CLIP).integers(
             latest - earliest
         )
-        source, seconds = self.open(
-            np.minimum(self._starts[:, None] + self.offsets, last_frames[:, None])
+        source, seconds = self._footage.open(
+            self, np.minimum(self._starts[:, None] + self.offsets, last_frames[:, None])
         )
         length = len(self.offsets)
         self.widths, self.heights = source.widths[::length], source.heights[::length]

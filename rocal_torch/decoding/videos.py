@@ -12,8 +12,7 @@ from ..values.arrays import Floats, Ints
 from ..values.colour import Colour
 from ..values.errors import warn_once
 from ..values.paths import PathTable
-from .clips import ClipPlaces, ClipSamples
-from .samples import Naming
+from .clips import ClipSamples
 from .targets import Targets
 from .workspace import Workspace
 
@@ -27,38 +26,23 @@ class Videos:
     hardware: bool
     stays: bool  # whether a decoder is likely to be asked for the frames that follow a clip
 
+    def known_problem(self, video: int) -> str:
+        return index if isinstance(index := self.indexes[video], str) else ""
 
-class VideoSamples(ClipSamples):
-    def __init__(
-        self,
-        videos: Videos,
-        naming: Naming,
-        indices: Ints,
-        workspace: Workspace,
-        places: ClipPlaces,
-        offsets: Ints,
-    ) -> None:
-        super().__init__(naming, indices, workspace, places, offsets)
-        self.videos = videos
-        indexes = (videos.indexes[video] for video in places.videos.tolist())
-        self.problems = {i: why for i, why in enumerate(indexes) if isinstance(why, str)}
-
-    def open(self, frames: Ints) -> tuple["VideoFrames", Floats]:
+    def open(self, samples: ClipSamples, frames: Ints) -> tuple["VideoFrames", Floats]:
         load_ffmpeg()
-        videos, chosen = self.videos, self.places.videos.tolist()
-        paths, indexes = (
-            [videos.paths.encoded(i) for i in chosen],
-            [videos.indexes[i] for i in chosen],
-        )
-        with self.workspace.report.during("read"):
+        chosen = samples.places.videos.tolist()
+        paths, indexes = [self.paths.encoded(i) for i in chosen], [self.indexes[i] for i in chosen]
+        with samples.workspace.report.during("read"):
             clips = _host.Clips(paths, indexes, frames)
-        widths, heights = np.ascontiguousarray(videos.sizes[chosen].repeat(frames.shape[1], 0).T)
-        return VideoFrames(self, clips, widths, heights), clips.times
+        widths, heights = np.ascontiguousarray(self.sizes[chosen].repeat(frames.shape[1], 0).T)
+        return VideoFrames(self, samples, clips, widths, heights), clips.times
 
 
 @dataclass(frozen=True)
 class VideoFrames:
-    samples: VideoSamples
+    videos: Videos
+    samples: ClipSamples
     clips: _host.Clips
     widths: Ints
     heights: Ints
@@ -66,14 +50,14 @@ class VideoFrames:
 
     @property
     def channels(self) -> int:
-        return self.samples.videos.colour.channels
+        return self.videos.colour.channels
 
     @property
     def workspace(self) -> Workspace:
         return self.samples.workspace
 
     def render(self, targets: Targets) -> torch.Tensor:
-        samples, videos, workspace = self.samples, self.samples.videos, self.workspace
+        samples, videos, workspace = self.samples, self.videos, self.workspace
         report, engine = (
             workspace.report,
             video_engine(workspace.device) if videos.hardware else None,
