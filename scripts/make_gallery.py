@@ -73,6 +73,7 @@ EXAMPLES = [
     ("SaltAndPepper", 0.06),
     ("RandomErasing", 1, (0.15, 0.2)),
     ("Fog", 0.2),
+    ("Haze", 0.3, 0.5),
     ("Snow", 0.4),
     ("Rain", 0.7, 1, 15, 0.3, 15),
     ("RandAugment", 2, 20),

@@ -33,6 +33,7 @@ ANNOTATED_ROWS = {
     "NormalizeBoundingBoxes": T.NormalizeBoundingBoxes(),
     "PersonCrop": T.PersonCrop((40, 30), scale=T.Uniform(0.8, 1.3), degrees=T.Uniform(-90, 90)),
     "RandomIoUCrop": T.RandomIoUCrop(),
+    "SSDCrop": T.SSDCrop(),
     "SanitizeBoundingBoxes": T.SanitizeBoundingBoxes(12),
 }
 

@@ -136,6 +136,7 @@ ROWS = {
     "Log": features(A.Log()),
     "MelScale": T.Compose([A.Spectrogram(), A.MelScale(30)]),
     "MelSpectrogram": features(),
+    "NonSilentBounds": A.NonSilentBounds(-3, window_length=20),
     "NonSilentRegion": A.NonSilentRegion(-3, window_length=20),
     "Normalize": features(A.Log(), A.Normalize(shift=1)),
     "Offset": A.Offset(T.Normal(0, 1)),

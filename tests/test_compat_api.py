@@ -6,12 +6,12 @@ import inspect
 import json
 
 import pytest
+from loading import output_of, python
 from toolchain import ROOT
 
 from rocal_torch import compat as R
 
 FUNCTIONS = sorted(name for name in vars(R) if name.startswith("rocal"))
-WHOLE_GROUPS = ("core", "info", "parameters", "data_transfer")
 
 
 @pytest.fixture(scope="module")
@@ -47,14 +47,18 @@ def test_signature(api, name):
     entry, function = api["functions"][name], getattr(R, name)
     known = {parameter["name"] for parameter in entry["params"]}
     later = [p for p in entry.get("later_params", []) if p["name"] not in known]
-    assert declared(function) == described(entry["params"] + later)
+    # Later arguments follow as keywords, and the joints are returned, so those need a default.
+    expected = [
+        {"default": "NULL"} | p if p in later or p["name"] == "joints_data" else p
+        for p in entry["params"] + later
+    ]
+    assert declared(function) == described(expected)
     assert function.__doc__
     assert set(function.__annotations__) == {name for name, _ in declared(function)} | {"return"}
 
 
-def test_groups_that_are_whole(api):
-    names = {name for name, entry in api["functions"].items() if entry["group"] in WHOLE_GROUPS}
-    assert names - set(FUNCTIONS) == {"rocalExternalSourceFeedInput"}
+def test_every_function_is_there(api):
+    assert sorted(api["functions"]) == FUNCTIONS and len(FUNCTIONS) == 183
 
 
 def test_enums_and_macros(api):
@@ -97,8 +101,10 @@ def test_a_star_import_brings_only_the_api():
     assert others == {"CameraMatrix", "DistortionCoeffs", "ROIxywh", "TimingInfo"}
 
 
-def test_every_function_is_tested_and_documented():
-    tests = "".join(path.read_text() for path in ROOT.glob("tests/test_compat_*.py"))
-    guide = (ROOT / "docs/porting.md").read_text()
-    assert [name for name in FUNCTIONS if f"R.{name}" not in tests] == []
-    assert [name for name in FUNCTIONS if f"`{name}`" not in guide] == []
+def test_every_function_is_documented():
+    table = (ROOT / "docs/rocal-functions.md").read_text()
+    assert [name for name in FUNCTIONS if f"`{name}`" not in table] == []
+
+
+def test_some_test_fails_for_each_function_that_only_pretends():
+    assert "183 of 183" in output_of(python(ROOT / "tests/duds.py"))

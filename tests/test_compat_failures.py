@@ -94,7 +94,7 @@ def given_size(width, height):
         (lambda c, f: source(c, ""), "empty"),
         (lambda c, f: source(c, None), "no path"),
         (lambda c, f: source(c, f, **given_size(0, 5)), "max_width"),
-        (lambda c, f: source(c, f, True, **given_size(50_000, 50_000)), "limits"),
+        (lambda c, f: source(c, f, True, **given_size(50_000, 50_000)), "limit"),
         (lambda c, f: source(c, f, rocal_sharding_info=(0, True)), "RocalShardingInfo"),
         (
             lambda c, f: source(c, f, rocal_sharding_info=R.RocalShardingInfo(shard_size=0)),
@@ -151,7 +151,7 @@ def normalise(c, x, mean=(0, 0, 0), std=(1, 1, 1), start=0.5, **options):
         (lambda c, x: R.rocalResize(c, x, 5, 5, True, R.ROCAL_SCALING_MODE_MIN_MAX), "both"),
         (lambda c, x: R.rocalResize(c, x, -5, 5, True), "dest_width"),
         (lambda c, x: R.rocalResize(c, x, 5, 5, True, max_size=[1, 2, 3]), "max_size"),
-        (lambda c, x: R.rocalResize(c, x, 10**5, 10**5, True), "limits"),
+        (lambda c, x: R.rocalResize(c, x, 10**5, 10**5, True), "limit"),
         (lambda c, x: R.rocalCropCenterFixed(c, x, 5, 5, 0, True), "crop_depth"),
         (lambda c, x: R.rocalCropResizeFixed(c, x, 5, 5, True, None, 1, 0, 0), "area"),
         (lambda c, x: normalise(c, x, mean=[]), "mean"),
@@ -197,7 +197,7 @@ OUT_OF_ORDER = [
     ),
     ("ended", lambda c: R.rocalCopyToOutput(c, bytearray(9), 9), "no current batch"),
     ("built", lambda c: source(c, "."), "a loader already"),
-    ("built", lambda c: R.rocalCreateLabelReader(c, "."), "a label reader already"),
+    ("built", lambda c: R.rocalCreateLabelReader(c, "."), "a meta-data reader already"),
     ("verified", lambda c: R.rocalCreateLabelReader(c, "."), "too late"),
     ("verified", lambda c: R.rocalSetOutputs(c, 0, []), "too late"),
 ]

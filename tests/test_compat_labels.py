@@ -103,7 +103,7 @@ def test_a_list_filters_before_sharding(create, pets, tmp_path, caplog):
     R.rocalJpegFileSourceSingleShard(context, pets, R.ROCAL_COLOR_U8, 0, 2, True)
     R.rocalCreateTextFileBasedLabelReader(context, tmp_path / "list")
     assert run_epoch(context, labelled=True).labels == [5, 7]
-    assert "2.jpg, have no label" in caplog.text and "bird/1.jpg, name no image" in caplog.text
+    assert "2.jpg, have no label" in caplog.text and "bird/1.jpg, name no sample" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -112,7 +112,7 @@ def test_a_list_filters_before_sharding(create, pets, tmp_path, caplog):
         (b"1.jpg 3", "could be"),
         (b"a/cat/1.jpg 3\nb/cat/1.jpg 4", "different labels"),
         (b"cat/1.jpg 3\ncat/1.jpg 4", "both the label 3 and 4"),
-        (b"other.jpg 1", "no label for any image"),
+        (b"other.jpg 1", "no label for any file"),
         (b"cat/1.jpg\n", "line 1"),
         (b"cat/1.jpg cat\n", "line 1"),
         (b"cat/1.jpg 3\ndog/1.jpg 3.5\n", "line 2"),
@@ -143,7 +143,7 @@ def test_an_unlisted_image_never_takes_a_namesakes_label(labelled, pets, tmp_pat
     (tmp_path / "list").write_text(f"{start}cat/1.jpg 7\n")
     context = labelled(pets / "dog", "", tmp_path / "list")
     R.rocalVerify(context)
-    failed(context, "no label for any image")
+    failed(context, "no label for any file")
 
 
 def test_the_readers_list_follows_the_batch(create, pets):

@@ -103,7 +103,7 @@ def test_single_pixels_and_lines(workspace, name, dtype):
 
 # These treat the channels differently, count them, or weigh them with a sum of 0.9999.
 NOT_AS_THREE = {
-    *("AugMix", "AutoAugment", "ColorJitter", "ColorTemperature", "RandAugment"),
+    *("AugMix", "AutoAugment", "ColorJitter", "ColorTemperature", "Haze", "RandAugment"),
     *("Grayscale", "Grayscale with three channels", "RandomGrayscale", "TrivialAugmentWide"),
     *("Rain", "Snow", "RandomChoice", "RandomChoice with crops", "RandomPhotometricDistort"),
 }

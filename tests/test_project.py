@@ -87,7 +87,14 @@ def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
             "Quantize",
         ),
         *("Batched", "Lambda", "TensorTransform", "Transform"),
-        *("ImageOnly", "ScaleJitter", "RandomShortestSize", *ANNOTATED_ROWS, *CLIP_ROWS),
+        *(
+            "ImageOnly",
+            "KeepVisible",
+            "ScaleJitter",
+            "RandomShortestSize",
+            *ANNOTATED_ROWS,
+            *CLIP_ROWS,
+        ),
     }
 
 

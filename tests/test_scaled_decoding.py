@@ -19,6 +19,7 @@ from test_decoding import FILES, jpeg, with_thumbnail
 import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.decoding.batch import Batch
+from rocal_torch.decoding.stores import FileStore
 from rocal_torch.decoding.survey import survey_sizes
 from rocal_torch.native.draws import Draws
 from rocal_torch.values.colour import Colour
@@ -127,6 +128,8 @@ def test_sizes_come_from_headers_of_any_length(tmp_path):
     for i, file in enumerate(files + bad):
         (tmp_path / str(i)).write_bytes(file)
     names = [b"%d" % i for i in range(len(files) + len(bad) + 1)] * 70
-    widths, heights = survey_sizes(PathTable.build(bytes(tmp_path), names), 2)
+    widths, heights = survey_sizes(
+        FileStore(paths := PathTable.build(bytes(tmp_path), names)), len(paths), 2
+    )
     expected = [pillow_rgb(file).size for file in files[:-1]] + [(12, 34)]
     assert list(zip(widths, heights, strict=True)) == expected * 70

@@ -1,19 +1,24 @@
-"""What the augmentation functions share."""
+"""What the augmentations of images and sequences share."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Any
 
 import torch
 
 from .. import transforms as T
+from ..decoding.chain import chain_of
+from ..loader._graph import Chained
 from ..transforms._arguments import finite_numbers, lengths
-from ..values.errors import ArgumentError
+from ..values.errors import ArgumentError, whole_number
+from .context import engine_of
 from .enums import RocalResizeInterpolationType, RocalTensorLayout, RocalTensorOutputType
 from .failures import member_of
 from .nodes import NodeTensor, node_of
 from .tensors import DTYPES, RocalTensor, image_layout
 
-OWN_LAYOUT, UINT8 = RocalTensorLayout.ROCAL_NONE, RocalTensorOutputType.ROCAL_UINT8
+OWN_LAYOUT = RocalTensorLayout.ROCAL_NONE
+UINT8, FP32 = RocalTensorOutputType.ROCAL_UINT8, RocalTensorOutputType.ROCAL_FP32
 LINEAR = RocalResizeInterpolationType.ROCAL_LINEAR_INTERPOLATION
 
 # The native interpolation, and whether it antialiases.
@@ -36,28 +41,54 @@ def augmented(
     output_datatype: RocalTensorOutputType,
     canvas: Sequence[int] | None = None,
     mean_and_std: tuple[Any, Any] | None = None,
-) -> RocalTensor:
+    *,
+    seed: int = 0,
+    loses_objects_in: str = "",
+) -> NodeTensor:
     """Adds a node, on the input's canvas unless it gets a (width, height)."""
     source = node_of(context, "input", input)
-    layout = image_layout("output_layout", output_layout, own=source.layout())
+    channels, form = source._planes().shape[1], source._form
+    layout = image_layout("output_layout", output_layout, form.layout)
     datatype = member_of(RocalTensorOutputType, "output_datatype", output_datatype)
     if datatype > UINT8:
         raise ArgumentError(
             f"Images are ROCAL_UINT8, ROCAL_FP32 or ROCAL_FP16, not {datatype.name}."
         )
-    channels, dtype = source._planes().shape[1], DTYPES[datatype]
+    dtype = DTYPES[datatype]
     if mean_and_std is not None:
         tone = _normalising(*mean_and_std, channels, dtype)
     elif datatype is UINT8 and source.data_type() is not UINT8:
         raise ArgumentError(
             f"input is {source.data_type().name}, which ROCAL_UINT8 (the default) cannot hold. "
-            f"Pass output_datatype={source.data_type().name}."
+            f"Pass output_datatype={'ROCAL_FP16' if form.dtype == torch.float16 else 'ROCAL_FP32'}."
         )
     else:
         tone = [] if datatype is source.data_type() else [T.ToDtype(dtype)]
+    form = replace(
+        form.showing(canvas or source.shape(), channels, layout, form.frames),
+        dtype=dtype,
+        in_levels=datatype is UINT8 or (form.in_levels and mean_and_std is None),
+        loses_objects_in=form.loses_objects_in or loses_objects_in,
+    )
     steps: list[Callable[..., Any]] = [*transforms, *tone]
-    canvas = canvas or source.shape()
-    return NodeTensor(context, source._node, steps, canvas, channels, dtype, layout, is_output)
+    work = Chained(chain_of(steps), whole_number("seed", seed), bool(loses_objects_in))
+    node = engine_of(context).unverified.add_node((source._as_images(),), work)
+    return NodeTensor(context, node, form, is_output)
+
+
+def recoloured(
+    context: Any, input: Any, transform: T.Transform, *output: Any, seed: int = 0
+) -> RocalTensor:
+    """For transforms that take a float's white to be 1, whatever it is in this branch."""
+    form, steps = node_of(context, "input", input)._form, [transform]
+    if form.in_levels and form.dtype.is_floating_point:
+        steps = [T.Normalize([0], [255]), transform, T.Normalize([0], [1 / 255])]
+    return augmented(context, input, steps, *output, seed=seed)
+
+
+def keeping_visible(transform: T.Transform) -> T.Transform:
+    """rocAL drops a box of which less than a quarter is left."""
+    return T.KeepVisible(transform, 0.25)
 
 
 def filter_arguments(interpolation_type: RocalResizeInterpolationType) -> dict[str, Any]:

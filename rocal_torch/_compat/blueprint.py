@@ -1,36 +1,38 @@
 """What a context is told before `rocalVerify`."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import NamedTuple
 
+import numpy as np
 import torch
 
-from ..datasets._files import ListedFiles
-from ..datasets._labelling import Labelling
-from ..decoding.chain import chain_of
+from .. import datasets
+from .. import transforms as T
+from ..decoding.annotations import Ending
 from ..loader._crew import Equipment
-from ..loader._graph import Graph, Node, Output
+from ..loader._fed import FedRunner, FedSamples
+from ..loader._graph import Chained, Graph, Node, Output, Work
+from ..loader._records import Records
 from ..loader._runner import Runner
-from ..native import _host
-from ..transforms import Rescale, ShrinkToFit
 from ..transforms._distributions import Watched
 from ..values.errors import ArgumentError, warn_once
 from ..values.fixed_shards import FixedShards
-from .enums import RocalImageColor
+from ..values.order import Grouping
+from ..values.seeds import key_of
+from .readers import Reader
+from .sources import Source
+from .tensors import RocalTensor
 
 _MOST_OUTPUT_BYTES = 16 << 30
 
 
-@dataclass(frozen=True)
-class Source:
-    """A loader's arguments. The order's size and seed are settled by `rocalVerify`."""
-
-    files: ListedFiles
-    colour_format: RocalImageColor
-    order: FixedShards
-    threads: int
-    decoder: str
+class PlannedOutput(NamedTuple):
+    work: Output
+    outline: RocalTensor  # without data
+    loses_objects_in: str
 
 
 @dataclass
@@ -40,37 +42,56 @@ class Blueprint:
     threads: int  # 0: this process's share of the cores
     depth: int
     seed: int = 0
-    source: Source | None = None
-    labelling: Labelling | None = None
+    sources: list[Source] = field(default_factory=list)
+    reader: Reader | None = None
     nodes: list[Node] = field(default_factory=list)
-    outputs: list[Output] = field(default_factory=list)
-    output_bytes: int = 0
+    outputs: list[PlannedOutput] = field(default_factory=list)
     parameters: list[Watched] = field(default_factory=list)
+    box_crop: Chained | None = None  # in place of a partial decoder's own
+    endings: dict[type, Ending] = field(default_factory=dict)
+    needs_objects: str = ""  # a function that does
 
-    def add_node(self, input: int | None, transforms: Sequence[Callable[..., Any]]) -> int:
-        chain = chain_of(transforms)
+    @contextmanager
+    def adding_loader(self) -> Iterator[None]:
+        """One that fails leaves room for another."""
+        count = len(self.sources)
+        try:
+            yield
+        except BaseException:
+            del self.sources[count:]
+            raise
+
+    def add_node(self, inputs: tuple[int, ...], work: Work) -> int:
         # Such a resize would undo the shrinking before it, and does not need its sizes either.
-        if input is not None and isinstance(chain[0], Rescale) and chain[0].is_fixed:
-            before = self.nodes[input]
-            input = before.input if list(map(type, before.chain)) == [ShrinkToFit] else input
-        self.nodes.append(Node(input, chain))
+        first = work.chain[:1] if isinstance(work, Chained) and inputs[0] >= 0 else ()
+        if first and isinstance(first[0], T.Rescale) and first[0].is_fixed:
+            earlier, before = self.nodes[inputs[0]]
+            if isinstance(before, Chained) and list(map(type, before.chain)) == [T.ShrinkToFit]:
+                inputs = earlier
+        self.nodes.append(Node(inputs, work))
         return len(self.nodes) - 1
 
-    def add_output(self, output: Output, size: int) -> None:
-        area, total = output.width * output.height, self.output_bytes + size
-        if area > _host.MAX_PIXELS or total > _MOST_OUTPUT_BYTES:
+    def add_output(self, output: Output, outline: RocalTensor, loses_objects_in: str) -> None:
+        total = outline.data_size() + sum(one.outline.data_size() for one in self.outputs)
+        if total > _MOST_OUTPUT_BYTES:
             raise ArgumentError(
-                f"An output with a canvas of {output.width} x {output.height} makes a batch of "
-                f"{total / 2**30:.1f} GiB. The limits are {_host.MAX_PIXELS} pixels and "
-                f"{_MOST_OUTPUT_BYTES >> 30} GiB: resize first, or give a smaller canvas."
+                f"An output with a canvas of {' x '.join(map(str, outline.shape()))} makes a batch "
+                f"of {total / 2**30:.1f} GiB, past the limit of {_MOST_OUTPUT_BYTES >> 30} GiB: "
+                "resize first, or give a smaller canvas."
             )
-        self.outputs.append(output)
-        self.output_bytes = total
+        self.outputs.append(PlannedOutput(output, outline, loses_objects_in))
 
     def check_has_output(self) -> None:
         if not self.outputs:
             raise ArgumentError(
                 "Nothing is an output. Pass is_output=True, or call rocalSetOutputs."
+            )
+
+    def check_has_objects(self, output: int) -> None:
+        if function := self.outputs[output].loses_objects_in:
+            raise ArgumentError(
+                f"Boxes, masks and key points cannot follow {function}, which output {output} goes "
+                "through. Leave it out, or let another output be the one that they describe."
             )
 
     def number_of(self, parameter: Watched) -> int:
@@ -80,11 +101,69 @@ class Blueprint:
         return self.parameters.index(parameter)
 
     def start(self) -> Runner:
-        if (source := self.source) is None:
+        if not self.sources:
             raise ArgumentError("The context has no loader. Call rocalJpegFileSource, say, first.")
         self.check_has_output()
-        files = self.labelling.label(source.files) if self.labelling else source.files
-        order = replace(source.order, size=len(files), seed=self.seed)
+        source, reader, parameters = self.sources[0], self.reader, self.parameters
+        graph = partial(
+            Graph, nodes=self._nodes(), outputs=[one.work for one in self.outputs], seed=self.seed
+        )
+        means = (Equipment(self.device, source.decoder), source.threads, self.depth)
+
+        def changes() -> int:
+            return sum(parameter.changes for parameter in parameters)
+
+        if isinstance(fed := source.samples, FedSamples):
+            if reader:
+                raise ArgumentError("An external source takes no meta-data reader. Leave that out.")
+            return FedRunner(graph([fed], fields=["names"]), fed, *means, changes)
+        records = self._records()
+        endings = [*(reader.endings if reader else ()), *self.endings.values()]
+        made = graph(records, endings=endings, fields=(reader and reader.members) or ())
+        return Runner(made, self._order(records[0]), *means, changes)
+
+    def _nodes(self) -> list[Node]:
+        """Checks that the calls for objects go together, in whichever order they came."""
+        nodes, reader, window = list(self.nodes), self.reader, self.sources[0].window
+        if reader and reader.has_objects:
+            self.check_has_objects(0)
+            if T.MatchAnchors in self.endings and not reader.allows_matcher:
+                raise ArgumentError(
+                    "rocalBoxIouMatcher needs a reader with is_box_iou_matcher=True."
+                )
+        elif self.needs_objects:
+            raise ArgumentError(
+                f"{self.needs_objects} needs boxes. Call rocalCreateCOCOReader, or another reader "
+                "for detection."
+            )
+        if self.box_crop:
+            if window is None:
+                raise ArgumentError(
+                    "rocalRandomBBoxCrop chooses the window of a partial decoder, such as "
+                    "rocalJpegCOCOFileSourcePartial. After other loaders, call rocalSSDRandomCrop."
+                )
+            nodes[window] = nodes[window]._replace(work=self.box_crop)
+        return nodes
+
+    def _records(self) -> list[Records]:
+        found = [one.samples for one in self.sources if isinstance(one.samples, datasets.Dataset)]
+        first = Records(found[0], np.full(len(found[0]), -1))
+        if self.reader:
+            first = self.reader.join(self.sources[0])
+            objects = first.dataset.objects
+            labels = (
+                objects.labels if objects else first.labels[first.to_dataset(np.arange(first.size))]
+            )
+            if len(wide := labels[labels != labels.astype(np.int32)]):
+                raise ArgumentError(f"The label {wide[0]} does not fit rocAL's 32 bits.")
+        return [replace(first, dataset=dataset) for dataset in [first.dataset, *found[1:]]]
+
+    def _order(self, records: Records) -> FixedShards:
+        order = self.sources[0].order
+        seed = key_of(self.seed, order.seed) if order.seed else self.seed
+        order = replace(order, size=records.size, seed=seed)
+        if self.reader and self.reader.groups:
+            order = replace(order, grouping=Grouping(records.aspect_ratios, self.batch_size))
         if order.size < order.shard.ranks:
             raise ArgumentError(f"{order.size} samples are too few for {order.shard.ranks} shards.")
         if not len(order):
@@ -92,12 +171,4 @@ class Blueprint:
             if order.loops:
                 raise ArgumentError(problem)
             warn_once(problem)
-        parameters = self.parameters
-        return Runner(
-            Graph(files, self.nodes, self.outputs, self.seed),
-            order,
-            Equipment(self.device, source.decoder),
-            source.threads,
-            self.depth,
-            changes=lambda: sum(parameter.changes for parameter in parameters),
-        )
+        return order

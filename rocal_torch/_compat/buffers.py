@@ -1,10 +1,11 @@
-"""The memory that a caller hands in to be written to, and the memory that is copied there."""
+"""The memory that a caller hands in, and the memory that is copied there."""
 
 from typing import Any
 
 import numpy as np
 import torch
 
+from ..values.arrays import Bytes
 from ..values.errors import ArgumentError
 from .enums import RocalOutputMemType
 from .failures import member_of
@@ -45,6 +46,23 @@ def writable(
     return flat[:count] if flat.dtype == dtype else flat.view(torch.uint8)[:needed].view(dtype)
 
 
+def readable(name: str, buffer: Buffer) -> Bytes:
+    """Bytes of the caller's, in the shape that they have."""
+    try:
+        data = (
+            buffer.detach().cpu().numpy()
+            if isinstance(buffer, torch.Tensor)
+            else memoryview(buffer)
+        )
+    except (TypeError, ValueError):
+        raise ArgumentError(
+            f"{name} must be bytes, a NumPy array or a torch tensor, not {type(buffer).__name__}."
+        ) from None
+    if (array := np.asarray(data)).itemsize != 1:
+        raise ArgumentError(f"{name} must hold uint8, but holds {array.dtype}.")
+    return array.view(np.uint8)
+
+
 def write_ints(name: str, buffer: Buffer, values: Any) -> None:
     """Into C's `int*` or `unsigned*`."""
     source = torch.from_numpy(np.ascontiguousarray(values, np.int32)).flatten()
@@ -62,7 +80,7 @@ def _flat(name: str, buffer: Buffer) -> tuple[torch.Tensor, bool]:
     if isinstance(buffer, torch.Tensor):
         if buffer.device.type not in ("cpu", "cuda") or not buffer.is_contiguous():
             raise ArgumentError(f"{name} must be contiguous memory on the CPU or a GPU.")
-        return buffer.detach().view(-1), True
+        return buffer.detach().flatten(), True
     try:
         view = memoryview(buffer)
     except (TypeError, ValueError):

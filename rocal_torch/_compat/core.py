@@ -46,7 +46,7 @@ def rocalCreate(
 
 @reported(ITS_STATUS)
 def rocalVerify(context: RocalContext | None) -> RocalStatus:
-    """Joins the labels to the files, fixes the graph, and starts to make batches."""
+    """Joins the meta data to the samples, fixes the graph, and starts to make batches."""
     engine_of(context).verify()
     return RocalStatus.ROCAL_OK
 

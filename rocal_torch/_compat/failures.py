@@ -17,6 +17,23 @@ Result = TypeVar("Result")
 Member = TypeVar("Member", bound=IntEnum)
 
 ITS_STATUS: Any = object()
+RELEASED = "The context has been released. Create a new one."
+
+# Where a cure names an argument of the native API, the caller needs rocAL's.
+_CURES = {
+    "image_key": "the key of the image",
+    "as label_key": "as user_key_for_label",
+    "as name_key, or None": 'as user_key_for_filename, or ""',
+    "another label_key, or None": "another user_key_for_label",
+    "Pass remap_labels=True": "Pass avoid_class_remapping=False",
+    "Pass another background=, or give Coco remap_labels=True": "Number the classes from 1",
+    "Leave out detection=True": "Check the keys, or take the reader of labels",
+    "pass shape=(height, width, channels)": "check out_width, out_height and the color format",
+    'pass unit="seconds"': "pass file_list_frame_num=False",
+    " or stride, or pass pad_short=True": " or stride",
+    'out_of_bounds="pad" or "trim"': "ROCAL_PAD or ROCAL_TRIMTOSHAPE",
+    'missing="skip" or "empty"': "ROCAL_MISSING_COMPONENT_SKIP or ROCAL_MISSING_COMPONENT_EMPTY",
+}
 
 
 class Failure(Error):
@@ -42,6 +59,7 @@ class Journal:
 
     def __init__(self) -> None:
         self._lock = threading.RLock()
+        self.changed = threading.Condition(self._lock)  # for a call that waits for another
         self._process = os.getpid()
         self.first = self.latest = ""
         self.missing = ""  # the first failure that left out something that was asked for
@@ -102,7 +120,9 @@ def reported(
             except Exception as error:
                 signature.bind(*args, **kwargs)  # a call that C would not compile raises
                 expected = isinstance(error, Error)
-                cause = str(error) if expected else f"{type(error).__name__}: {error}"
+                cause = (
+                    _in_rocals_terms(str(error)) if expected else f"{type(error).__name__}: {error}"
+                )
                 message = f"{function.__name__}: {cause}"
                 log.error("rocal_torch: %s", message, exc_info=not expected)
                 if journal is strays.journal and not isinstance(error, InvalidContext):
@@ -116,6 +136,12 @@ def reported(
         return call
 
     return decorate
+
+
+def _in_rocals_terms(message: str) -> str:
+    for native, own in _CURES.items():
+        message = message.replace(native, own)
+    return message
 
 
 def member_of(kind: type[Member], name: str, value: Any) -> Member:

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from ..loader._graph import Output
 from ..values.errors import ArgumentError
 from .context import RocalContext, engine_of
 from .enums import RocalStatus
@@ -48,23 +47,21 @@ def rocalGetErrorMessage(rocal_context: RocalContext | None) -> str:
 
 @reported(0)
 def rocalGetOutputWidth(rocal_context: RocalContext | None) -> int:
-    """The width of one sample's canvas in the first output."""
-    return _first_output(rocal_context).width
+    """The width of one sample's canvas in the first output; of sound, its samples."""
+    return _first_output(rocal_context).shape()[0]
 
 
 @reported(0)
 def rocalGetOutputHeight(rocal_context: RocalContext | None) -> int:
-    """The height of one sample's canvas in the first output."""
-    return _first_output(rocal_context).height
+    """The height of one sample's canvas in the first output; of sound, its channels."""
+    return [*_first_output(rocal_context).shape(), 1][1]
 
 
 @reported(-1)
 def rocalGetOutputColorFormat(rocal_context: RocalContext | None) -> int:
     """The first output's RocalImageColor, which is its loader's."""
     _first_output(rocal_context)
-    source = engine_of(rocal_context).blueprint.source
-    assert source is not None
-    return source.colour_format
+    return engine_of(rocal_context).blueprint.sources[0].colour_format
 
 
 @reported(0)
@@ -94,8 +91,9 @@ def rocalGetImagePlanes(image: RocalTensor | None) -> int:
 @reported(0)
 def rocalGetRemainingImages(rocal_context: RocalContext | None) -> int:
     """The samples still to come in this epoch, padding included. With `loop`, it never falls."""
-    runner = engine_of(rocal_context).runner
-    return runner.remaining * runner.order.batch_size
+    engine = engine_of(rocal_context)
+    samples = engine.runner.remaining * engine.blueprint.batch_size
+    return samples * engine.blueprint.sources[0].remaining_per_sample
 
 
 @reported(1)
@@ -118,10 +116,10 @@ def rocalGetTimingInfo(rocal_context: RocalContext | None) -> TimingInfo | None:
     return engine.timing.since_last_asked(engine.started.stats if engine.started else None)
 
 
-def _first_output(context: Any) -> Output:
+def _first_output(context: Any) -> RocalTensor:
     blueprint = engine_of(context).blueprint
     blueprint.check_has_output()
-    return blueprint.outputs[0]
+    return blueprint.outputs[0].outline
 
 
 def _planes_of(image: Any) -> tuple[int, ...]:

@@ -1,4 +1,4 @@
-"""Label readers, and what can be asked about the current batch's samples."""
+"""What can be asked about the current batch's samples."""
 
 import os
 from typing import Any
@@ -6,51 +6,34 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..datasets._label_list import read_label_list
-from ..datasets._labelling import Labelling
-from ..datasets._listing import Path
-from ..datasets._tree import Tree
-from ..values.arrays import Ints
+from ..datasets._clips import ClipDataset
 from ..values.errors import ArgumentError, whole_number
-from .buffers import Buffer, in_use, writable, write_ints
+from .buffers import Buffer, writable, write_ints
 from .context import RocalContext, engine_of
+from .engine import Engine
 from .enums import RocalOutputMemType
-from .failures import Failure, Journal, reported
-from .tensors import RocalMetaData, RocalTensor, RocalTensorList
+from .failures import Failure, reported
+from .lists import label_list, labels_of, member_list
+from .sources import files_of, names_of
+from .tensors import RocalMetaData, RocalTensorList
 
 __all__ = [
-    "rocalCreateLabelReader",
-    "rocalCreateTextFileBasedLabelReader",
+    "rocalGetAsciiDatas",
     "rocalGetImageLabels",
     "rocalGetImageName",
     "rocalGetImageNameLen",
     "rocalGetImageSizes",
     "rocalGetOneHotImageLabels",
     "rocalGetROIImageSizes",
+    "rocalGetSequenceFrameTimestamps",
+    "rocalGetSequenceStartFrameNumber",
 ]
-
-
-@reported(builds=True)
-def rocalCreateLabelReader(
-    rocal_context: RocalContext | None, source_path: Path, file_list_path: Path = ""
-) -> RocalMetaData | None:
-    """Labels images by their class folder, or else by a list of paths and labels."""
-    return _add_reader(rocal_context, file_list_path or source_path, is_list=bool(file_list_path))
-
-
-@reported(builds=True)
-def rocalCreateTextFileBasedLabelReader(
-    rocal_context: RocalContext | None, source_path: Path
-) -> RocalMetaData | None:
-    """Labels images by a text file with a path and a label on each line."""
-    return _add_reader(rocal_context, source_path, is_list=True)
 
 
 @reported()
 def rocalGetImageLabels(rocal_context: RocalContext | None) -> RocalTensorList | None:
     """An int32 tensor for each sample, on the CPU. The first one's `buffer()` spans the batch."""
-    labels, journal = _label_tensor(rocal_context), engine_of(rocal_context).journal
-    return RocalTensorList(journal, len(labels), lambda i: _entry(journal, labels, i))
+    return label_list(engine_of(rocal_context))
 
 
 @reported()
@@ -60,31 +43,34 @@ def rocalGetOneHotImageLabels(
     numOfClasses: int,
     output_mem_type: RocalOutputMemType,
 ) -> None:
-    """Writes int32 [batch, numOfClasses], in which label k sets column k."""
-    labels, classes = _labels(rocal_context), whole_number("numOfClasses", numOfClasses, least=1)
+    """Writes int32 [batch, numOfClasses], in which a sample's first label k sets column k."""
+    engine, classes = engine_of(rocal_context), whole_number("numOfClasses", numOfClasses, least=1)
+    labels, starts = labels_of(engine)
+    samples = np.flatnonzero(np.diff(starts))
+    labels = labels[starts[samples]]
     if (outside := (labels < 0) | (labels >= classes)).any():
-        sample = int(outside.argmax())
         raise ArgumentError(
-            f"{_paths(rocal_context)[sample]} has the label {labels[sample]}, but "
+            f"{_place_of(engine, samples[outside.argmax()])} has the label "
+            f"{labels[outside][0]}, but "
             f"numOfClasses={classes} allows 0 to {classes - 1}."
         )
-    rows = writable("buf", buf, len(labels) * classes, torch.int32, output_mem_type)
-    columns = in_use(engine_of(rocal_context).batch.labels).to(rows.device)
-    rows.view(-1, classes).zero_().scatter_(1, columns[:, None], 1)
+    rows = writable("buf", buf, (len(starts) - 1) * classes, torch.int32, output_mem_type)
+    ones = torch.from_numpy(samples * classes + labels).to(rows.device, non_blocking=True)
+    rows.zero_().index_fill_(0, ones, 1)
 
 
 @reported(0)
 def rocalGetImageNameLen(rocal_context: RocalContext | None, buf: Buffer) -> int:
     """Writes the bytes in each sample's name as int32, and returns their sum."""
-    lengths = [len(name) for name in _names(rocal_context)]
-    write_ints("buf", buf, lengths)
-    return sum(lengths)
+    counts = [len(name) for name in _names(rocal_context)]
+    write_ints("buf", buf, counts)
+    return sum(counts)
 
 
 @reported()
-def rocalGetImageName(rocal_context: RocalContext | None, buf: Buffer) -> None:
-    """Writes the samples' base names back to back, with no separator and no terminator."""
-    text = torch.frombuffer(bytearray().join(_names(rocal_context)), dtype=torch.uint8)
+def rocalGetImageName(rocal_context: RocalContext | None, buf: str) -> None:
+    """Writes the samples' names back to back, with no separator and no terminator."""
+    text = torch.from_numpy(np.frombuffer(bytearray().join(_names(rocal_context)), np.uint8))
     writable("buf", buf, len(text), torch.uint8, also=torch.int8).copy_(text)
 
 
@@ -97,44 +83,54 @@ def rocalGetImageSizes(rocal_context: RocalContext | None, buf: Buffer) -> None:
 @reported()
 def rocalGetROIImageSizes(rocal_context: RocalContext | None, buf: Buffer) -> None:
     """Writes each image's width and height in the first output, as int32."""
-    write_ints("buf", buf, np.stack(engine_of(rocal_context).batch.canvases[0].sizes, 1))
+    engine = engine_of(rocal_context)
+    write_ints("buf", buf, engine.output(engine.described)._image_sizes())
 
 
-def _add_reader(context: Any, path: Path, is_list: bool) -> RocalMetaData:
-    engine = engine_of(context)
-    blueprint, journal = engine.unverified, engine.journal
-    if blueprint.labelling is not None:
-        raise Failure("The context has a label reader already.")
-    if is_list:
-        blueprint.labelling = Labelling.of(str(path), read_label_list(path))
-    else:
-        blueprint.labelling = Labelling(str(path), tree := Tree.read(path))
-        tree.announce_numbering()
-    current = RocalTensorList(
-        journal, blueprint.batch_size, lambda i: _entry(journal, _label_tensor(context), i)
-    )
-    return RocalMetaData(journal, 1, lambda _: current)
+@reported()
+def rocalGetSequenceStartFrameNumber(rocal_context: RocalContext | None, buf: Buffer) -> None:
+    """Writes the number of each clip's first frame in its video or folder, as 32-bit integers."""
+    engine = engine_of(rocal_context)
+    if not isinstance(
+        clips := engine.blueprint.sources[0].samples if engine.batch else None, ClipDataset
+    ):
+        raise Failure("The context has no clips. It takes a video loader or a sequence reader.")
+    write_ints("buf", buf, clips.places(engine.indices).earliest)
 
 
-def _entry(journal: Journal, values: torch.Tensor, index: int) -> RocalTensor:
-    return RocalTensor(journal, values[index : index + 1], span=values[index:])
+@reported()
+def rocalGetSequenceFrameTimestamps(rocal_context: RocalContext | None, buf: Buffer) -> None:
+    """Writes the time of each frame of the first output, in seconds, as float32."""
+    if (seconds := engine_of(rocal_context).canvas.seconds) is None or np.isnan(seconds).any():
+        raise Failure(
+            "These samples have no times. It takes a video loader, and an output of its frames."
+        )
+    writable("buf", buf, seconds.size, torch.float32).copy_(torch.from_numpy(seconds).flatten())
 
 
-def _labels(context: Any) -> Ints:
-    engine = engine_of(context)
-    if engine.blueprint.labelling is None:
-        raise Failure("The context has no labels. Call rocalCreateLabelReader before rocalVerify.")
-    return engine.runner.graph.dataset.targets[engine.batch.step.indices]
-
-
-def _label_tensor(context: Any) -> torch.Tensor:
-    return torch.from_numpy(_labels(context).astype(np.int32))
-
-
-def _paths(context: Any) -> list[str]:
-    engine = engine_of(context)
-    return [engine.runner.graph.dataset.paths[i] for i in engine.batch.step.indices.tolist()]
+@reported()
+def rocalGetAsciiDatas(p_context: RocalContext | None) -> RocalMetaData | None:
+    """A list for each member beside the image, sorted by extension, with uint8 for each sample."""
+    engine = engine_of(p_context)
+    if not (reader := engine.blueprint.reader) or reader.members is None:
+        raise Failure(
+            "The context reads no members. Call rocalCreateWebDatasetReader before rocalVerify."
+        )
+    lists = [member_list(engine, member) for member in engine.batch.fields]
+    return RocalMetaData(engine.journal, len(lists), lists.__getitem__)
 
 
 def _names(context: Any) -> list[bytes]:
-    return [os.fsencode(os.path.basename(path)) for path in _paths(context)]
+    engine = engine_of(context)
+    names = (
+        engine.batch.fields["names"]
+        if engine.feeding
+        else names_of(engine.records.dataset, engine.indices)
+    )
+    return list(map(os.fsencode, names))
+
+
+def _place_of(engine: Engine, sample: int) -> str:
+    dataset, index = engine.records.dataset, engine.indices[sample : sample + 1]
+    paths, rows = files_of(dataset, index)
+    return paths[int(rows[0])]

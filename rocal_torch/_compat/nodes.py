@@ -1,55 +1,114 @@
 """The tensors that loaders and augmentations return: places in a context's graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 import torch
 
-from ..loader._graph import Output
-from ..values.errors import ArgumentError
+from ..decoding.batch import Batch
+from ..decoding.padded import Padded
+from ..loader._graph import Output, Work
+from ..native import _host
+from ..values.errors import ArgumentError, warn_once
 from .context import RocalContext, engine_of
 from .enums import RocalTensorLayout
 from .failures import Failure
 from .seeds import current_seed
-from .tensors import NHWC, RocalTensor, laid_out
+from .tensors import CHANNELS_LAST, IMAGE_LAYOUTS, RocalTensor, for_clips
+
+
+@dataclass(frozen=True)
+class Form:
+    """What is known of a node before it runs."""
+
+    shape: tuple[int, ...]  # of one sample's canvas, in the order of `layout`
+    dtype: torch.dtype
+    layout: RocalTensorLayout
+    is_padded: bool = True  # or else its value is a batch of images
+    in_levels: bool = False  # whether white is 255, rather than 1
+    loses_objects_in: str = ""  # a function that annotations could not follow
+
+    @staticmethod
+    def of_images(
+        canvas: Sequence[int], channels: int, layout: RocalTensorLayout, frames: int | None = None
+    ) -> "Form":
+        return Form((), torch.uint8, layout, False, True).showing(canvas, channels, layout, frames)
+
+    def showing(
+        self, canvas: Sequence[int], channels: int, layout: RocalTensorLayout, frames: int | None
+    ) -> "Form":
+        width, height = canvas
+        shape = (height, width, channels) if layout in CHANNELS_LAST else (channels, height, width)
+        if frames is None:
+            return replace(self, shape=shape, layout=layout, is_padded=False)
+        return replace(self, shape=(frames, *shape), layout=for_clips(layout), is_padded=False)
+
+    @property
+    def frames(self) -> int | None:
+        return self.shape[0] if self.layout in IMAGE_LAYOUTS and len(self.shape) == 4 else None
+
+    def laid_out(self, value: Batch | Padded) -> Padded:
+        if isinstance(value, Batch):
+            last = self.layout in CHANNELS_LAST
+            return Padded.of_images(value, self.shape[-1 - last], self.shape[-2 - last], last)
+        padded = value.on_canvas(self.shape).to(self.dtype)
+        if padded.values.shape[1:] != self.shape:
+            warn_once(
+                f"some samples do not fit their canvas of {list(self.shape)}, so their batches get "
+                "a larger one. The tensors of rocalGetOutputTensors have the true dims."
+            )
+        return padded
 
 
 class NodeTensor(RocalTensor):
     """Its canvas and type are known from the start. If it is an output, it has the current data."""
 
-    def __init__(
-        self,
-        context: RocalContext,
-        input: int | None,
-        transforms: Sequence[Callable[..., Any]],
-        canvas: Sequence[int],
-        channels: int,
-        dtype: torch.dtype,
-        layout: RocalTensorLayout,
-        is_output: bool,
-    ) -> None:
-        blueprint, (width, height) = engine_of(context).unverified, canvas
-        shape = (blueprint.batch_size, channels, height, width)
-        outline = torch.empty(shape, dtype=dtype, device="meta")
-        super().__init__(context._journal, laid_out(outline, layout), layout)
-        self._context, self._device = context, blueprint.device
-        self._node = blueprint.add_node(input, transforms)
+    def __init__(self, context: RocalContext, node: int, form: Form, is_output: bool) -> None:
+        blueprint = engine_of(context).unverified
+        outline = torch.empty(blueprint.batch_size, *form.shape, dtype=form.dtype, device="meta")
+        super().__init__(context._journal, outline, form.layout)
+        self._context, self._device, self._node, self._form = context, blueprint.device, node, form
+        self._output: int | None = None
         blueprint.seed = current_seed().value
         if is_output:
             self._make_output()
 
-    def _as_output(self) -> Output:
-        width, height = self.shape()
-        return Output(self._node, width, height, self._layout is NHWC)
+    def _then(self, work: Work) -> int:
+        return engine_of(self._context).unverified.add_node((self._node,), work)
+
+    def _as_images(self) -> int:
+        """A node with the same data as a batch of images."""
+        self._planes()
+        if not self._form.is_padded:
+            return self._node
+        last = self._layout in CHANNELS_LAST
+        return self._then(lambda draws, workspace, padded: padded.as_images(last))
+
+    def _as_padded(self) -> int:
+        """A node with the same data as arrays."""
+        form = self._form
+        if form.is_padded:
+            return self._node
+        return self._then(lambda draws, workspace, batch: form.laid_out(batch))
 
     def _make_output(self) -> None:
-        engine_of(self._context).unverified.add_output(self._as_output(), self.data_size())
+        blueprint, form = engine_of(self._context).unverified, self._form
+        if not form.is_padded and np.prod(self.shape(), dtype=float) > _host.MAX_PIXELS:
+            raise ArgumentError(
+                "An output with a canvas of {} x {} is past the limit of ".format(*self.shape())
+                + f"{_host.MAX_PIXELS} pixels: resize first, or give a smaller canvas."
+            )
+        outline = RocalTensor(self._journal, self._data, self._layout)
+        blueprint.add_output(Output(self._node, form.laid_out), outline, form.loses_objects_in)
+        self._output = len(blueprint.outputs) - 1
 
     def _filled(self) -> RocalTensor:
         engine = engine_of(self._context)
-        if self._as_output() not in engine.blueprint.outputs:
+        if self._output is None:
             raise Failure("Only an output has data. Make this tensor with is_output=True.")
-        return engine.output(engine.blueprint.outputs.index(self._as_output()))
+        return engine.output(self._output)
 
     def _on_gpu(self) -> bool:
         return self._device.type == "cuda"

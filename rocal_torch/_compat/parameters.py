@@ -11,19 +11,14 @@ from ..transforms._distributions import (
     Choice,
     Constant,
     Distribution,
-    Drawn,
-    Tied,
     Uniform,
     UniformInteger,
     Watched,
-    distribution_of,
 )
-from ..transforms._drawn import WithDrawnArguments
 from ..values.errors import ArgumentError, whole_number
 from ..values.seeds import key_of
-from .context import engine_of
 from .enums import RocalStatus
-from .failures import ITS_STATUS, InvalidParameter, UpdateFailed, reported, strays
+from .failures import ITS_STATUS, InvalidParameter, UpdateFailed, reported
 from .seeds import current_seed, set_seed
 
 __all__ = [
@@ -48,7 +43,7 @@ __all__ = [
 ]
 
 
-class _Parameter(Watched):
+class Parameter(Watched):
     def __init__(self, current: Distribution) -> None:
         super().__init__(current)
         seed = current_seed()
@@ -60,15 +55,15 @@ class _Parameter(Watched):
         return self.current.value if isinstance(self.current, Constant) else self.latest
 
 
-class RocalIntParam(_Parameter):
+class RocalIntParam(Parameter):
     """A handle from one of the rocalCreateInt... functions. It belongs to no context."""
 
 
-class RocalFloatParam(_Parameter):
+class RocalFloatParam(Parameter):
     """A handle from one of the rocalCreateFloat... functions. It belongs to no context."""
 
 
-Handle = TypeVar("Handle", bound=_Parameter)
+Handle = TypeVar("Handle", bound=Parameter)
 
 
 @reported()
@@ -177,40 +172,13 @@ def rocalUpdateFloatRand(
 @reported()
 def rocalGetIntValue(obj: RocalIntParam | None) -> int | None:
     """The constant, or the draw for the last sample of the latest batch. It draws nothing."""
-    return int(_handle(obj, RocalIntParam).value)
+    return int(handle_of(obj, RocalIntParam).value)
 
 
 @reported()
 def rocalGetFloatValue(obj: RocalFloatParam | None) -> float | None:
     """The constant, or the draw for the last sample of the latest batch. It draws nothing."""
-    return float(_handle(obj, RocalFloatParam).value)
-
-
-def flag(context: Any, name: str, given: Any) -> Drawn:
-    """For a flip. Operations that share a handle share its value for each sample."""
-    if is_null(name, given) or isinstance(given, int | np.integer):
-        return int(given or 0)
-    handle = _handle(given, RocalIntParam, name)
-    return Tied(handle, engine_of(context).unverified.number_of(handle))
-
-
-def crop_of(context: Any, kind: type[WithDrawnArguments], **given: Any) -> WithDrawnArguments:
-    """`given` is in the order of the crop's own arguments. Each use of a handle draws afresh."""
-    arguments = {}
-    for (own_name, limits), (name, value) in zip(kind.limits.items(), given.items(), strict=True):
-        if isinstance(value, _Parameter):
-            engine_of(context).unverified.number_of(_handle(value, RocalFloatParam, name))
-        if not is_null(name, value):
-            arguments[own_name] = distribution_of(name, value, *limits)
-    return kind(**arguments)
-
-
-def is_null(name: str, given: Any) -> bool:
-    """A handle that could not be made is None too, and must not pass for the default."""
-    if given is None and (cause := strays.journal.missing):
-        strays.journal.missing = ""
-        raise InvalidParameter(f"{name} is None, after this failure: {cause}")
-    return given is None
+    return float(handle_of(obj, RocalFloatParam).value)
 
 
 def _whole(name: str, value: Any) -> int:
@@ -219,16 +187,16 @@ def _whole(name: str, value: Any) -> int:
     return whole_number(name, int(value) if exact else value)
 
 
-def _handle(given: Any, kind: type[Handle], name: str = "The handle") -> Handle:
+def handle_of(given: Any, kind: type[Handle], name: str = "The handle") -> Handle:
     if not isinstance(given, kind):
         raise InvalidParameter(f"{name} must be a {kind.__name__}, not {given!r:.80}.")
     return given
 
 
 def _update(
-    given: Any, kind: type[_Parameter], form: type[Distribution], new: Callable[[], Distribution]
+    given: Any, kind: type[Parameter], form: type[Distribution], new: Callable[[], Distribution]
 ) -> RocalStatus:
-    if type((handle := _handle(given, kind)).current) is not form:
+    if type((handle := handle_of(given, kind)).current) is not form:
         raise InvalidParameter(f"{handle} is updated by the partner of the call that created it.")
     try:
         handle.set(new())

@@ -7,6 +7,7 @@ from .. import transforms as T
 from ..transforms._arguments import lengths
 from ..transforms._scaling import ScalingMode
 from ..values.errors import ArgumentError
+from .arguments import flag
 from .augmenting import LINEAR, OWN_LAYOUT, UINT8, augmented, filter_arguments
 from .context import RocalContext
 from .enums import (
@@ -17,7 +18,7 @@ from .enums import (
 )
 from .failures import member_of, reported
 from .nodes import NodeTensor, node_of
-from .parameters import RocalIntParam, flag
+from .parameters import RocalIntParam
 from .tensors import RocalTensor
 
 __all__ = ["rocalResize", "rocalResizeMirrorNormalize"]
@@ -48,14 +49,13 @@ def rocalResize(
     output_datatype: RocalTensorOutputType = UINT8,
 ) -> RocalTensor | None:
     """Resizes with `transforms.Rescale`. The default filter does not antialias; TRIANGULAR does."""
-    resize, canvas = _resizing(
-        node_of(context, "input", input),
+    size, output = (
         (dest_width, dest_height, resize_shorter, resize_longer),
-        scaling_mode,
-        max_size,
-        interpolation_type,
+        (is_output, output_layout, output_datatype),
     )
-    return augmented(context, input, [resize], is_output, output_layout, output_datatype, canvas)
+    return resized(
+        node_of(context, "input", input), size, scaling_mode, max_size, interpolation_type, *output
+    )
 
 
 @reported(builds=True)
@@ -89,6 +89,29 @@ def rocalResizeMirrorNormalize(
     return augmented(p_context, p_input, steps, *output, canvas, (mean, std_dev))
 
 
+def resized(
+    input: NodeTensor,
+    size: tuple[int, ...],
+    mode: Any,
+    max_size: Any,
+    interpolation: Any,
+    *output: Any,
+) -> RocalTensor:
+    resize, canvas = _resizing(input, size, mode, max_size, interpolation)
+    is_output, layout, datatype = output
+    return augmented(input._context, input, [resize], is_output, layout, datatype, canvas)
+
+
+def filter_for(input: NodeTensor, interpolation: Any) -> dict[str, Any]:
+    filter = filter_arguments(interpolation)
+    if input.data_type() is not UINT8 and filter["interpolation"] not in ("nearest", "bilinear"):
+        raise ArgumentError(
+            "The cubic, Lanczos and Gaussian filters take ROCAL_UINT8, but the input is "
+            f"{input.data_type().name}. Resize before converting or normalising."
+        )
+    return filter
+
+
 def _resizing(
     input: NodeTensor, given: tuple[int, ...], scaling_mode: Any, max_size: Any, interpolation: Any
 ) -> tuple[T.Rescale, list[int]]:
@@ -98,12 +121,7 @@ def _resizing(
     mode = _MODES[member_of(RocalResizeScalingMode, "scaling_mode", scaling_mode)]
     limits = lengths("max_size", max_size, (0, 1, 2), least=0) or (0,)
     most_width, most_height = limits[0], limits[-1]
-    filter = filter_arguments(interpolation)
-    if input.data_type() is not UINT8 and filter["interpolation"] not in ("nearest", "bilinear"):
-        raise ArgumentError(
-            "The cubic, Lanczos and Gaussian filters take ROCAL_UINT8, but the input is "
-            f"{input.data_type().name}. Resize before converting or normalising."
-        )
+    filter = filter_for(input, interpolation)
     if mode == "min_max" and shorter and longer:
         canvas = [most_width or width or longer, most_height or height or longer]
         return T.Rescale((shorter, longer), mode, **filter), canvas

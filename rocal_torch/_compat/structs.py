@@ -1,5 +1,6 @@
 """rocAL's structs."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from .enums import RocalLastBatchPolicy
@@ -76,3 +77,10 @@ class DistortionCoeffs:
 class RocalNSROutput:
     anchor: RocalTensor | None = None
     shape: RocalTensor | None = None
+
+    # Release 6.2.1 returns a pair.
+    first = property(lambda self: self.anchor)
+    second = property(lambda self: self.shape)
+
+    def __iter__(self) -> Iterator[RocalTensor | None]:
+        return iter((self.anchor, self.shape))

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from ..loader._graph import Sizes
+from ..values.arrays import Ints
 from ..values.errors import ArgumentError, whole_number
 from .buffers import Buffer, in_use, writable, write_ints
 from .enums import (
@@ -24,6 +24,8 @@ __all__ = ["RocalMetaData", "RocalTensor", "RocalTensorList"]
 Item = TypeVar("Item")
 
 NHWC, NCHW = RocalTensorLayout.ROCAL_NHWC, RocalTensorLayout.ROCAL_NCHW
+NFHWC, NFCHW = RocalTensorLayout.ROCAL_NFHWC, RocalTensorLayout.ROCAL_NFCHW
+IMAGE_LAYOUTS, CHANNELS_LAST = (NHWC, NCHW, NFHWC, NFCHW), (NHWC, NFHWC)
 DTYPES = {
     RocalTensorOutputType.ROCAL_FP32: torch.float32,
     RocalTensorOutputType.ROCAL_FP16: torch.float16,
@@ -37,20 +39,38 @@ DTYPES = {
 
 def laid_out(images: torch.Tensor, layout: RocalTensorLayout) -> torch.Tensor:
     """A view of [B, C, H, W] with its axes in the order of `layout`."""
-    return images.permute(0, 2, 3, 1) if layout is NHWC else images
+    return images.permute(0, 2, 3, 1) if layout in CHANNELS_LAST else images
 
 
-def image_layout(name: str, value: Any, own: RocalTensorLayout | None = None) -> RocalTensorLayout:
+def for_clips(layout: RocalTensorLayout) -> RocalTensorLayout:
+    return NFHWC if layout in CHANNELS_LAST else NFCHW
+
+
+def image_layout(name: str, value: Any, own: RocalTensorLayout) -> RocalTensorLayout:
+    """For data in the layout `own`. Of sequences, NHWC and NCHW describe a frame."""
     layout = member_of(RocalTensorLayout, name, value)
-    if layout is RocalTensorLayout.ROCAL_NONE and own is not None:
+    if layout is RocalTensorLayout.ROCAL_NONE:
         return own
+    if own in (NFHWC, NFCHW) and layout in IMAGE_LAYOUTS:
+        return for_clips(layout)
     if layout not in (NHWC, NCHW):
         raise ArgumentError(f"{name} must be ROCAL_NHWC or ROCAL_NCHW, not {layout.name}.")
     return layout
 
 
+def check_rank(name: str, layout: RocalTensorLayout, rank: int) -> None:
+    """`rank` is a sample's."""
+    if (
+        layout is not RocalTensorLayout.ROCAL_NONE
+        and len(layout.name.removeprefix("ROCAL_N")) != rank
+    ):
+        raise ArgumentError(
+            f"{name} is {layout.name}, but a sample has {rank} axes beside the batch's."
+        )
+
+
 class RocalTensor(Journalled):
-    """Images on a canvas, with a region of interest (ROI) each, or other values such as a label.
+    """Samples on a canvas, with a region of interest (ROI) each, or other values such as a label.
 
     `torch.from_dlpack(tensor)` gives its data without a copy. Later batches never overwrite it.
     """
@@ -60,10 +80,12 @@ class RocalTensor(Journalled):
         journal: Journal,
         data: torch.Tensor,
         layout: RocalTensorLayout = RocalTensorLayout.ROCAL_NONE,
-        sizes: Sizes | None = None,
+        extents: Ints | None = None,
         span: torch.Tensor | None = None,
+        rates: Ints | None = None,
     ) -> None:
-        self._journal, self._data, self._layout, self._sizes = journal, data, layout, sizes
+        self._journal, self._data, self._layout, self._rates = journal, data, layout, rates
+        self._extents = extents  # [samples, axes], unless they fill the canvas
         self._span = span  # the memory from here to the end of this tensor's list
 
     def __repr__(self) -> str:
@@ -83,7 +105,7 @@ class RocalTensor(Journalled):
 
     def shape(self) -> list[int]:
         """The canvas as [width, height]; for other data, one sample's axes."""
-        if self._layout in (NHWC, NCHW):
+        if self._layout in IMAGE_LAYOUTS:
             return [self._planes().shape[3], self._planes().shape[2]]
         return self.dims()[1:]
 
@@ -121,22 +143,29 @@ class RocalTensor(Journalled):
         return RocalROICordsType.ROCAL_XYWH
 
     def get_roi_dims_size(self) -> int:
-        """The axes that a ROI has: 2 for images."""
+        """The axes that a ROI has: 2 for images and sequences."""
         return len(self.shape())
 
     @reported()
     def buffer(self) -> NDArray[Any] | torch.Tensor | None:
         """The data, flat and not copied: a NumPy array on the CPU, a torch tensor on a GPU."""
         tensor = self._filled()
-        flat = tensor._data.view(-1) if tensor._span is None else tensor._span
+        flat = (tensor._data if tensor._span is None else tensor._span).flatten()
         return flat if flat.is_cuda else flat.numpy()
 
     @reported()
     def copy_roi(self, roi_buffer: Buffer) -> None:
-        """Writes x, y, width and height of each image, as 32-bit integers."""
-        sizes = self._filled()._sizes
-        extents = np.stack(sizes, 1) if sizes else np.tile(self.shape(), (self.batch_size(), 1))
+        """Writes x, y, width and height, or else each axis's start and then each one's length."""
+        tensor = self._filled()
+        extents = tensor._image_sizes() if self._layout in IMAGE_LAYOUTS else tensor._all_extents()
         write_ints("roi_buffer", roi_buffer, np.concatenate([extents * 0, extents], 1))
+
+    @reported()
+    def sample_rates(self) -> list[int] | None:
+        """Of each clip's waveform, in Hz. rocAL has no such method."""
+        if (rates := self._filled()._rates) is None:
+            raise ArgumentError(f"{self} holds no sound.")
+        return list(rates.tolist())
 
     @reported(ITS_STATUS)
     def copy_data(
@@ -169,7 +198,7 @@ class RocalTensor(Journalled):
             raise ArgumentError(f"dims {shape} do not hold the {self._data.numel()} values.")
         if shape != self.dims():
             self._data = self._data.view(shape)
-            self._layout, self._sizes = RocalTensorLayout.ROCAL_NONE, None
+            self._layout, self._extents = RocalTensorLayout.ROCAL_NONE, None
 
     @reported()
     def set_mem_handle(self, buffer: Buffer) -> None:
@@ -185,7 +214,16 @@ class RocalTensor(Journalled):
         self._check_editable()
         layout = image_layout("layout", layout, self._layout)
         if layout is not self._layout:
-            self._data, self._layout = laid_out(self._planes(), layout).contiguous(), layout
+            self._planes()
+            axes = (-1, -3) if self._layout in CHANNELS_LAST else (-3, -1)
+            self._extents = np.concatenate(
+                [
+                    (extents := self._all_extents())[:, :-3],
+                    np.roll(extents[:, -3:], axes[0] + 2, 1),
+                ],
+                1,
+            )
+            self._data, self._layout = self._data.movedim(*axes).contiguous(), layout
             if self._on_gpu():
                 torch.cuda.current_stream(self._data.device).synchronize()
 
@@ -212,10 +250,21 @@ class RocalTensor(Journalled):
         pass
 
     def _planes(self) -> torch.Tensor:
-        """A [B, C, H, W] view."""
-        if self._layout not in (NHWC, NCHW):
+        """A [B, C, H, W] view, in which the frames of sequences count as images."""
+        if self._layout not in IMAGE_LAYOUTS:
             raise ArgumentError(f"{self} holds no images.")
-        return self._data.permute(0, 3, 1, 2) if self._layout is NHWC else self._data
+        images = self._data.flatten(0, -4)
+        return images.permute(0, 3, 1, 2) if self._layout in CHANNELS_LAST else images
+
+    def _all_extents(self) -> Ints:
+        if self._extents is None:
+            return np.tile(np.array(self.dims()[1:], np.int64), (self.batch_size(), 1))
+        return self._extents
+
+    def _image_sizes(self) -> Ints:
+        """[B, 2]: the width and the height."""
+        self._planes()
+        return self._all_extents()[:, [-2, -3] if self._layout in CHANNELS_LAST else [-1, -2]]
 
     def _block(self, x: int, y: int, width: int, height: int) -> torch.Tensor:
         """A part of `_planes`. A length of 0 reaches to the edge."""

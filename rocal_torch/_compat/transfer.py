@@ -152,7 +152,11 @@ def _to_tensor(
 ) -> RocalStatus:
     engine = engine_of(context)
     sources = [in_use(output._block(0, 0, *block)) for output in engine.outputs()]
-    layout = image_layout("tensor_format", layout)
+    if member_of(RocalTensorLayout, "tensor_format", layout) is RocalTensorLayout.ROCAL_NONE:
+        raise ArgumentError("tensor_format must be ROCAL_NHWC or ROCAL_NCHW, not ROCAL_NONE.")
+    layout = image_layout("tensor_format", layout, engine.output(0).layout())
+    if max(source.shape[1] for source in sources) > 3:
+        raise ArgumentError("It takes images with up to three channels.")
     datatype = member_of(RocalTensorOutputType, "tensor_output_type", datatype)
     if not DTYPES[datatype].is_floating_point:
         raise ArgumentError(f"The type must be ROCAL_FP32 or ROCAL_FP16, not {datatype.name}.")

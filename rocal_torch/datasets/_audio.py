@@ -39,8 +39,8 @@ SOUNDS = Listed(
     unit="seconds",
 )
 _LATE_SECONDS, _USUAL_RATE = 120, 44100
-_MEASURES = struct.Struct("<2q")  # frames and rate
-_MEASURES_VERSION = 1
+_MEASURES = struct.Struct("<3q")  # frames, channels and rate
+_MEASURES_VERSION = 2
 
 
 class Audio(MediaDataset):
@@ -91,13 +91,17 @@ class Audio(MediaDataset):
         files = SoundFiles(self.paths, self.recordings.stretches)
         return SoundSamples(files, delivery, self, indices, workspace)
 
-    @cached_property
-    def durations(self) -> Floats:
-        """Each sample's, in seconds; 0 for a bad file. Measuring them is done once, and cached."""
+    def measures(self) -> Ints:
+        """[3, samples]: each whole file's frames, channels and rate. They are kept in the cache."""
         recipe = ("sound", _MEASURES_VERSION, load_sound_libraries())
         findings = survey(self.paths, recipe, _measures)
-        measures = [(0, 1) if isinstance(f, str) else _MEASURES.unpack(f) for f in findings]
-        frames, rates = np.array(measures).T
+        measures = [(0, 0, 1) if isinstance(f, str) else _MEASURES.unpack(f) for f in findings]
+        return np.array(measures).T
+
+    @cached_property
+    def durations(self) -> Floats:
+        """Each sample's, in seconds; 0 for a bad file."""
+        frames, _, rates = self.measures()
         starts, ends, in_seconds = self.recordings.stretches.T
         per_second = np.where(in_seconds, 1, rates)
         ends = np.minimum(np.where(ends, ends / per_second, np.inf), frames / rates)
@@ -152,4 +156,4 @@ def _measured(path: bytes, end: int = 0) -> tuple[Decoded, str]:
 
 def _measures(path: bytes, stop: Bytes) -> Finding:
     decoded, problem = _measured(path)
-    return problem or _MEASURES.pack(decoded.frames[0], decoded.rates[0])
+    return problem or _MEASURES.pack(decoded.frames[0], decoded.channels[0], decoded.rates[0])

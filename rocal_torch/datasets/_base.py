@@ -64,7 +64,7 @@ class Dataset(IterableDataset[Sample]):
         shuffle: whether each epoch has a new order. A loader's own `shuffle` overrides it.
         seed: for the order and the random draws. By default, 0 when sharded, else from torch.
         shard: "auto" for this rank's share under torchrun, (index, count), or None for everything.
-        mode: "RGB", "BGR", or "L" (also "GRAY") for one channel.
+        mode: "RGB", "BGR", "L" (also "GRAY") for one channel, or "LUMA" for a JPEG's own first.
         exif_orientation: whether images are turned upright as their EXIF tags say.
     """
 
@@ -116,6 +116,10 @@ class Dataset(IterableDataset[Sample]):
 
     def field(self, name: str, samples: Samples) -> Any:
         """One of `fields` that is not in FIELDS, with a value for each sample."""
+        raise NotImplementedError
+
+    def stored_sizes(self, threads: int) -> tuple[Ints, Ints]:
+        """The widths and heights of the images that can be read, from their headers."""
         raise NotImplementedError
 
     @property

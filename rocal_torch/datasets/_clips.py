@@ -62,8 +62,13 @@ class ClipDataset(MediaDataset):
         self._offsets = stride * np.arange(sequence_length, dtype=np.int64)
 
     def read(self, indices: Ints, workspace: Workspace) -> ClipSamples:
-        places = self._places(indices)
+        places = self.places(indices)
         return ClipSamples(self._footage, self, indices, workspace, places, self._offsets)
+
+    @property
+    def frame_counts(self) -> Ints:
+        """Of each video, or of its stretch."""
+        return np.asarray(self._spans[:, 1] - self._spans[:, 0])
 
     def name_of(self, index: int) -> str:
         return self.paths[int(self._videos_of(index))]
@@ -97,7 +102,7 @@ class ClipDataset(MediaDataset):
             raise ArgumentError(f"{report}. {cure}")
         warn_once(f"{report}. They are left out, and listed in dataset.too_short. {cure}")
 
-    def _places(self, indices: Ints) -> ClipPlaces:
+    def places(self, indices: Ints) -> ClipPlaces:
         videos = self._videos_of(indices)
         first, end = self._spans[videos].T
         earliest = first + (indices - self._clip_starts[videos]) * self.step

@@ -20,7 +20,7 @@ from ._coco_outlines import OutlineTable, compacted
 
 Row = TypeVar("Row")
 
-_VERSION = 2  # raise it with any change to what is made of a file
+_VERSION = 3  # raise it with any change to what is made of a file
 _MOST_BYTES, _SLOW_BYTES = 16 << 30, 100 << 20
 _MOST_KEYPOINTS = 10_000
 _LARGEST = float(np.finfo(np.float32).max) / 2
@@ -37,7 +37,7 @@ class CocoFile(NamedTuple):
     names: list[str]
     categories: list[Category]
     # For each image: sizes, starts. For each object, in the order of the images: boxes, kinds (its
-    # category's place), crowds, areas, and if asked for keypoints and the fields of Outlines.
+    # category's place), crowds, areas, ids, and if asked for keypoints and the fields of Outlines.
     arrays: dict[str, NDArray[Any]]
 
 
@@ -81,7 +81,7 @@ class _Parser:
         self._path = path
         self._outlines = OutlineTable() if outlines else None
         self._points: list[Any] | None = [] if keypoints else None
-        self._boxes = array("d")
+        self._boxes, self._ids = array("d"), array("q")
 
     def parsed(self) -> CocoFile:
         self._document = self._load()
@@ -100,6 +100,7 @@ class _Parser:
             "kinds": kinds[order].astype(np.int64),
             "crowds": crowds[order] != 0,
             "areas": areas[order].astype(np.float32),
+            "ids": np.array(self._ids, np.int64)[order],
         }
         self._check_pixels("bbox", arrays["boxes"].max(initial=0))
         if self._outlines:
@@ -182,6 +183,8 @@ class _Parser:
             )
         x, y, width, height = box
         self._boxes.extend((x, y, x + width, y + height))
+        id = entry.get("id")
+        self._ids.append(id if isinstance(id, int) and abs(id) < 2**63 else -1)
         if self._outlines:
             self._outlines.add(entry["segmentation"], *self._sizes[owner])
         if self._points is not None:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..native import _host
-from ..values.arrays import starts_of
+from ..values.arrays import Ints, Words, gathered, starts_of
 from ..values.objects import Outlines
 
 _FURTHEST = 1e8  # for a coordinate, so that a polygon's grid fits 32 bits
@@ -26,6 +26,35 @@ def compacted(segmentation: Any) -> Any:
         return tuple(array("d", map(float, one)) for one in polygons if len(one))
     except (TypeError, ValueError, OverflowError):
         return segmentation
+
+
+def all_as_polygons(outlines: Outlines, heights: Ints) -> Outlines:
+    """Run lengths become upright rectangles that cover just the same pixels."""
+    words, lengths, objects = (
+        [outlines.words],
+        [np.diff(outlines.part_starts)],
+        outlines.objects.copy(),
+    )
+    parts = len(lengths[0])
+    for row in np.flatnonzero(objects[:, 2]).tolist():
+        first, end = outlines.part_starts[objects[row, :2]]
+        corners = _rectangles(outlines.words[first:end], int(heights[row]))
+        objects[row] = parts, (parts := parts + len(corners)), 0
+        words.append(corners.astype(np.float32).ravel().view(np.uint32))
+        lengths.append(np.full(len(corners), 8))
+    return Outlines(np.concatenate(words), starts_of(np.concatenate(lengths)), objects)
+
+
+def _rectangles(runs: Words, height: int) -> Ints:
+    """[rectangles, 8]. Runs go down one column after another, and every second one is set."""
+    ends = np.cumsum(runs, dtype=np.int64)
+    firsts, ends = ends[: len(ends) // 2 * 2].reshape(-1, 2).T
+    x, starts = gathered(firsts // height, -(-ends // height))
+    top, bottom = (
+        np.clip(at.repeat(np.diff(starts)) - x * height, 0, height) for at in (firsts, ends)
+    )
+    corners = np.column_stack([x, top, x + 1, top, x + 1, bottom, x, bottom])
+    return np.asarray(corners[bottom > top])
 
 
 class OutlineTable:

@@ -12,12 +12,14 @@ from typing_extensions import Unpack
 from ..decoding.encoded import EncodedImages
 from ..decoding.samples import Samples
 from ..decoding.stores import FileStore
+from ..decoding.survey import survey_sizes
 from ..decoding.workspace import Workspace
 from ..native import _host
 from ..values.arrays import Ints
-from ..values.colour import Appearance, Colour
+from ..values.colour import Colour
 from ..values.errors import ArgumentError, warn_once
 from ..values.index import Index, Ragged, RecordFile
+from ..values.objects import Objects
 from ..values.paths import PathTable
 from ._base import AnyTransform, Dataset, ImageOptions
 from ._listing import EXTENSIONS, Path, Paths, absolute, images_below, list_folder, named_files
@@ -31,6 +33,9 @@ class FileDataset(Dataset):
         return EncodedImages(
             FileStore(self.paths), indices, workspace, self.appearance, self.objects
         )
+
+    def stored_sizes(self, threads: int) -> tuple[Ints, Ints]:
+        return survey_sizes(FileStore(self.paths), len(self), threads)
 
     def fingerprint(self) -> str:
         return self._fingerprint
@@ -63,11 +68,11 @@ class FileDataset(Dataset):
 
 
 class ListedFiles(FileDataset):
-    """Files that have been found and labelled already."""
+    """Files that have been found already, and perhaps annotated."""
 
-    def __init__(self, paths: PathTable, labels: Ints, colour: Colour) -> None:
-        super().__init__(shard=None)
-        self.paths, self.targets, self.appearance = paths, labels, Appearance(colour)
+    def __init__(self, paths: PathTable, colour: Colour, objects: Objects | None = None) -> None:
+        super().__init__(shard=None, mode=colour.name)
+        self.paths, self.targets, self.objects = paths, np.full(len(paths), -1), objects
 
 
 class ImageFolder(FileDataset):

@@ -12,7 +12,8 @@ from typing_extensions import Unpack
 
 from ..decoding.frame_files import FrameFiles
 from ..decoding.stores import FileStore
-from ..values.arrays import starts_of
+from ..decoding.survey import survey_sizes
+from ..values.arrays import Ints, starts_of
 from ..values.errors import ArgumentError, number_within, warn_once
 from ..values.paths import PathTable
 from ._base import AnyTransform
@@ -85,6 +86,18 @@ class FrameSequences(ClipDataset):
         self._footage = FrameFiles(store, firsts, self.appearance, frame_rate or math.nan)
         self.classes, labels = labels_by_folder(top, [top + f for f in folders], classes, "video")
         self._cut(np.column_stack([np.zeros_like(firsts), counts]), labels)
+
+    @property
+    def frame_paths(self) -> PathTable:
+        return self._footage.store.paths
+
+    def first_frames(self, indices: Ints) -> Ints:
+        """The numbers, among `frame_paths`, of the files with which these clips can start."""
+        places = self.places(indices)
+        return np.asarray(self._footage.firsts[places.videos] + places.earliest)
+
+    def stored_sizes(self, threads: int) -> tuple[Ints, Ints]:
+        return survey_sizes(self._footage.store, len(self.frame_paths), threads)
 
     def __add__(self, other: Any) -> "FrameSequences":  # type: ignore[override]
         joined: FrameSequences = self._joined(other)

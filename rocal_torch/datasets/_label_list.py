@@ -33,9 +33,9 @@ def label_number(label: str) -> int | None:
     return int(float(label)) if _NUMBER.fullmatch(label) and float(label).is_integer() else None
 
 
-def read_label_list(path: Path) -> Iterator[tuple[bytes, int]]:
+def read_label_list(path: Path, listed: Listed = IMAGES) -> Iterator[tuple[bytes, int]]:
     """For lists whose labels must be numbers."""
-    for line, name, label, *_ in read_rows(path, IMAGES):
+    for line, name, label, *_ in read_rows(path, listed):
         if (number := label_number(label)) is None:
             raise ArgumentError(
                 f"{path}, line {line}: expected a whole number as the label, as in "

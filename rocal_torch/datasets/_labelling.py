@@ -1,4 +1,4 @@
-"""Gives the images of a folder the labels that were read from somewhere else."""
+"""Gives the files of a folder the labels that were read from somewhere else."""
 
 import functools
 import os
@@ -11,7 +11,6 @@ import numpy as np
 from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError, warn_once
 from ..values.paths import PathTable
-from ._files import ListedFiles
 from ._tree import Tree
 
 _Labels = dict[bytes, int]
@@ -23,6 +22,7 @@ class Labelling:
 
     origin: str
     labels: _Labels | Tree
+    noun: str = "label"
 
     @staticmethod
     def of(origin: str, entries: Iterable[tuple[bytes, int]]) -> "Labelling":
@@ -35,23 +35,20 @@ class Labelling:
                 )
         return Labelling(origin, labels)
 
-    def label(self, files: ListedFiles) -> ListedFiles:
-        """Those of the files that have a label."""
-        paths = files.paths
+    def find(self, paths: PathTable) -> tuple[Ints, Bools]:
+        """Each path's label, and whether it has one."""
         labels, known = self._match(paths)
         if not known.any():
             raise ArgumentError(
-                f"{self.origin} has no label for any image in {files.location()}, such as "
-                f"{paths[0]}. Check that both name the same files."
+                f"{self.origin} has no {self.noun} for any file in {os.fsdecode(paths.root)}, such "
+                f"as {paths[0]}. Check that both name the same files."
             )
         if not known.all():
             warn_once(
-                f"{(~known).sum()} images, such as {paths[int(known.argmin())]}, have no label in "
-                f"{self.origin} and are left out."
+                f"{(~known).sum()} files, such as {paths[int(known.argmin())]}, have no "
+                f"{self.noun} in {self.origin} and are left out."
             )
-            names = (name for name, kept in zip(paths.relative(), known, strict=True) if kept)
-            paths = PathTable.build(paths.root, names)
-        return ListedFiles(paths, labels[known], files.appearance.colour)
+        return labels, known
 
     def _match(self, paths: PathTable) -> tuple[Ints, Bools]:
         if isinstance(tree := self.labels, Tree):
@@ -70,7 +67,7 @@ class Labelling:
         if unused and found:
             warn_once(
                 f"{len(unused)} paths in {self.origin}, such as {os.fsdecode(next(iter(unused)))}, "
-                f"name no image in {os.fsdecode(paths.root)}."
+                f"name no sample in {os.fsdecode(paths.root)}."
             )
         labels, known = np.zeros(len(paths), np.int64), np.zeros(len(paths), np.bool_)
         labels[list(found)], known[list(found)] = list(found.values()), True
@@ -79,7 +76,10 @@ class Labelling:
     def _match_whole(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         for index, name in enumerate(_names(paths)):
             if name in unused:
-                found[index] = unused.pop(name)
+                found[index] = unused[name]
+        for index, name in enumerate(_names(paths)):  # only now, since a file may come twice
+            if index in found:
+                unused.pop(name, None)
 
     def _match_shorter(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         """Listed paths that an image's own path ends with."""

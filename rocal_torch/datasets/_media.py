@@ -89,7 +89,7 @@ class MediaDataset(Dataset):
         """Sets `recordings` and `classes`, and returns each recording's label."""
         one_of("unit", unit, (None, "frames", "seconds"))
         one = absolute(path) if isinstance(path, str | os.PathLike) else b""
-        if one.lower().endswith(_LIST_ENDINGS) and not os.path.isdir(one):
+        if is_list_file(path):
             if labels is not None:
                 raise ArgumentError("A list file holds its labels. Leave out labels=.")
             return self._read_list(os.fsdecode(one), listed, classes, root, unit)
@@ -119,6 +119,11 @@ class MediaDataset(Dataset):
         lines = np.array(entries.lines, np.int64)
         self.recordings = Recordings(entries.paths, stretches, lines, (path,) * len(lines))
         return entries.labels
+
+
+def is_list_file(path: Paths) -> bool:
+    one = absolute(path) if isinstance(path, str | os.PathLike) else b""
+    return one.lower().endswith(_LIST_ENDINGS) and not os.path.isdir(one)
 
 
 def _unit_of(

@@ -3,8 +3,9 @@
 import io
 import math
 import os
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, BinaryIO, Literal
 
 import numpy as np
 import torch
@@ -15,7 +16,7 @@ from ..decoding.samples import Samples
 from ..decoding.stores import FileStore
 from ..decoding.workspace import Workspace
 from ..values.arrays import Ints
-from ..values.errors import ArgumentError, one_of
+from ..values.errors import ArgumentError, BadRecordError, one_of
 from ._base import AnyTransform, Options
 from ._files import FileDataset
 from ._listing import Paths, named_files
@@ -69,6 +70,16 @@ class NumpyFiles(FileDataset):
             workspace.pool.call_each(load, busy)
         return ArraySamples(arrays, FileStore(self.paths), indices, workspace, bool(self.layout))
 
+    def forms(self) -> Iterator[tuple[tuple[int, ...], str]]:
+        """Each file's shape, and the name of its type, from its header."""
+        for path in self.paths[:]:
+            try:
+                with _opened(path) as file:
+                    shape, _, dtype = _header_of(file)
+            except _Unreadable as problem:
+                raise BadRecordError(f"{path} {problem}. Replace or remove the file.") from None
+            yield shape, dtype.name
+
     def check_joinable(self, other: Any) -> None:
         if not isinstance(other, NumpyFiles) or other.layout != self.layout:
             raise ArgumentError("NumpyFiles joins only NumpyFiles with the same layout.")
@@ -77,8 +88,6 @@ class NumpyFiles(FileDataset):
     def _load_array(self, path: str) -> torch.Tensor | str:
         try:
             array = _read(path)
-        except OSError as error:
-            return f"cannot be read ({error.strerror})"
         except _Unreadable as problem:
             return str(problem)
         if self.layout is None:
@@ -94,25 +103,40 @@ class _Unreadable(Exception):
     """The message completes a sentence that starts with the file's name."""
 
 
-def _read(path: str) -> torch.Tensor:
-    """Not `np.load`, which allocates whatever the header declares."""
+def _header_of(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
+    """The shape, whether it is in Fortran's order, and the type. The values come next."""
+    head = io.BytesIO(file.read(_LONGEST_HEADER))
+    try:
+        shape, fortran_order, dtype = _HEADER_READERS[np.lib.format.read_magic(head)](head)
+    except Exception as error:  # the header is parsed as a Python literal
+        raise _Unreadable(f"is no .npy file, or its header is damaged ({error})") from error
+    if dtype.kind not in "biufc" or min(shape, default=0) < 0:
+        raise _Unreadable(f"holds {dtype} of shape {shape}, which no tensor can hold")
+    start, size = head.tell(), math.prod(shape) * dtype.itemsize
+    if size != (present := os.fstat(file.fileno()).st_size - start):
+        raise _Unreadable(
+            f"declares {size} bytes from byte {start} on, but has {present}: "
+            "it is truncated or damaged, or holds several arrays"
+        )
+    file.seek(start)
+    return shape, fortran_order, dtype
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[BinaryIO]:
     if os.path.exists(path) and not os.path.isfile(path):
         raise _Unreadable("is not a regular file")
-    with open(path, "rb") as file:
-        head = io.BytesIO(file.read(_LONGEST_HEADER))
-        try:
-            shape, fortran_order, dtype = _HEADER_READERS[np.lib.format.read_magic(head)](head)
-        except Exception as error:  # the header is parsed as a Python literal
-            raise _Unreadable(f"is no .npy file, or its header is damaged ({error})") from error
-        if dtype.kind not in "biufc" or min(shape, default=0) < 0:
-            raise _Unreadable(f"holds {dtype} of shape {shape}, which no tensor can hold")
-        start, size = head.tell(), math.prod(shape) * dtype.itemsize
-        if size != (present := os.fstat(file.fileno()).st_size - start):
-            raise _Unreadable(
-                f"declares {size} bytes from byte {start} on, but has {present}: "
-                "it is truncated or damaged, or holds several arrays"
-            )
-        file.seek(start)
+    try:
+        with open(path, "rb") as file:
+            yield file
+    except OSError as error:
+        raise _Unreadable(f"cannot be read ({error.strerror})") from error
+
+
+def _read(path: str) -> torch.Tensor:
+    """Not `np.load`, which allocates whatever the header declares."""
+    with _opened(path) as file:
+        shape, fortran_order, dtype = _header_of(file)
         values = np.fromfile(file, dtype, math.prod(shape))
     try:
         array = values.reshape(shape, order="F" if fortran_order else "C")

@@ -16,7 +16,11 @@ _HELD_OUT = re.compile(rb"(?<![a-z])(e?val|valid|validation|test|dev)(?![a-z])",
 
 
 def record_files(
-    paths: Paths, suits: Callable[[bytes], bool], what: str, descends: bool = False
+    paths: Paths,
+    suits: Callable[[bytes], bool],
+    what: str,
+    descends: bool = False,
+    any_splits: bool = False,
 ) -> list[bytes]:
     """Of a folder or a pattern, the files whose names suit, sorted.
 
@@ -26,7 +30,8 @@ def record_files(
     def in_folder(folder: bytes, descends: bool) -> list[bytes]:
         folders, names = list_folder(folder, endings=(b"",))
         names = _without_twins(folder, list(filter(suits, names)))
-        _check_one_split(folder, names)
+        if not any_splits:
+            _check_one_split(folder, names)
         files = [os.path.join(folder, name) for name in names]
         if files or not descends:
             return files

@@ -10,6 +10,7 @@ import numpy as np
 from ..decoding.encoded import EncodedImages
 from ..decoding.samples import Samples
 from ..decoding.stores import RecordStore
+from ..decoding.survey import survey_sizes
 from ..decoding.workspace import Workspace
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError
@@ -39,6 +40,9 @@ class RecordDataset(Dataset):
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
         return EncodedImages(self.store, indices, workspace, self.appearance, self.objects)
+
+    def stored_sizes(self, threads: int) -> tuple[Ints, Ints]:
+        return survey_sizes(self.store, len(self), threads)
 
     def fingerprint(self) -> str:
         return self._fingerprint

@@ -57,8 +57,8 @@ def stored_objects(index: Index, box_format: str) -> tuple[Index, Objects]:
     records = RecordTable(
         starts[:-1], starts[1:], sizes, np.full(count, relative), nothing, nothing
     )
-    areas = np.full(len(rows), np.nan, np.float32)
-    objects = Objects(records, boxes, rows["label"].copy(), rows["crowd"] != 0, areas)
+    areas, ids = np.full(len(rows), np.nan, np.float32), np.full(len(rows), -1)
+    objects = Objects(records, boxes, rows["label"].copy(), rows["crowd"] != 0, areas, ids)
     return replace(index, extras=Ragged.blank(count)), objects
 
 

@@ -1,6 +1,7 @@
 """TensorFlow's record files."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import numpy as np
 import torch
@@ -12,7 +13,7 @@ from ..decoding.workspace import Workspace
 from ..native import _host
 from ..values.arrays import Ints
 from ..values.colour import Appearance
-from ..values.errors import ArgumentError, whole_number
+from ..values.errors import ArgumentError, one_of, whole_number
 from ._base import AnyTransform, ImageOptions
 from ._indexing import Format, index_of
 from ._listing import Paths
@@ -32,6 +33,7 @@ _LABEL_KEYS = (
 )
 _OBJECT_LABEL_KEYS = ("image/object/class/label", "image/object/bbox/label", "image/class/label")
 _NAME_KEYS = ("image/filename", "filename", "file_name", "image_name")
+_BOX_KEYS = tuple(f"image/object/bbox/{side}" for side in ("xmin", "ymin", "xmax", "ymax"))
 _SIZE_KEYS = (
     ("image/height", "height"),
     ("image/width", "width"),
@@ -50,8 +52,10 @@ class TFRecord(RecordDataset):
         image_key, label_key, name_key: features. "auto" tries the usual keys. With None there is
             no label, or no name.
         shape: (height, width) or (height, width, channels) of pixels whose records do not say.
+        layout: of uint8 pixels: "HWC" or "CHW".
         detection: whether samples are an image and its objects.
         box_format: what their four numbers mean, if they are not stored in a usual way.
+        box_keys: the features with those numbers.
 
     `Dataset` describes the other arguments.
     """
@@ -67,6 +71,8 @@ class TFRecord(RecordDataset):
         label_key: str | None = _USUAL,
         name_key: str | None = _USUAL,
         shape: Sequence[int] | None = None,
+        layout: Literal["HWC", "CHW"] = "HWC",
+        box_keys: Sequence[str] = _BOX_KEYS,
         **options: Unpack[ImageOptions],
     ) -> None:
         super().__init__(transform, **options)
@@ -80,10 +86,10 @@ class TFRecord(RecordDataset):
             _keys("name_key", name_key, _NAME_KEYS),
         )
         needed = (key not in (None, _USUAL) for key in (label_key, name_key))
-        format = Format(
-            "tfrecord", (*keys, *_SIZE_KEYS, *needed, _shape(shape), detection), has_checksums=True
-        )
-        index = index_of(record_files(path, _may_hold_records, "TFRecord files"), format)
+        planar = one_of("layout", layout, ("HWC", "CHW")) == "CHW"
+        contents = (_shape(shape), detection, _box_keys(box_keys), planar)
+        format = Format("tfrecord", (*keys, *_SIZE_KEYS, *needed, *contents), has_checksums=True)
+        index = index_of(tfrecord_files(path), format)
         index = requiring_labels(index, "has no label, though other records have one")
         floats = index.entries["form"] == _host.FLOATS
         if detection:
@@ -92,8 +98,10 @@ class TFRecord(RecordDataset):
             return
         self.holds_arrays = 2 * floats[index.sound].sum() > index.sound.sum()
         self._open(index.failing(floats != self.holds_arrays, "stores its image unlike the others"))
-        if self.holds_arrays and self.appearance.colour != Appearance().colour:
-            raise ArgumentError(f"{self.location()} holds floats, to which mode= does not apply.")
+        if self.holds_arrays and (planar or self.appearance.colour != Appearance().colour):
+            raise ArgumentError(
+                f"{self.location()} holds floats, to which mode= and layout= do not apply."
+            )
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
         if not self.holds_arrays:
@@ -113,6 +121,10 @@ class TFRecord(RecordDataset):
         return ArraySamples(images, store, indices, workspace, are_images=True)
 
 
+def tfrecord_files(path: Paths, any_splits: bool = False) -> list[bytes]:
+    return record_files(path, _may_hold_records, "TFRecord files", any_splits=any_splits)
+
+
 def _may_hold_records(name: bytes) -> bool:
     name = name.lower()
     return not (
@@ -124,6 +136,13 @@ def _keys(argument: str, given: str | None, usual: tuple[str, ...]) -> tuple[str
     if not isinstance(given, str | None):
         raise ArgumentError(f"{argument} must be a feature's name, not {given!r}.")
     return () if given is None else usual if given == _USUAL else (given,)
+
+
+def _box_keys(given: Sequence[str]) -> tuple[str, ...]:
+    is_list = isinstance(given, list | tuple) and len(given) == 4
+    if not is_list or not all(isinstance(key, str) for key in given):
+        raise ArgumentError(f"box_keys must be the names of four features, not {given!r}.")
+    return tuple(given)
 
 
 def _shape(shape: Sequence[int] | None) -> tuple[int, ...]:

@@ -9,7 +9,7 @@ import numpy as np
 from ..values.arrays import Bools, Ints
 from ..values.errors import ArgumentError, warn_once
 from ..values.paths import PathTable
-from ._listing import EXTENSIONS, absolute, images_below, list_folder
+from ._listing import EXTENSIONS, Endings, Path, absolute, images_below, list_folder
 
 
 @dataclass(frozen=True)
@@ -20,11 +20,11 @@ class Tree:
     hidden: list[str]  # the folders that are not read, though they shift a later class's number
 
     @staticmethod
-    def read(root: str | os.PathLike[str]) -> "Tree":
+    def read(root: Path, endings: Endings = EXTENSIONS, noun: str = "images") -> "Tree":
         if root == "":
             raise ArgumentError("The folder's path is empty.")
         top = absolute(root)
-        visible, loose = list_folder(top)
+        visible, loose = list_folder(top, endings)
         with os.scandir(top) as entries:
             folders = sorted(entry.name for entry in entries if entry.is_dir())
         numbers = {name: number for number, name in enumerate(folders)}
@@ -33,7 +33,7 @@ class Tree:
         def names() -> Iterator[bytes]:
             for name in sorted(visible + loose):
                 if name in numbers:
-                    images = images_below(os.path.join(top, name))
+                    images = images_below(os.path.join(top, name), endings)
                     runs.append((numbers[name], len(images)))
                     yield from (name + b"/" + image for image in images)
                 else:
@@ -43,8 +43,8 @@ class Tree:
         paths = PathTable.build(top, names())
         if not len(paths):
             raise ArgumentError(
-                f"{root} holds no images. They are recognised by these endings: "
-                f"{b' '.join(EXTENSIONS).decode()}"
+                f"{root} holds no {noun}. They are recognised by these endings: "
+                f"{b' '.join(endings).decode()}"
             )
         labels = np.repeat(*np.array(runs, np.int64).T)
         hidden = sorted(set(folders[: max(labels.max(), 0)]) - set(visible))

@@ -81,6 +81,10 @@ class Video(ClipDataset):
             announce_bad("video", len(bad), len(indexes), first)
         self._cut(spans, numbers)
 
+    def stored_sizes(self, threads: int) -> tuple[Ints, Ints]:
+        widths, heights = self._footage.sizes[self._footage.sizes.all(axis=1)].T
+        return widths, heights
+
     def __add__(self, other: Any) -> "Video":  # type: ignore[override]
         joined: Video = self._joined(other)
         own, theirs = self._footage, other._footage

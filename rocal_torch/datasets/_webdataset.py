@@ -15,6 +15,7 @@ from ._indexing import Format, index_of
 from ._listing import EXTENSIONS, Paths
 from ._record_files import record_files
 from ._records import RecordDataset
+from ._tar_indexes import as_listed_in
 
 _ARCHIVES = (b".tar", b".tar.gz", b".tgz")
 _USUAL_LABEL, _USUAL_LABEL_ENDINGS = "cls", (".cls", ".class", ".label")
@@ -31,6 +32,8 @@ class WebDataset(RecordDataset):
         members: further extensions. Each becomes a field of that name, with a list of bytes.
         missing: a sample that lacks any of these is an "error", is left out ("skip"), or gets
             the label -1 and no bytes ("empty"). It always needs its image.
+        index: index files, one for each archive, as DALI's wds2idx writes them. They choose among
+            the samples, and are not needed otherwise.
 
     `Dataset` describes the other arguments.
     """
@@ -44,6 +47,7 @@ class WebDataset(RecordDataset):
         label_key: str | None = _USUAL_LABEL,
         members: Sequence[str] = (),
         missing: Literal["error", "skip", "empty"] = "error",
+        index: Paths | None = None,
         **options: Unpack[ImageOptions],
     ) -> None:
         super().__init__(transform, **options)
@@ -57,8 +61,11 @@ class WebDataset(RecordDataset):
         image, label = ("" if key is None else _extension(key) for key in (image_key, label_key))
         files = record_files(path, lambda name: name.lower().endswith(_ARCHIVES), "tar archives")
         labels = _USUAL_LABEL_ENDINGS if label == _USUAL_LABEL else (label,) * bool(label)
-        index = index_of(files, Format("tar", (image, EXTENSIONS, labels, self._members)))
+        found = index_of(files, Format("tar", (image, EXTENSIONS, labels, self._members)))
+        found = found if index is None else as_listed_in(found, index)
+        self._open(self._with_members(found, label, missing, path))
 
+    def _with_members(self, index: Index, label: str, missing: str, path: Paths) -> Index:
         lacking = {}
         has_label = index.entries["labelled"] | (index.entries["incomplete"] == _HAS_ONLY_A_LABEL)
         if label and (label != _USUAL_LABEL or has_label.any()):
@@ -78,7 +85,7 @@ class WebDataset(RecordDataset):
                 f"has no {name!r} member next to its image. "
                 'Pass missing="skip" or "empty" if that is expected',
             )
-        self._open(index)
+        return index
 
     def field(self, name: str, samples: Samples) -> Any:
         workspace, index = samples.workspace, self.store.index

@@ -99,6 +99,25 @@ class Placed:
         sizes = np.array([self.images.widths, self.images.heights] * 2, np.float32)
         return np.asarray(self.for_each_object(sizes.T))
 
+    def stored_areas(self) -> Floats:
+        """Of what is left of each object, in pixels of its file."""
+        matrices, centres = self._placements.matrices(), (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
+        # With perspective, areas grow by the determinant over the cube of the depth.
+        normals = np.cross(matrices[:, :, 0], matrices[:, :, 1])
+        determinants = self.for_each_object((normals * matrices[:, :, 2]).sum(axis=1))
+        normals = self.for_each_object(normals)
+        depths = determinants / ((normals[:, :2] * centres).sum(axis=1) + normals[:, 2])
+        return np.asarray(self.areas * abs(depths**3 / determinants))
+
+    def numbers_of(self, later: "Placed") -> Ints:
+        """Where among these objects each of those is that the same samples have `later`."""
+        count = len(self.objects.boxes)
+        own, theirs = (
+            one.for_each_object(count * np.arange(len(one.counts))) + one.rows
+            for one in (self, later)
+        )
+        return np.asarray(np.searchsorted(own, theirs))
+
     def keeping(self, kept: Bools) -> Annotations:
         starts = starts_of(kept.astype(np.int64))[self.starts]
         return replace(self.annotations, rows=self.rows[kept], starts=starts)

@@ -14,6 +14,7 @@ from .batch import NO_CANVAS, Batch, Transformed
 from .chain import Chain, relabelled, run_chain
 from .decoded import TensorImages
 from .images import Images
+from .padded import Padded
 from .samples import Naming, Samples
 from .workspace import Workspace
 
@@ -94,6 +95,11 @@ class ArraySamples(Samples):
         chosen = super().select(samples)
         chosen._tensors = [self._tensors[i] for i in samples]
         return chosen
+
+    def untransformed(self, draws: Draws) -> Padded:
+        self.workspace.report.decoders["raw"] += len(self._tensors)
+        tensors = [torch.atleast_1d(tensor) for tensor in self._tensors]
+        return Padded.of_tensors(tensors, self.workspace, self.place_of)
 
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Transformed:
         """Callables that come first get arrays of any shape, and may return any."""

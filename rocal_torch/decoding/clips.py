@@ -1,7 +1,7 @@
 """Clips: to the transforms, their frames are images that draw alike."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
@@ -94,7 +94,7 @@ class ClipSamples(Samples):
         chosen.places = self.places.select(samples)
         return chosen
 
-    def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Clips:
+    def untransformed(self, draws: Draws) -> Batch:
         _, earliest, latest, last_frames = self.places
         self._starts = earliest + draws.for_operation(_CHOOSING_THE_CLIP).integers(
             latest - earliest
@@ -104,11 +104,11 @@ class ClipSamples(Samples):
         )
         length = len(self.offsets)
         self.widths, self.heights = source.widths[::length], source.heights[::length]
-        labels = labels.select(np.arange(len(self.indices)).repeat(length))
-        batch = Batch(Images.of(source), labels=labels).timed(
-            Timing(length, seconds, self.place_of)
-        )
-        return Clips(run_chain(chain, batch, draws))
+        return Batch(Images.of(source)).timed(Timing(length, seconds, self.place_of))
+
+    def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Clips:
+        labels = labels.select(np.arange(len(self.indices)).repeat(len(self.offsets)))
+        return Clips(run_chain(chain, replace(self.untransformed(draws), labels=labels), draws))
 
     def own_fields(self, made: Transformed, wanted: Sequence[str]) -> dict[str, Any]:
         assert isinstance(made, Clips) and made.frames.timing

@@ -93,14 +93,12 @@ class _View:
         if "masks" in objects.forms:
             columns["masks"] = self._masks()
         if "polygons" in objects.forms:
-            columns["polygons"] = _in_runs(self._polygons(), counts)
+            columns["polygons"] = split_into(self._polygons(), counts)
         columns |= {name: values.unbind() for name, values in self._made.items()}
         return [dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True)]
 
     def _image_ids(self) -> list[Any]:
-        records = self._placed.annotations.records
-        ids = zip(self._placed.objects.records.ids[records].tolist(), records.tolist(), strict=True)
-        return [index if given is None else given for given, index in ids]
+        return self._placed.objects.records.ids_of(self._placed.annotations.records)
 
     def _masks(self) -> list[torch.Tensor]:
         placed = self._placed
@@ -112,7 +110,7 @@ class _View:
     def _polygons(self) -> list[list[torch.Tensor]]:
         vertices, lengths, counts = self._placed.polygons()
         flat = self._on_device({"vertices": vertices})["vertices"]
-        return _in_runs(flat.split_with_sizes(lengths.tolist()), counts.tolist())
+        return split_into(flat.split_with_sizes(lengths.tolist()), counts.tolist())
 
     def _on_device(self, values: dict[str, Any]) -> dict[str, torch.Tensor]:
         tensors = self._placed.workspace.upload_arrays(values)
@@ -120,6 +118,6 @@ class _View:
         return tensors
 
 
-def _in_runs(items: Iterable[Any], lengths: list[int]) -> list[list[Any]]:
+def split_into(items: Iterable[Any], lengths: list[int]) -> list[list[Any]]:
     remaining = iter(items)
     return [list(itertools.islice(remaining, length)) for length in lengths]

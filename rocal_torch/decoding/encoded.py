@@ -111,6 +111,9 @@ class EncodedImages(Samples):
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Batch:
         return run_chain(chain, self.as_batch(labels), draws)
 
+    def untransformed(self, draws: Draws) -> Batch:
+        return self.as_batch()
+
     def render(self, targets: Targets) -> torch.Tensor:
         workspace = self.workspace
         with workspace.report.during("decode"):

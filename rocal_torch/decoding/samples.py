@@ -15,6 +15,7 @@ from ..values.labels import Labels
 from .batch import Batch, Transformed, of_each_view
 from .chain import Chain
 from .detections import Detections
+from .padded import Padded
 from .workspace import Workspace
 
 Self = TypeVar("Self", bound="Samples")
@@ -38,6 +39,10 @@ class Samples(ABC):
 
     @abstractmethod
     def transformed(self, chain: Chain, draws: Draws, labels: Labels) -> Transformed: ...
+
+    @abstractmethod
+    def untransformed(self, draws: Draws) -> Batch | Padded:
+        """Without labels, and of any shapes."""
 
     def own_fields(self, made: Transformed, wanted: Sequence[str]) -> dict[str, NDArray[Any]]:
         """Those that only this kind of sample has."""

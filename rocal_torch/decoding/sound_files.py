@@ -17,6 +17,7 @@ from ..values.paths import PathTable
 from .batch import Transformed
 from .chain import Chain, relabelled, run_on_sounds
 from .gathering import Sinc, SoundLayout, gathered_sound
+from .padded import Padded
 from .samples import Naming, Samples
 from .sounds import Sounds
 from .workspace import Workspace
@@ -111,6 +112,15 @@ class SoundSamples(Samples):
             workspace.report.passes = [[], *([number] for number in range(len(chain)))]
             sounds = _run(chain, sounds, draws)
         return replace(sounds, labels=relabelled(chain, labels, self.place_of))
+
+    def untransformed(self, draws: Draws) -> Padded:
+        """Each as [samples, channels]."""
+
+        def made(samples: Ints) -> Sounds:
+            return self.select(samples).transformed((), draws, Labels(samples))
+
+        kinds = self._decoded.channels * (not self._delivery.downmix)
+        return Padded.of_groups(kinds, made, self.place_of).permuted((1, 0))
 
     def own_fields(self, made: Transformed, wanted: Sequence[str]) -> dict[str, Any]:
         assert isinstance(made, Sounds)

@@ -89,7 +89,7 @@ class Sounds:
     def in_groups(self, groups: Ints, work: Callable[["Sounds", Ints], "Sounds"]) -> "Sounds":
         """Gives `work` the clips of each group as a batch, and their numbers in this one."""
         members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
-        parts = [work(self._select(samples), samples) for samples in members]
+        parts = [work(self.select(samples), samples) for samples in members]
         if len({(part.values.dtype, part.values.shape[1:-1]) for part in parts}) > 1:
             raise ArgumentError(
                 "A random choice leaves a batch's clips with different types or axes. "
@@ -119,7 +119,7 @@ class Sounds:
                 f"Audio sample_rate={rate}, or put transforms.audio.Resample before it."
             )
 
-    def _select(self, samples: Ints) -> "Sounds":
+    def select(self, samples: Ints) -> "Sounds":
         lengths = self.lengths[samples]
         return replace(
             self,

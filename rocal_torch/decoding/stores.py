@@ -41,6 +41,13 @@ class FileStore(Store):
     def read(self, request: _host.Request, indices: Ints) -> _host.Records:
         return _host.read_files(request, *self.paths.native, indices)
 
+    def read_headers(self, pool: _host.ThreadPool, first: int, busy: Bytes) -> _host.Records:
+        return _host.read_headers(pool, *self.paths.native, first, busy)
+
+    def for_pillow(self, pool: _host.ThreadPool, index: int) -> bytes | str:
+        """A path, or the image's bytes."""
+        return self.paths[index]
+
     def name_of(self, index: int) -> str:
         return self.paths[index]
 
@@ -78,6 +85,14 @@ class RecordStore(Store):
     def fetch(self, pool: _host.ThreadPool, entries: Entries, busy: Bytes) -> list[bytes | str]:
         """Each entry's bytes as they are stored, or else its problem."""
         return _host.fetch_entries(pool, *self._readable.native, entries, busy)
+
+    def read_headers(self, pool: _host.ThreadPool, first: int, busy: Bytes) -> _host.Records:
+        entries = self.index.entries[first : first + len(busy)]
+        return _host.read_entry_headers(pool, *self._readable.native, entries, busy)
+
+    def for_pillow(self, pool: _host.ThreadPool, index: int) -> bytes | str:
+        (data,) = self.fetch(pool, self.index.entries[index : index + 1], np.zeros(1, np.uint8))
+        return data if isinstance(data, bytes) else b""
 
     def name_of(self, index: int) -> str:
         if name := self.index.names[index]:

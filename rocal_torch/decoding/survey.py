@@ -1,4 +1,4 @@
-"""The sizes of many image files, from their headers alone."""
+"""The sizes of many images, from their headers alone."""
 
 from contextlib import suppress
 
@@ -6,26 +6,27 @@ import numpy as np
 
 from ..native import _host
 from ..values.arrays import Ints
-from ..values.paths import PathTable
 from . import pillow
+from .stores import FileStore, RecordStore
 
 _FILES_A_CALL = 2048  # Ctrl-C is seen between calls
 
 
-def survey_sizes(paths: PathTable, threads: int) -> tuple[Ints, Ints]:
+def survey_sizes(store: FileStore | RecordStore, count: int, threads: int) -> tuple[Ints, Ints]:
     """The widths and heights of those that can be read; loading reports the others."""
-    sizes = np.zeros((2, len(paths)), np.int64)
+    sizes = np.zeros((2, count), np.int64)
     pool = _host.ThreadPool(threads)
     try:
-        for first in range(0, len(paths), _FILES_A_CALL):
+        for first in range(0, count, _FILES_A_CALL):
             part = sizes[:, first : first + _FILES_A_CALL]
             busy = np.zeros(part.shape[1], np.uint8)
-            records = _host.read_headers(pool, *paths.native, first, busy)
+            records = store.read_headers(pool, first, busy)
             routes = records.routes()
-            part[:] = np.where(routes < _host.PILLOW, (records.widths, records.heights), 0)
+            is_known = (routes != _host.PILLOW) & (routes != _host.FAILED)
+            part[:] = np.where(is_known, (records.widths, records.heights), 0)
             for row in np.flatnonzero(routes == _host.PILLOW).tolist():
                 with suppress(pillow.Undecodable):
-                    part[:, row] = pillow.size_of(paths[first + row])
+                    part[:, row] = pillow.size_of(store.for_pillow(pool, first + row))
     finally:
         pool.join()
     areas = sizes[0] * sizes[1]

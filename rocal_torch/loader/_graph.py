@@ -1,100 +1,156 @@
-"""How one step becomes several outputs, through transforms that branch."""
+"""How one step becomes several outputs, through work that branches and joins."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import torch
 
-from ..datasets._files import FileDataset
+from ..decoding.annotations import Ending
 from ..decoding.batch import Batch
 from ..decoding.chain import Chain, run_chain
-from ..decoding.encoded import EncodedImages
+from ..decoding.decoded import PackedImages, TensorImages
+from ..decoding.found import Found
+from ..decoding.padded import Padded
+from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
-from ..values.arrays import Ints
+from ..values.arrays import Floats, Ints
 from ..values.errors import BadRecordError
 from ..values.order import Step
 from ..values.seeds import key_of
 from ._recipe import Made
 
-Sizes = tuple[Ints, Ints]  # widths and heights
+Value = Batch | Padded
+Work = Callable[..., Value]
+"""Takes the draws, the workspace, and the value of each input."""
+
+
+class Source(Protocol):
+    def read(self, indices: Ints, workspace: Workspace) -> Samples: ...
+    def field(self, name: str, samples: Samples) -> Any: ...
 
 
 class Node(NamedTuple):
-    input: int | None  # an earlier node; None for the dataset's images
+    inputs: tuple[int, ...]  # earlier nodes, or ~n for source n
+    work: Work
+
+
+@dataclass(frozen=True)
+class Chained:
+    """Transforms of images or clips."""
+
     chain: Chain
+    seed: int = 0  # another gives other draws
+    drops_annotations: bool = False
+
+    def __call__(self, draws: Draws, workspace: Workspace, batch: Batch) -> Batch:
+        batch = replace(batch, annotations=None) if self.drops_annotations else batch
+        return run_chain(self.chain, batch, draws.for_operation(self.seed) if self.seed else draws)
 
 
 class Output(NamedTuple):
-    """A node's images, each at the top left of a canvas. Larger ones are shrunk to fit."""
-
     node: int
-    width: int
-    height: int
-    channels_last: bool
+    laid_out: Callable[[Any], Padded]  # from the node's value
 
 
 class Canvas(NamedTuple):
-    pixels: torch.Tensor  # [B, C, H, W]
-    sizes: Sizes  # of the images on it
+    values: torch.Tensor
+    extents: Ints  # [B, axes]
+    rates: Ints | None
+    seconds: Floats | None  # [B, frames], of clips
+    found: Found | None
 
 
 class GraphBatch(NamedTuple):
+    """All but the canvases describes the first source."""
+
     step: Step
     draws: Draws
     canvases: list[Canvas]
     labels: torch.Tensor
-    stored_sizes: Sizes
+    stored_sizes: tuple[Ints, Ints]  # widths and heights
+    fields: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Graph:
-    """Only the outputs are ever laid out on a canvas. Between them, work stays pending."""
+    """Only the outputs are ever laid out on a canvas. Between them, work on images stays pending.
 
-    dataset: FileDataset
+    All the sources are read at the same indices.
+    """
+
+    sources: Sequence[Source]
     nodes: Sequence[Node]
     outputs: Sequence[Output]
     seed: int
+    endings: Sequence[Ending] = ()  # for each output's objects
+    fields: Sequence[str] = ()
 
     @cached_property
-    def _users(self) -> Counter[int | None]:
-        users: Counter[int | None] = Counter(output.node for output in self.outputs)
+    def _users(self) -> Counter[int]:
+        users = Counter(output.node for output in self.outputs)
         for number in reversed(range(len(self.nodes))):
             if users[number]:
-                users[self.nodes[number].input] += 1
+                users.update(self.nodes[number].inputs)
         return users
 
     def make(self, step: Step, workspace: Workspace) -> Made:
-        source = self.dataset.read(step.indices, workspace)
-        assert isinstance(source, EncodedImages)
-        draws = Draws(key_of("draws", self.seed, step.epoch), step.places)
+        first, *_ = read = [source.read(step.indices, workspace) for source in self.sources]
+        draws, field = (
+            Draws(key_of("draws", self.seed, step.epoch), step.places),
+            self.sources[0].field,
+        )
         try:
-            source.raise_problems()
+            for samples in read:
+                samples.raise_problems()
             with workspace.report.during("copy"):
-                labels = workspace.upload_arrays({"labels": self.dataset.targets[step.indices]})
-            canvases = self._canvases(source, draws)
+                labels = workspace.upload_arrays({"": field("labels", first)})[""]
+            fields = {name: field(name, first) for name in self.fields}
+            results = self._results(read, draws)
+            canvases = [
+                self._canvas(lay_out, results[node], workspace) for node, lay_out in self.outputs
+            ]
         except BadRecordError:
-            problem = source.describe_problem(min(source.problems))
+            bad = next(samples for samples in read if samples.problems)
+            problem = bad.describe_problem(min(bad.problems))
             raise BadRecordError(f"{problem}. Replace or remove the file.") from None
-        batch = GraphBatch(step, draws, canvases, labels["labels"], (source.widths, source.heights))
-        return Made(batch, [batch.labels, *(c.pixels for c in canvases)], len(step.indices), {})
+        tensors = [labels, *(canvas.values for canvas in canvases)]
+        tensors += [
+            tensor for canvas in canvases if canvas.found for tensor in canvas.found.tensors
+        ]
+        batch = GraphBatch(step, draws, canvases, labels, (first.widths, first.heights), fields)
+        return Made(batch, tensors, len(step.indices), {})
 
-    def _canvases(self, source: EncodedImages, draws: Draws) -> list[Canvas]:
-        report, canvases = source.workspace.report, []
-        results: dict[int | None, Batch] = {None: source.as_batch()}
-        with report.during("transform"):
-            for number, node in enumerate(self.nodes):
-                if not self._users[number]:
-                    continue
-                batch = run_chain(node.chain, results[node.input], draws.for_operation(number))
-                if self._users[number] > 1 and isinstance(batch.images.source, EncodedImages):
-                    batch = replace(batch, images=batch.images.in_memory())
-                results[number] = batch
-            for number, width, height, channels_last in self.outputs:
-                images = results[number].images.shrunk_to_fit(width, height)
-                pixels = images.canvas(width, height, channels_last)
-                canvases.append(Canvas(pixels, (images.widths, images.heights)))
-        return canvases
+    def _results(self, read: Sequence[Samples], draws: Draws) -> dict[int, Value]:
+        workspace, results = read[0].workspace, {}
+
+        def keep(number: int, value: Value) -> None:
+            if self._users[number] > 1 and isinstance(value, Batch):
+                is_made = isinstance(value.images.source, PackedImages | TensorImages)
+                value = value if is_made else value.with_images(value.images.in_memory())
+            results[number] = value
+
+        with workspace.report.during("transform"):
+            for number, samples in enumerate(read):
+                keep(~number, samples.untransformed(draws))
+            for number, (inputs, work) in enumerate(self.nodes):
+                if self._users[number]:
+                    given = (results[input] for input in inputs)
+                    keep(number, work(draws.for_operation(number), workspace, *given))
+        return results
+
+    def _canvas(
+        self, lay_out: Callable[[Any], Padded], value: Value, workspace: Workspace
+    ) -> Canvas:
+        with workspace.report.during("transform"):
+            padded = lay_out(value)
+        origin, seconds, found = padded.origin, None, None
+        if origin is not None and origin.timing:
+            seconds = origin.timing.seconds
+        if origin is not None and origin.annotations:
+            with workspace.report.during("targets"):
+                found = Found.of(origin.placed(self), self.endings)
+        return Canvas(padded.values, padded.extents, padded.rates, seconds, found)

@@ -63,6 +63,7 @@ class Supply:
     timeout: float = 0
     following: Callable[[], Feed | None] = lambda: None  # the next epoch, if it may start early
     keep: Callable[[Feed], None] = Feed.discard  # takes that back at the end
+    may_grow: bool = False  # whether more steps may follow, once there are none
 
 
 class Pipeline:
@@ -105,7 +106,7 @@ class Pipeline:
                 if tensor.is_cuda:
                     tensor.record_stream(stream)
         self.top_up()
-        if not supply.feed.started:
+        if not (supply.feed.started or supply.may_grow):
             self._finish()
         return step, made
 

@@ -75,10 +75,7 @@ class Records:
             raise ArgumentError(
                 "aspect_ratio_grouping needs annotations that state the images' sizes, like COCO's."
             )
-        heights, widths = np.maximum(
-            objects.records.sizes[self.to_dataset(np.arange(self.size))], 1
-        ).T
-        return bytes((heights / widths).astype(np.float32).data)
+        return bytes(objects.aspect_ratios[self.to_dataset(np.arange(self.size))].data)
 
     @cached_property
     def durations(self) -> bytes:

@@ -2,13 +2,28 @@
 
 import itertools
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Protocol
 
-from ..values.fixed_shards import FixedShards
+from ..values.order import LastBatch, Step
 from ._crew import Equipment
 from ._graph import Graph, GraphBatch
 from ._pipeline import Feed, Pipeline, Supply
 from ._stats import Stats
+
+
+class Steps(Protocol):
+    """As `FixedShards` has them."""
+
+    @property
+    def batch_size(self) -> int: ...
+    @property
+    def last_batch(self) -> LastBatch: ...
+    @property
+    def loops(self) -> bool: ...
+    def __len__(self) -> int: ...
+    def padding(self, epoch: int) -> int: ...
+    def steps(self, epoch: int, first: int) -> Iterator[Step]: ...
 
 
 class Runner:
@@ -21,7 +36,7 @@ class Runner:
     def __init__(
         self,
         graph: Graph,
-        order: FixedShards,
+        order: Steps,
         equipment: Equipment,
         threads: int,
         depth: int,
@@ -74,9 +89,10 @@ class Runner:
         self.stop()
         if not len(self.order):
             return
-        feed = Feed(self.graph, itertools.islice(self.order.steps(self.epoch, self.taken), steps))
+        coming = self.order.steps(self.epoch, self.taken)
+        feed = Feed(self.graph, coming if steps is None else itertools.islice(coming, steps))
         self._pipeline = Pipeline(
-            Supply(feed, self.equipment, self.stats, self._threads, self._depth)
+            Supply(feed, self.equipment, self.stats, self._threads, self._depth, may_grow=True)
         )
         self._stop_pipeline = stopper = weakref.finalize(self, self._pipeline.stop)
         stopper.atexit = False

@@ -64,6 +64,8 @@ class Format:
         needs_name: bool,
         shape: Sequence[int],
         detection: bool,
+        sides: Sequence[str],
+        planar: bool,
     ) -> Format: ...
     @staticmethod
     def tar(
@@ -204,6 +206,9 @@ def read_headers(
 ) -> Records:
     """The routes and sizes of `len(busy)` files from `first` on. The records hold no data."""
 
+def read_entry_headers(
+    pool: ThreadPool, root: bytes, names: Bytes, starts: Ints, entries: Entries, busy: Bytes
+) -> Records: ...
 def resample(
     pool: ThreadPool,
     pixels: Bytes,
@@ -352,6 +357,22 @@ def overlapping_crops(
     overlaps: Sequence[float],
     trials: int,
 ) -> Ints: ...
+def ssd_crops(
+    key: int,
+    places: Ints,
+    widths: Ints,
+    heights: Ints,
+    boxes: Singles,
+    starts: Ints,
+    drawn: Sequence[Sequence[tuple[float, float, float]]],
+    whole: float,
+    width: int,
+    height: int,
+    attempts: int,
+    total: int,
+) -> Ints:
+    """The rule is csrc/host/draws.h's SsdRule."""
+
 def load_ffmpeg(path: str) -> int:
     """From a shared object that links its libraries. Returns libavcodec's version."""
 

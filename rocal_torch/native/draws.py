@@ -1,6 +1,7 @@
 """Random numbers that are a function of a key, so that no thread or device can change them."""
 
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -101,6 +102,12 @@ class Draws:
         """Like `crops`, as torchvision's RandomIoUCrop distributes them."""
         samples = (self.places, widths, heights, boxes, starts)
         return _host.overlapping_crops(self._next_key(), *samples, *scale, *ratio, overlaps, trials)
+
+    def ssd_crops(
+        self, widths: Ints, heights: Ints, boxes: Singles, starts: Ints, *rule: Any
+    ) -> Ints:
+        """Like `crops`, as rocAL's crop for SSD distributes them."""
+        return _host.ssd_crops(self._next_key(), self.places, widths, heights, boxes, starts, *rule)
 
     def _next_key(self) -> int:
         self._calls += 1

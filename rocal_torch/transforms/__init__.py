@@ -21,12 +21,11 @@ from ._colour import (
 from ._custom import Batched, Lambda, TensorTransform
 from ._cuts import AnchoredCrop, AreaCrop, Crop, Flip, RandomAreaCrop, RelativeCrop
 from ._detection import (
-    ImageOnly,
     RandomIoUCrop,
     RandomShortestSize,
     RandomZoomOut,
-    SanitizeBoundingBoxes,
     ScaleJitter,
+    SSDCrop,
 )
 from ._distortions import FishEye, LensCorrection, Rotate, Undistort, WarpAffine
 from ._distributions import Choice, Constant, Normal, Uniform, UniformInteger
@@ -39,6 +38,7 @@ from ._geometry import (
     RandomVerticalFlip,
     Resize,
 )
+from ._keeping import ImageOnly, KeepVisible, SanitizeBoundingBoxes
 from ._learnt_policies import AutoAugmentPolicy
 from ._lighting import (
     Brightness,
@@ -52,7 +52,7 @@ from ._lighting import (
     Vignette,
 )
 from ._mixing import Blend, CutMix, MixUp, OneHot
-from ._noise import Fog, GaussianNoise, Rain, RandomErasing, SaltAndPepper, Snow
+from ._noise import Fog, GaussianNoise, Haze, Rain, RandomErasing, SaltAndPepper, Snow
 from ._padding import Pad, PadToCanvas
 from ._policies import AugMix, AutoAugment, RandAugment, TrivialAugmentWide
 from ._pose import Heatmaps, PersonCrop
@@ -93,11 +93,13 @@ __all__ = [
     "GaussianBlur",
     "GaussianNoise",
     "Grayscale",
+    "Haze",
     "Heatmaps",
     "Hue",
     "ImageOnly",
     "InterpolationMode",
     "Jitter",
+    "KeepVisible",
     "Lambda",
     "LensCorrection",
     "Log1p",
@@ -142,6 +144,7 @@ __all__ = [
     "Rescale",
     "Resize",
     "Rotate",
+    "SSDCrop",
     "SaltAndPepper",
     "SanitizeBoundingBoxes",
     "Saturation",

@@ -18,6 +18,33 @@ _MOST_ANCHORS = 1 << 24
 _LARGEST_SHARE = 4  # anchors reach past the image, but the middle one is never this far out
 
 
+def checked_anchors(given: Any) -> Singles:
+    try:
+        given = given.detach().float().cpu() if isinstance(given, torch.Tensor) else given
+        anchors = np.asarray(given, np.float32)
+    except (TypeError, ValueError) as error:
+        raise ArgumentError(f"anchors must be numbers: {error}.") from error
+    is_flat = anchors.ndim == 1 and len(anchors) % 4 == 0
+    anchors = anchors.reshape(-1, 4) if is_flat else anchors
+    if anchors.shape[1:] != (4,) or not 0 < len(anchors) <= _MOST_ANCHORS:
+        raise ArgumentError(
+            f"anchors must be [A, 4], with A from 1 to {_MOST_ANCHORS:,}, "
+            f"not {list(anchors.shape)}."
+        )
+    sound = np.isfinite(anchors).all(axis=1) & (anchors[:, 2:] > anchors[:, :2]).all(axis=1)
+    if not sound.all():
+        i = int(sound.argmin())
+        raise ArgumentError(
+            f"Anchor {i} is {anchors[i].tolist()}. Each must be left, top, right and bottom, "
+            "with a width and a height above 0."
+        )
+    return anchors
+
+
+def seem_normalized(anchors: Singles) -> bool:
+    return bool(np.median(anchors[:, 2:]) <= _LARGEST_SHARE)
+
+
 @dataclass
 class _WithAnchors(Ending):
     anchors: Any = field(compare=False, repr=False)
@@ -25,28 +52,9 @@ class _WithAnchors(Ending):
     _anchors: bytes = field(init=False, repr=False)  # a copy, which can also be compared
 
     def __post_init__(self) -> None:
-        given = self.anchors
-        try:
-            given = given.detach().float().cpu() if isinstance(given, torch.Tensor) else given
-            anchors = np.asarray(given, np.float32)
-        except (TypeError, ValueError) as error:
-            raise ArgumentError(f"anchors must be numbers: {error}.") from error
-        is_flat = anchors.ndim == 1 and len(anchors) % 4 == 0
-        anchors = anchors.reshape(-1, 4) if is_flat else anchors
-        if anchors.shape[1:] != (4,) or not 0 < len(anchors) <= _MOST_ANCHORS:
-            raise ArgumentError(
-                f"anchors must be [A, 4], with A from 1 to {_MOST_ANCHORS:,}, "
-                f"not {list(anchors.shape)}."
-            )
-        sound = np.isfinite(anchors).all(axis=1) & (anchors[:, 2:] > anchors[:, :2]).all(axis=1)
-        if not sound.all():
-            i = int(sound.argmin())
-            raise ArgumentError(
-                f"Anchor {i} is {anchors[i].tolist()}. Each must be left, top, right and bottom, "
-                "with a width and a height above 0."
-            )
+        anchors = checked_anchors(self.anchors)
         one_of("normalized", self.normalized, (False, True))
-        if (np.median(anchors[:, 2:]) <= _LARGEST_SHARE) != self.normalized:
+        if seem_normalized(anchors) != self.normalized:
             kind = "pixels" if self.normalized else "shares of the image"
             raise ArgumentError(
                 f"These anchors seem to be in {kind}. Pass normalized={not self.normalized}."

@@ -1,16 +1,16 @@
-"""torchvision's crops, sizes and filters for detection."""
+"""Crops and sizes for detection."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
+from ..decoding.annotations import Placed
 from ..decoding.batch import Batch
-from ..decoding.chain import Chain, chain_of, run_inner_chain
 from ..native.draws import Draws
 from ..values.arrays import Floats, Ints
-from ..values.errors import ArgumentError, count_within, fraction, number_within
+from ..values.errors import count_within, fraction, number_within
 from ..values.windows import Filter, Padding
 from ._arguments import (
     Fill,
@@ -19,15 +19,19 @@ from ._arguments import (
     Size,
     filter_of,
     finite_numbers,
+    height_and_width,
     interval,
     lengths,
     padding_of,
 )
-from ._base import Container, Transform
-from ._drawn import LARGE
+from ._base import Transform
+from ._distributions import Choice, Drawn, Uniform, distribution_of
+from ._drawn import LARGE, SHARE, WithDrawnArguments
 
 _USUAL_OVERLAPS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
 _MOST_TRIALS = 1000
+_SSD_OVERLAPS, _SSD_SIDES = Choice(_USUAL_OVERLAPS[:-1]), Uniform(0.3, 1)
+_ANYWHERE = Uniform(0, 1)
 
 
 @dataclass
@@ -61,10 +65,79 @@ class RandomIoUCrop(Transform):
         placed, images = batch.placed(self), batch.images
         boxes = (placed.boxes, placed.starts)
         drawn = draws.overlapping_crops(images.widths, images.heights, *boxes, *self._rule)
-        crops = placed.for_each_object(drawn.T)
-        centres = 0.5 * (placed.boxes[:, :2] + placed.boxes[:, 2:]) - crops[:, :2]
-        inside = ((centres > 0) & (centres < crops[:, 2:])).all(axis=1)
-        return replace(batch, images=images.crop(*drawn), annotations=placed.keeping(inside))
+        return _keeping_centres(batch, placed, drawn)
+
+
+@dataclass
+class SSDCrop(WithDrawnArguments):
+    """SSD's crop as rocAL and NVIDIA's recipe have it. It keeps the objects whose centres it holds.
+
+    Each round takes the whole image with probability `whole_p`. Otherwise it draws a `min_iou`,
+    and tries `attempts` windows for one that holds a centre and has that IoU with every box.
+
+    Args:
+        side: the window's share of each side. One is at most twice the other.
+        area, ratio: its share of the area and its width / height, in place of those of the sides.
+        x, y: the shares of what is left over that come before it.
+        size: (height, width) of every window, in place of all that.
+        total_attempts: after so many, it takes the whole image, or `size` from its middle.
+    """
+
+    min_iou: Drawn = _SSD_OVERLAPS
+    whole_p: float = 1 / 7
+    side: Drawn = _SSD_SIDES
+    area: Drawn | None = None
+    ratio: Drawn | None = None
+    x: Drawn = _ANYWHERE
+    y: Drawn = _ANYWHERE
+    size: Size | None = None
+    attempts: int = 1
+    total_attempts: int = 1000
+    _shape: tuple[int, int] = field(init=False, repr=False)
+    limits: ClassVar = {
+        "min_iou": SHARE,
+        "side": (1 / LARGE, 1),
+        "area": (1 / LARGE, 1),
+        "ratio": (1 / LARGE, LARGE),
+        "x": SHARE,
+        "y": SHARE,
+    }
+
+    def __post_init__(self) -> None:
+        fraction("whole_p", self.whole_p)
+        count_within("attempts", self.attempts, 1, _MOST_TRIALS)
+        count_within("total_attempts", self.total_attempts, 1, _MOST_TRIALS * 100)
+        distributions = {
+            name: distribution_of(name, getattr(self, name), *limits)
+            for name, limits in self.limits.items()
+            if getattr(self, name) is not None or name not in ("area", "ratio")
+        }
+        shape = (0, 0) if self.size is None else height_and_width(self.size)
+        self._settle(_distributions=distributions, _shape=shape)
+        self._pieces()
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        placed, images = batch.placed(self), batch.images
+        rule = (
+            self._pieces(),
+            self.whole_p,
+            *self._shape[::-1],
+            self.attempts,
+            self.total_attempts,
+        )
+        drawn = draws.ssd_crops(images.widths, images.heights, placed.boxes, placed.starts, *rule)
+        return _keeping_centres(batch, placed, drawn)
+
+    def _pieces(self) -> list[list[tuple[float, float, float]]]:
+        given = self._distributions
+        return [given[name].pieces if name in given else [] for name in self.limits]
+
+
+def _keeping_centres(batch: Batch, placed: Placed, drawn: Ints) -> Batch:
+    crops = placed.for_each_object(drawn.T)
+    centres = 0.5 * (placed.boxes[:, :2] + placed.boxes[:, 2:]) - crops[:, :2]
+    inside = ((centres > 0) & (centres < crops[:, 2:])).all(axis=1)
+    return replace(batch, images=batch.images.crop(*drawn), annotations=placed.keeping(inside))
 
 
 @dataclass
@@ -158,54 +231,3 @@ class RandomShortestSize(_RandomScale):
         short, long = np.sort([batch.images.widths, batch.images.heights], axis=0)
         scales = np.take(self._sides, draws.below(len(self._sides))) / short
         return np.asarray(np.minimum(scales, (self.max_size or np.inf) / long))
-
-
-@dataclass
-class SanitizeBoundingBoxes(Transform):
-    """Drops the objects whose boxes are too small, with all that belongs to them."""
-
-    min_size: float = 1.0
-    min_area: float = 1.0
-    labels_getter: Any = "default"
-    pure = selective = True
-    moves_pixels = False
-
-    def __post_init__(self) -> None:
-        number_within("min_size", self.min_size, 1, np.inf)
-        number_within("min_area", self.min_area, 1, np.inf)
-        if self.labels_getter != "default":
-            raise ArgumentError("Leave out labels_getter: all of an object is dropped together.")
-
-    def apply(self, batch: Batch, drawn: None) -> Batch:
-        placed = batch.placed(self)
-        widths, heights = (placed.boxes[:, 2:] - placed.boxes[:, :2]).T
-        kept = (np.minimum(widths, heights) >= self.min_size) & (widths * heights >= self.min_area)
-        if batch.chosen is not None:
-            kept |= placed.for_each_object(~batch.chosen)
-        return replace(batch, annotations=placed.keeping(kept))
-
-
-@dataclass
-class ImageOnly(Container):
-    """Runs a transform that keeps every object in its place, where we cannot know that it does."""
-
-    transform: Callable[..., Any]
-    pure = True
-
-    def _make_chains(self) -> tuple[Chain, ...]:
-        return (chain_of([self.transform]),)
-
-    def run(self, batch: Batch, draws: Draws) -> Batch:
-        before, inner = batch.images, replace(batch, annotations=None)
-        for number, operation in enumerate(self.chains[0]):
-            inner = run_inner_chain((operation,), inner, draws.for_operation(number))
-            was, now = before.placements, inner.images.placements
-            has_moved = was and now and not np.allclose(was.matrices(), now.matrices())
-            has_size = inner.images.windows.axes.have_size(before.widths, before.heights)
-            if inner.views or has_moved or not has_size:
-                raise ArgumentError(
-                    f"ImageOnly needs a transform that gives one image of the size that it got, "
-                    f"with everything in its place. Take {operation!r:.200} out of it."
-                )
-            inner = inner.with_images(replace(inner.images, placements=was, unshrunk=None))
-        return replace(inner, annotations=batch.annotations)

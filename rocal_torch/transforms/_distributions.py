@@ -3,14 +3,14 @@
 import math
 import numbers
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..native.draws import Draws
-from ..values.arrays import Floats
+from ..values.arrays import Floats, Ints
 from ..values.errors import ArgumentError, number_within, whole_number
 from ._arguments import finite_numbers
 
@@ -25,6 +25,14 @@ class Distribution(ABC):
     @abstractmethod
     def draw(self, draws: Draws) -> Floats:
         """One value for each sample."""
+
+    @property
+    def pieces(self) -> list[tuple[float, float, float]]:
+        """For native code that draws: intervals, each with the chance of it or an earlier one."""
+        raise ArgumentError(f"Give a number, a Uniform or a Choice here, not {self}.")
+
+    def note_use(self, name: str, least: float, most: float) -> None:  # noqa: B027
+        """It has become an argument with these limits."""
 
 
 Drawn = float | Distribution
@@ -42,6 +50,10 @@ class Constant(Distribution):
     @property
     def bounds(self) -> tuple[float, float]:
         return self.value, self.value
+
+    @property
+    def pieces(self) -> list[tuple[float, float, float]]:
+        return [(*self.bounds, 1)]
 
     def draw(self, draws: Draws) -> Floats:
         draws.skip()
@@ -62,6 +74,10 @@ class Uniform(Distribution):
     @property
     def bounds(self) -> tuple[float, float]:
         return self.low, self.high
+
+    @property
+    def pieces(self) -> list[tuple[float, float, float]]:
+        return [(*self.bounds, 1)] if type(self) is Uniform else super().pieces
 
     def draw(self, draws: Draws) -> Floats:
         return self.low + (self.high - self.low) * draws.uniform()
@@ -132,9 +148,16 @@ class Choice(Distribution):
     def bounds(self) -> tuple[float, float]:
         return min(self.values), max(self.values)
 
+    @property
+    def pieces(self) -> list[tuple[float, float, float]]:
+        return list(zip(self.values, self.values, self._chances().tolist(), strict=True))
+
     def draw(self, draws: Draws) -> Floats:
-        shares = np.cumsum(np.array(self.weights))
-        return np.take(self.values, np.searchsorted(shares / shares[-1], draws.uniform(), "right"))
+        return np.take(self.values, np.searchsorted(self._chances(), draws.uniform(), "right"))
+
+    def _chances(self) -> Floats:
+        sums = np.cumsum(np.array(self.weights))
+        return np.asarray(sums / sums[-1])
 
 
 class Watched(Distribution):
@@ -159,6 +182,13 @@ class Watched(Distribution):
     def bounds(self) -> tuple[float, float]:
         return self.current.bounds
 
+    @property
+    def pieces(self) -> list[tuple[float, float, float]]:
+        return self.current.pieces
+
+    def note_use(self, name: str, least: float, most: float) -> None:
+        self.uses.add((name, least, most))
+
     def draw(self, draws: Draws) -> Floats:
         values = self.current.draw(draws)
         draws.latest[self] = values[-1]
@@ -181,6 +211,51 @@ class Tied(Distribution):
         return self.distribution.draw(draws.common(self.number))
 
 
+@dataclass(frozen=True)
+class Mapped(Distribution):
+    """Another's draws, through a function that never falls."""
+
+    distribution: Distribution
+    function: Callable[[Floats], Floats]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        low, high = self.function(np.array(self.distribution.bounds, float)).tolist()
+        return low, high
+
+    def draw(self, draws: Draws) -> Floats:
+        return self.function(self.distribution.draw(draws))
+
+
+@dataclass(frozen=True, eq=False)
+class Given(Distribution):
+    """Values that one batch's samples have already, by their rising `places`."""
+
+    values: Floats
+    places: Ints
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return float(self.values.min()), float(self.values.max())
+
+    def draw(self, draws: Draws) -> Floats:
+        return np.asarray(self.values[np.searchsorted(self.places, draws.places)], float)
+
+
+@dataclass(frozen=True)
+class BySlot(Distribution):
+    """A value for each sample of a whole batch. The frames of a clip share one."""
+
+    values: tuple[float, ...]
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return min(self.values), max(self.values)
+
+    def draw(self, draws: Draws) -> Floats:
+        return np.repeat(self.values, len(draws.places) // len(self.values))
+
+
 def distribution_of(name: str, value: Drawn, least: float, most: float) -> Distribution:
     if isinstance(value, Sequence) and len(value) == 2:
         raise ArgumentError(
@@ -188,13 +263,12 @@ def distribution_of(name: str, value: Drawn, least: float, most: float) -> Distr
         )
     distribution = value if isinstance(value, Distribution) else Constant(_number(name, value))
     low, high = distribution.bounds
-    if low < least or high > most:
+    if not least <= low <= high <= most:
         found = low if low < least else high
         cure = " Give Normal a low and a high." * isinstance(value, Normal)
         verb = "is" if low == high else "can be"
         raise ArgumentError(f"{name} must be from {least} to {most}, but {verb} {found}.{cure}")
-    if isinstance(value, Watched):
-        value.uses.add((name, least, most))
+    distribution.note_use(name, least, most)
     return distribution
 
 

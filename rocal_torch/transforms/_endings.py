@@ -51,6 +51,14 @@ class ConvertBoundingBoxFormat(Ending):
 
 
 @dataclass
+class InclusiveBoxes(Ending):
+    """Delivers boxes that end at their last pixel, rather than after it."""
+
+    def boxes(self, boxes: Singles, placed: Placed) -> Singles:
+        return np.hstack([boxes[:, :2], np.maximum(boxes[:, 2:] - 1, boxes[:, :2])])
+
+
+@dataclass
 class NormalizeBoundingBoxes(Ending):
     """Delivers boxes as shares of their image's width and height."""
 

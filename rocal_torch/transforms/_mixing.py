@@ -14,6 +14,7 @@ from ..decoding.images import Images
 from ..decoding.sounds import Sounds
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
+from ..values.arrays import Floats
 from ..values.edits import Edit, Kind
 from ..values.errors import ArgumentError, count_within, number_within
 from ..values.labels import Labels
@@ -145,27 +146,31 @@ class Blend(Container, Editing):
         else:
             picture = as_image_tensor(self.other, "other").to(batch.images.source.workspace.device)
             other = batch.with_tensors(picture.expand(len(batch), -1, -1, -1))
-        self._check_alike(batch, other)
-        images, ratio = batch.images, self._values("ratio", draws)
-        values = (ratio, 0, 0, 0, images.widths, images.heights)
-        edit = Edit(Kind.MIX, values, partners=np.arange(len(batch), 2 * len(batch)))
-        return batch.with_images(without_edits(images, other.images)).edited(edit)
+        return blended(batch, other, self._values("ratio", draws))
 
-    @staticmethod
-    def _check_alike(batch: Batch, other: Batch) -> None:
-        def form(images: Images) -> tuple[int, bool, bool]:
-            dtype = images.tone.dtype
-            return images.source.channels, dtype == torch.uint8, dtype.is_floating_point
 
-        own, theirs = batch.images, other.images
-        if len(own) != len(theirs):
-            raise ArgumentError("Blend needs two clips of one length, but `other` changes that.")
-        odd = (own.widths != theirs.widths) | (own.heights != theirs.heights)
-        if odd.any() or form(own) != form(theirs) or other.views:
-            i = int(odd.argmax())
-            raise ArgumentError(
-                f"Blend needs two images of one size and kind. It has {batch.describe(i)}, "
-                f"{own.tone.dtype} with {own.source.channels} channels; the other is "
-                f"{theirs.widths[i]} x {theirs.heights[i]}, {theirs.tone.dtype} with "
-                f"{theirs.source.channels}{', and has views' * bool(other.views)}."
-            )
+def blended(batch: Batch, other: Batch, ratios: Floats) -> Batch:
+    _check_alike(batch, other)
+    images = batch.images
+    values = (ratios, 0, 0, 0, images.widths, images.heights)
+    edit = Edit(Kind.MIX, values, partners=np.arange(len(batch), 2 * len(batch)))
+    return batch.with_images(without_edits(images, other.images)).edited(edit)
+
+
+def _check_alike(batch: Batch, other: Batch) -> None:
+    def form(images: Images) -> tuple[int, bool, bool]:
+        dtype = images.tone.dtype
+        return images.source.channels, dtype == torch.uint8, dtype.is_floating_point
+
+    own, theirs = batch.images, other.images
+    if len(own) != len(theirs):
+        raise ArgumentError("Blend needs two clips of one length, but `other` changes that.")
+    odd = (own.widths != theirs.widths) | (own.heights != theirs.heights)
+    if odd.any() or form(own) != form(theirs) or other.views:
+        i = int(odd.argmax())
+        raise ArgumentError(
+            f"Blend needs two images of one size and kind. It has {batch.describe(i)}, "
+            f"{own.tone.dtype} with {own.source.channels} channels; the other is "
+            f"{theirs.widths[i]} x {theirs.heights[i]}, {theirs.tone.dtype} with "
+            f"{theirs.source.channels}{', and has views' * bool(other.views)}."
+        )

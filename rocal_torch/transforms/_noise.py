@@ -17,6 +17,7 @@ from ._drawn import FACTOR, SHARE, SIGNED, Editing, Parameters
 
 _FEW_PIXELS = Uniform(0, 0.05)
 _LIGHT_FOG, _LIGHT_SNOW = Uniform(0.2, 0.8), Uniform(0.1, 0.8)
+_LIGHT_HAZE = Uniform(0.1, 0.5)
 _LIGHT_RAIN, _FAINT = Uniform(0.15, 0.95), Uniform(0.2, 0.3)
 
 
@@ -105,6 +106,20 @@ class Fog(Editing):
 
 
 @dataclass
+class Haze(Editing):
+    """Moves colours the share `gray` of the way to grey, and then `intensity` towards white."""
+
+    intensity: Drawn = _LIGHT_HAZE
+    gray: Drawn = _LIGHT_FOG
+    limits: ClassVar = {"intensity": SHARE, "gray": SHARE}
+    needs_colour = True
+
+    def apply(self, batch: Batch, drawn: Parameters) -> Batch:
+        paler, veil = Edit(Kind.SATURATION, (1 - drawn["gray"],)), drawn["intensity"]
+        return batch.edited(paler).edited(Edit(Kind.LINEAR, (1 - veil, *[255 * veil] * 3)))
+
+
+@dataclass
 class Snow(Editing):
     """Adds flakes of 5 x 5 pixels: on average `amount` for each 100 pixels and each channel."""
 
@@ -129,7 +144,7 @@ class Rain(Editing):
     opacity: Drawn = _FAINT
     slant: Drawn = 0
     limits: ClassVar = {
-        "amount": SHARE,
+        "amount": (0, 100),
         "width": (1, 16),
         "length": (1, 128),
         "opacity": SHARE,

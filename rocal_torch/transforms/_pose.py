@@ -16,7 +16,7 @@ from ..values.errors import ArgumentError, fraction, number_within
 from ._arguments import Fill, Interpolation, InterpolationMode, Size, height_and_width, lengths
 from ._distributions import Drawn
 from ._drawn import LARGE, SIGNED, Parameters
-from ._endings import Ending
+from ._endings import Ending, InclusiveBoxes
 from ._warps import Warp
 
 # All of these are HRNet's.
@@ -132,6 +132,26 @@ class PersonCrop(Warp):
         annotations = replace(batch.annotated(self), notes=notes)
         cut = replace(batch, images=images.crop(*first, *(end - first)), annotations=annotations)
         return cut.edited(self._warp(Kind.PIXEL_AFFINE, matrix, (width, height)))
+
+
+@dataclass
+class PersonFrame(Ending):
+    """Makes "center" and "scale" for a crop that is left to the user, from the picture's box.
+
+    As in HRNet, a box ends at its last pixel. Without a `size`, it keeps its shape.
+    """
+
+    size: tuple[int, int] | None
+    margin: float = 1.25
+
+    def targets(self, placed: Placed) -> dict[str, Any]:
+        boxes = InclusiveBoxes().boxes(_each_persons(placed.boxes, placed), placed)
+        sides = boxes[:, 2:] - boxes[:, :2]
+        if self.size:
+            shape = np.array(self.size[::-1], np.float32)
+            sides = (sides / shape).max(axis=1, keepdims=True) * shape
+        centers = (boxes[:, :2] + boxes[:, 2:]) / 2
+        return {"center": centers, "scale": sides * self.margin / _SCALE_UNIT}
 
 
 @dataclass

@@ -18,7 +18,7 @@ _MOST_FRAMES = 1 << 16
 class _ChoosingFrames(Transform):
     pure = True
 
-    def _frames(self, length: int) -> Ints:
+    def frames_of(self, length: int) -> Ints:
         raise NotImplementedError
 
     def apply(self, batch: Batch, drawn: None) -> Batch:
@@ -28,7 +28,7 @@ class _ChoosingFrames(Transform):
                 "it with [B, T, C, H, W]."
             )
         length, seconds, _ = batch.timing
-        frames = self._frames(length)
+        frames = self.frames_of(length)
         chosen = (np.arange(0, len(batch), length)[:, None] + frames).ravel()
         # After code of the user's that has changed the length, no frame's time is known.
         seconds = seconds if seconds.shape[1] == length else np.full((len(seconds), length), np.nan)
@@ -46,7 +46,7 @@ class SequenceRearrange(_ChoosingFrames):
         self._settle(new_order=lengths("new_order", self.new_order, least=0))
         count_within("The length of new_order", len(self.new_order), 1, _MOST_FRAMES)
 
-    def _frames(self, length: int) -> Ints:
+    def frames_of(self, length: int) -> Ints:
         if max(self.new_order) >= length:
             raise ArgumentError(
                 f"new_order names frame {max(self.new_order)}, but clips have the frames 0 to "
@@ -64,7 +64,7 @@ class UniformTemporalSubsample(_ChoosingFrames):
     def __post_init__(self) -> None:
         count_within("num_samples", self.num_samples, 1, _MOST_FRAMES)
 
-    def _frames(self, length: int) -> Ints:
+    def frames_of(self, length: int) -> Ints:
         # In float32, to round as torchvision does.
         return (
             torch.linspace(0, length - 1, self.num_samples, dtype=torch.float32, device="cpu")

@@ -15,6 +15,7 @@ class SoundTransform(WithDrawnArguments):
 
     takes_sound = True
     needs_spectra: ClassVar[bool | None] = None  # False for waveforms, and None for either
+    only_moves: ClassVar[bool] = False  # if so, it takes whole numbers too
 
     def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
         """Gets float32 values, and leaves them unchanged."""
@@ -31,6 +32,8 @@ class SoundTransform(WithDrawnArguments):
             raise ArgumentError(f"{name} takes spectrograms. Put Spectrogram before it.")
         if self.needs_spectra is False and sounds.are_spectra:
             raise ArgumentError(f"{name} takes waveforms. Put it before the spectrogram.")
+        if self.only_moves and not (values.is_floating_point() or values.is_complex()):
+            return self.compute(sounds, draws)
         if not values.is_floating_point():
             raise ArgumentError(
                 f"{name} takes real floats, not {values.dtype}. Convert them first."

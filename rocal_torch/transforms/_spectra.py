@@ -21,9 +21,19 @@ _LONGEST_FFT, _MOST_BANDS = 1 << 20, 1 << 12
 _PAD_MODES = ("reflect", "constant", "replicate", "circular")
 
 
+def midpoint_hann_window(length: int) -> torch.Tensor:
+    """rocAL's window: Hann's, half a sample further on."""
+    steps = torch.arange(length, dtype=torch.float64, device="cpu") + 0.5
+    return 0.5 - 0.5 * torch.cos(2 * math.pi * steps / length)
+
+
 @dataclass
 class Spectrogram(SoundTransform):
-    """[..., time] becomes [..., n_fft // 2 + 1, frames]. Each clip is padded at its own ends."""
+    """[..., time] becomes [..., n_fft // 2 + 1, frames]. Each clip is padded at its own ends.
+
+    With `short_frames`, a frame is only `win_length` long, and is padded to `n_fft` after that, as
+    in Kaldi and rocAL.
+    """
 
     n_fft: int = 400
     win_length: int | None = None
@@ -35,6 +45,7 @@ class Spectrogram(SoundTransform):
     wkwargs: dict[str, Any] | None = None
     center: bool = True
     pad_mode: str = "reflect"
+    short_frames: bool = field(default=False, kw_only=True)
     _window: tuple[float, ...] = field(init=False, repr=False)
     _hop: int = field(init=False, repr=False)
     needs_spectra = False
@@ -60,27 +71,33 @@ class Spectrogram(SoundTransform):
             window = window / (
                 math.sqrt(self.n_fft) if self.normalized == "frame_length" else window.norm()
             )
-        spare = self.n_fft - length
+        spare = (
+            0 if one_of("short_frames", self.short_frames, (False, True)) else self.n_fft - length
+        )
         self._settle(
             _window=tuple(F.pad(window, (spare // 2, spare - spare // 2)).tolist()), _hop=hop
         )
 
     def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
         n_fft, lengths = self.n_fft, sounds.lengths + 2 * self.pad
-        margin = n_fft // 2 if self.center else 0
-        frames = np.maximum((lengths + 2 * margin - n_fft) // self._hop + 1, 0) * (lengths > 0)
+        span = len(self._window)
+        # A short frame of an odd length has one more sample after its centre.
+        odd = span % 2 if self.center and self.short_frames else 0
+        margin = span // 2 + odd if self.center else 0
+        frames = np.maximum((lengths + 2 * margin - odd - span) // self._hop + 1, 0) * (lengths > 0)
         check_length(frames, sounds.values[0, ..., 0].numel() * (n_fft // 2 + 1), sounds.name_of)
         # The FFT plans anew for each count of frames, so only a few counts are used.
         count = max(int(frames.max()), 1)
         count += -count % (1 << max(count.bit_length() - 4, 0))
         left, have = self.pad + margin, sounds.values.shape[-1]
         padded = F.pad(
-            sounds.values, (left, max((count - 1) * self._hop + n_fft - left - have, left))
+            sounds.values, (left, max((count - 1) * self._hop + odd + span - left - have, left))
         )
         if margin and self.pad_mode != "constant":
             self._fill_margins(sounds, padded, np.maximum(lengths, 1), margin)
         window = sounds.upload(np.array(self._window, np.float32))
-        spectra = torch.fft.rfft(padded.unfold(-1, n_fft, self._hop)[..., :count, :] * window)
+        pieces = padded[..., odd:].unfold(-1, span, self._hop)[..., :count, :]
+        spectra = torch.fft.rfft(pieces * window, n_fft)
         spectra = spectra[..., : max(frames.max(), 1), :]
         if self.power == 2:
             spectra = torch.addcmul(spectra.real.square(), spectra.imag, spectra.imag)

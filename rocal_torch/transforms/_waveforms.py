@@ -144,12 +144,15 @@ class Slice(SoundTransform):
     length: Drawn
     out_of_bounds: Literal["pad", "trim", "error"] = "pad"
     fill: float = 0.0
-    limits: ClassVar = {"start": _PLACES, "length": (1, _PLACES[1])}
+    limits: ClassVar = {"start": _PLACES, "length": (0, _PLACES[1])}
+    only_moves = True
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in self.limits:
             check_whole(name, getattr(self, name))
+        if not isinstance(self.length, Distribution):
+            count_within("length", self.length, 1, _PLACES[1])
         _check_bounds(self.out_of_bounds, self.fill)
 
     def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
@@ -164,6 +167,7 @@ class RandomSlice(SoundTransform):
     length: int
     out_of_bounds: Literal["pad", "trim", "error"] = "pad"
     fill: float = 0.0
+    only_moves = True
 
     def __post_init__(self) -> None:
         count_within("length", self.length, 1, _PLACES[1])
@@ -214,6 +218,9 @@ class NonSilentRegion(SoundTransform):
             number_within("reference_power", self.reference_power, 1e-30, LARGE**2)
 
     def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        return _sliced(sounds, *self._bounds(sounds))
+
+    def _bounds(self, sounds: Sounds) -> tuple[Ints, Ints]:
         values, window = sounds.values.detach(), self.window_length
         squares = values.square().reshape(len(sounds), -1, values.shape[-1]).mean(1)
         sums = squares.cumsum(1, dtype=torch.float64)
@@ -225,5 +232,13 @@ class NonSilentRegion(SoundTransform):
         steps = sounds.steps()
         first, last = torch.where(is_loud, steps, len(steps)), torch.where(is_loud, steps, -1)
         firsts, lasts = torch.stack([first.amin(1), last.amax(1)]).cpu().numpy()
-        starts = np.maximum(firsts - window + 1, 0)
-        return _sliced(sounds, starts, np.maximum(lasts + 1 - starts, 0))
+        starts = np.where(lasts < 0, 0, np.maximum(firsts - window + 1, 0))
+        return starts, lasts + 1 - starts
+
+
+class NonSilentBounds(NonSilentRegion):
+    """Makes each clip two whole numbers: the start and the length of its `NonSilentRegion`."""
+
+    def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
+        bounds = sounds.upload(np.column_stack(self._bounds(sounds)))
+        return sounds.with_values(bounds, np.full_like(sounds.lengths, 2))

@@ -15,6 +15,7 @@ from ._levels import (
 )
 from ._spectra import MelScale, MelSpectrogram, Spectrogram
 from ._waveforms import (
+    NonSilentBounds,
     NonSilentRegion,
     Preemphasis,
     RandomSlice,
@@ -30,6 +31,7 @@ __all__ = [
     "Log",
     "MelScale",
     "MelSpectrogram",
+    "NonSilentBounds",
     "NonSilentRegion",
     "Normalize",
     "Offset",

@@ -17,7 +17,7 @@ class Colour(IntEnum):
         return 3 if self in (Colour.RGB, Colour.BGR) else 1
 
 
-_MODES = {"RGB": Colour.RGB, "BGR": Colour.BGR} | dict.fromkeys(["L", "GRAY", "GREY"], Colour.GREY)
+_MODES = {colour.name: colour for colour in Colour} | dict.fromkeys(["L", "GRAY"], Colour.GREY)
 
 
 class Appearance(NamedTuple):

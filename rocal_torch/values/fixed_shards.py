@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from .arrays import Ints
-from .order import LastBatch, Shard, Step
+from .order import Grouping, LastBatch, Shard, Step
 from .seeds import permutation_of
 
 
@@ -20,6 +20,7 @@ class FixedShards:
         repeats_last: whether padding repeats the last sample, rather than reading on.
         sticks: whether the shard stays the same, rather than moving on by one each epoch.
         length: the samples in an epoch, if not the shard's.
+        grouping: keeps each shard's wide images and its tall ones apart.
     """
 
     size: int
@@ -32,6 +33,7 @@ class FixedShards:
     repeats_last: bool = True
     sticks: bool = True
     length: int | None = None
+    grouping: Grouping | None = None
 
     def __len__(self) -> int:
         if self.last_batch == "drop":
@@ -63,7 +65,11 @@ class FixedShards:
     def _members(self, rank: int, epoch: int, lap: int) -> Ints:
         members = np.arange(rank, self.size, self.shard.ranks)
         if self.shuffle:
-            members = members[permutation_of(len(members), "shard", rank, self.seed, epoch)]
+            key = (rank, self.seed, epoch)
+            members = members[permutation_of(len(members), "shard", *key)]
+            members = self.grouping.shuffled(members, "runs", *key) if self.grouping else members
+        elif self.grouping:
+            members = (everyone := self.grouping.sorted())[everyone % self.shard.ranks == rank]
         # With a `length`, a pass through the same order goes on where the last one stopped.
         passes = lap if self.shuffle else epoch + lap
         taken = min(self.length or 0, len(self) * self.batch_size)

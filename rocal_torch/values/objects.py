@@ -46,6 +46,10 @@ class RecordTable(NamedTuple):
     ids: NDArray[Any]  # of any type; None stands for the sample's index
     origins: NDArray[Any]  # the name of its annotation file, or None
 
+    def ids_of(self, records: Ints) -> list[Any]:
+        ids = zip(self.ids[records].tolist(), records.tolist(), strict=True)
+        return [index if given is None else given for given, index in ids]
+
     def select(self, records: Ints | Bools) -> "RecordTable":
         return RecordTable._make(column[records] for column in self)
 
@@ -57,10 +61,17 @@ class Objects:
     labels: Ints
     crowds: Bools
     areas: Singles  # NaN stands for the box's
+    ids: Ints  # of the annotations, or -1
     outlines: Outlines | None = None
     forms: tuple[str, ...] = ()  # in which those are delivered: "masks", "polygons"
     keypoints: KeyPoints | None = None
     per_person: bool = False  # whether each sample is one object
+
+    @property
+    def aspect_ratios(self) -> Singles:
+        """Each sample's height over its width."""
+        heights, widths = np.maximum(self.records.sizes, 1).T
+        return np.asarray(heights / widths, np.float32)
 
     def origin_of(self, record: int) -> str:
         origin = self.records.origins[record]
@@ -100,7 +111,7 @@ class Objects:
 
     @property
     def _columns(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("boxes", "labels", "crowds", "areas")}
+        return {name: getattr(self, name) for name in ("boxes", "labels", "crowds", "areas", "ids")}
 
     @property
     def _kind(self) -> object:

@@ -40,11 +40,12 @@ py::tuple scan(const Format& format, const std::string& path, Array<i64> progres
 }
 
 Format tfrecord(Keys image, Keys label, Keys name, Keys height, Keys width, Keys channels,
-                bool needs_label, bool needs_name, std::array<int, 3> shape, bool detection) {
+                bool needs_label, bool needs_name, std::array<int, 3> shape, bool detection,
+                std::array<std::string, 4> sides, bool planar) {
   const ExampleKeys keys = {image,       label,      name,
                             height,      width,      channels,
                             needs_label, needs_name, {shape[0], shape[1], shape[2]},
-                            detection};
+                            detection,   sides,      planar};
   return {[=](Scanner& scanner) { scan_tfrecord(scanner, keys); }, starts_as_tfrecord};
 }
 

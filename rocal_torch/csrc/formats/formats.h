@@ -1,6 +1,7 @@
 // A scanner for each format. Its file describes the layout.
 #pragma once
 
+#include <array>
 #include <functional>
 
 #include "scanner.h"
@@ -13,8 +14,10 @@ using Keys = std::vector<std::string>;
 struct ExampleKeys {
   Keys image, label, name, height, width, channels;
   bool needs_label, needs_name;
-  Shape shape;             // if given, in place of the record's own
-  bool detection = false;  // whether the labels are those of objects
+  Shape shape;                       // if given, in place of the record's own
+  bool detection = false;            // whether the labels are those of objects
+  std::array<std::string, 4> sides;  // of their boxes: left, top, right and bottom
+  bool planar = false;               // whether raw pixels are
 };
 
 struct TarKeys {

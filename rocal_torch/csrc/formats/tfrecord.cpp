@@ -84,8 +84,8 @@ class Example {
     Shape shape = keys.shape;
     if (!shape.width) shape = {side(keys.height), side(keys.width), side(keys.channels)};
     const char* cure = ". For raw pixels, pass shape=(height, width, channels)";
-    if (image->kind == kBytes)
-      return scanner_.set_image(entry, image->first, shape, kInterleavedRgb, cure);
+    const Form form = keys.planar ? kPlanarRgb : kInterleavedRgb;
+    if (image->kind == kBytes) return scanner_.set_image(entry, image->first, shape, form, cure);
     if (image->kind != kFloatList) {
       throw Problem{"has neither bytes nor floats under " + quoted(image->key) +
                     ". Pass another image_key"};
@@ -132,8 +132,7 @@ class Example {
   // As TensorFlow's Object Detection API stores them.
   void describe_objects(const ExampleKeys& keys, Draft& draft) const {
     std::vector<double> sides[4];
-    const std::string names[] = {"xmin", "ymin", "xmax", "ymax"};
-    for (int i = 0; i < 4; i++) sides[i] = numbers({"image/object/bbox/" + names[i]});
+    for (int i = 0; i < 4; i++) sides[i] = numbers({keys.sides[i]});
     const size_t count = sides[0].size();
     if (count && !find(keys.label)) throw lacks(keys.label, "label_key", false);
     const std::vector<double> labels = numbers(keys.label);
@@ -144,9 +143,9 @@ class Example {
     if (sides[1].size() != count || sides[2].size() != count || sides[3].size() != count ||
         (labels.size() != count && (count || has_lost_boxes)) ||
         (!crowds.empty() && crowds.size() != count)) {
-      throw Problem{
-          "does not have one label, and one each of image/object/bbox/xmin, ymin, xmax "
-          "and ymax, for each object"};
+      std::string names;
+      for (const std::string& key : keys.sides) names += " " + quoted(key) + ",";
+      throw Problem{"does not have one label, and one each of" + names + " for each object"};
     }
     std::vector<StoredObject> objects(count);
     for (size_t i = 0; i < count; i++) {

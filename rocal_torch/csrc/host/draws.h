@@ -3,6 +3,7 @@
 #pragma once
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <vector>
 
@@ -113,6 +114,12 @@ inline Region area_crop(Draws draws, int width, int height, Interval scale, Inte
   return placed(widest * shrink, tallest * shrink);
 }
 
+inline bool holds_centre(const Box& crop, const Box& box) {
+  const Centred middle = centred(box);
+  return crop.left < middle.x && middle.x < crop.right && crop.top < middle.y &&
+         middle.y < crop.bottom;
+}
+
 struct OverlapRule {
   Interval scale, ratio;
   std::vector<double> least_overlaps;  // one is drawn; from 1 on, it means the whole image
@@ -135,14 +142,74 @@ inline Region overlapping_crop(Draws draws, int width, int height, const float* 
       const Box crop = {float(x), float(y), float(x + w), float(y + h)};
       for (const float* at = boxes; at < boxes + 4 * count; at += 4) {
         const Box box = {at[0], at[1], at[2], at[3]};
-        const Centred middle = centred(box);
-        const bool inside = crop.left < middle.x && middle.x < crop.right && crop.top < middle.y &&
-                            middle.y < crop.bottom;
-        if (inside && overlap_of(box, crop) >= needed) return {{x, w}, {y, h}};
+        if (holds_centre(crop, box) && overlap_of(box, crop) >= needed) return {{x, w}, {y, h}};
       }
     }
   }
   return {{0, width}, {0, height}};
+}
+
+// A distribution as intervals, each with the chance of it or an earlier one. Empty if not given.
+struct Pieces {
+  std::vector<std::array<double, 3>> all;
+
+  explicit operator bool() const { return !all.empty(); }
+  double draw(Draws& draws) const {
+    const auto is_before = [](double chance, const auto& piece) { return chance < piece[2]; };
+    const auto piece = std::upper_bound(all.begin(), all.end() - 1, draws.uniform(), is_before);
+    return draws.uniform((*piece)[0], (*piece)[1]);
+  }
+};
+
+struct SsdRule {
+  Pieces overlap, side, area, ratio, x, y;
+  double whole;       // the chance of the whole image, in each round
+  int width, height;  // of every window, or 0
+  int attempts;       // in each round
+  int total;
+};
+
+// Empty if its shape is not allowed.
+inline Region ssd_window(Draws& draws, int width, int height, const SsdRule& rule) {
+  int w = least(rule.width, width), h = least(rule.height, height);
+  if (!w) {
+    const double across = rule.side.draw(draws), down = rule.side.draw(draws);
+    const double area = rule.area ? rule.area.draw(draws) : across * down;
+    const double shape = rule.ratio ? rule.ratio.draw(draws) * height / width : across / down;
+    const double wide = std::sqrt(area * shape), tall = std::sqrt(area / shape);
+    if (!(most(wide, tall) <= 1) || (!rule.ratio && (shape < 0.5 || shape > 2))) return {};
+    w = int(std::rint(wide * width)), h = int(std::rint(tall * height));
+  }
+  const auto start = [&](const Pieces& share, int spare) {
+    return least(int(share.draw(draws) * (spare + 1)), spare);
+  };
+  return {{start(rule.x, width - w), w}, {start(rule.y, height - h), h}};
+}
+
+// SSD's crop, as rocAL and NVIDIA's recipe draw it: some box has its centre inside, and every box
+// overlaps it enough. Failing that, it is the whole image, or the middle in the size that is given.
+inline Region ssd_crop(Draws draws, int width, int height, const float* boxes, i64 count,
+                       const SsdRule& rule) {
+  double needed = 0;
+  for (int attempt = 0; attempt < rule.total && count; attempt++) {
+    if (attempt % rule.attempts == 0) {
+      if (draws.uniform() < rule.whole) return {{0, width}, {0, height}};
+      needed = rule.overlap.draw(draws);
+    }
+    const auto [x, y] = ssd_window(draws, width, height, rule);
+    const Box crop = {float(x.first), float(y.first), float(x.first + x.count),
+                      float(y.first + y.count)};
+    bool has_a_centre = false, overlaps = true;
+    for (const float* at = boxes; at < boxes + 4 * count && overlaps; at += 4) {
+      const Box box = {at[0], at[1], at[2], at[3]};
+      has_a_centre |= holds_centre(crop, box);
+      overlaps = overlap_of(box, crop) >= needed;
+    }
+    if (has_a_centre && overlaps) return {x, y};
+  }
+  const int w = rule.width ? least(rule.width, width) : width;
+  const int h = rule.height ? least(rule.height, height) : height;
+  return {{(width - w) / 2, w}, {(height - h) / 2, h}};
 }
 
 }  // namespace rt

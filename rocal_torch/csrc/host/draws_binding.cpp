@@ -77,20 +77,39 @@ Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& wid
   });
 }
 
+template <auto crop_of, class Rule>
+Array<i64> crops_around_boxes(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                              const Array<i64>& heights, const Array<float>& boxes,
+                              const Array<i64>& starts, const Rule& rule) {
+  require(4 * starts.at(places.size()) == boxes.size(), "each sample's boxes");
+  return crops(
+      key, places, widths, heights,
+      [&](auto i, Draws draws, int width, int height) {
+        const i64 first = starts.at(i), count = starts.at(i + 1) - first;
+        return crop_of(draws, width, height, boxes.data() + 4 * first, count, rule);
+      },
+      /*is_slow=*/places.size() > 100);
+}
+
 Array<i64> overlapping_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
                              const Array<i64>& heights, const Array<float>& boxes,
                              const Array<i64>& starts, double least_scale, double most_scale,
                              double least_ratio, double most_ratio, std::vector<double> overlaps,
                              int trials) {
-  require(4 * starts.at(places.size()) == boxes.size() && !overlaps.empty(), "boxes and a rule");
+  require(!overlaps.empty(), "an overlap to draw");
   const OverlapRule rule = {{least_scale, most_scale}, {least_ratio, most_ratio}, overlaps, trials};
-  return crops(
-      key, places, widths, heights,
-      [&](auto i, Draws draws, int width, int height) {
-        const i64 first = starts.at(i), count = starts.at(i + 1) - first;
-        return overlapping_crop(draws, width, height, boxes.data() + 4 * first, count, rule);
-      },
-      /*is_slow=*/places.size() > 100);
+  return crops_around_boxes<overlapping_crop>(key, places, widths, heights, boxes, starts, rule);
+}
+
+Array<i64> ssd_crops(u64 key, const Array<i64>& places, const Array<i64>& widths,
+                     const Array<i64>& heights, const Array<float>& boxes, const Array<i64>& starts,
+                     std::array<decltype(Pieces::all), 6> drawn, double whole, int width,
+                     int height, int attempts, int total) {
+  const auto& [overlap, side, area, ratio, x, y] = drawn;
+  const SsdRule rule = {{overlap}, {side}, {area}, {ratio},  {x},  {y},
+                        whole,     width,  height, attempts, total};
+  require(rule.overlap && rule.side && rule.x && rule.y && attempts > 0, "a whole rule");
+  return crops_around_boxes<ssd_crop>(key, places, widths, heights, boxes, starts, rule);
 }
 
 }  // namespace
@@ -104,6 +123,7 @@ void bind_draws(py::module_& module) {
   module.def("erased_boxes", random_crops<erased_box>);
   module.def("area_crops", random_crops<area_crop, int>);
   module.def("overlapping_crops", overlapping_crops);
+  module.def("ssd_crops", ssd_crops);
 }
 
 }  // namespace rt

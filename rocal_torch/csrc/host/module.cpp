@@ -110,6 +110,15 @@ Records read_headers(Pool& pool, const std::string& root, const Array<u8>& names
   });
 }
 
+Records read_entry_headers(Pool& pool, const std::string& root, const Array<u8>& names,
+                           const Array<i64>& starts, const Array<Entry>& entries, Array<u8> busy) {
+  require(entries.size() == busy.size(), "one flag for each record");
+  return Records({pool, Array<u8>(0), busy}, [&](int i, const Reading&, Record& record) {
+    const Entry& entry = entries.data()[i];
+    read_header(path_of(root, names, starts, entry.file), pool.files, entry, record);
+  });
+}
+
 Records read_entries(const Request& request, const std::string& root, const Array<u8>& names,
                      const Array<i64>& starts, const Array<Entry>& entries,
                      const Array<i64>& indices) {
@@ -348,6 +357,7 @@ PYBIND11_MODULE(_host, module) {
   module.def("park_threads_at_exit", park_threads_at_exit);
   module.def("read_files", read_files);
   module.def("read_headers", read_headers);
+  module.def("read_entry_headers", read_entry_headers);
   module.def("read_entries", read_entries);
   module.def("read_given", read_given);
   module.def("fetch_entries", fetch_entries);

@@ -95,6 +95,18 @@ void read_encoded(size_t size, const Reading& reading, Record& record, Fill fill
   (reading.for_gpu ? take_encoded : choose_route)(image, image_size, reading, record);
 }
 
+void read_header_at(const File& file, i64 offset, size_t whole, Record& record) {
+  JpegTables tables;
+  // Thumbnails and colour profiles come before the size.
+  for (size_t wanted = std::min<size_t>(4096, whole);; wanted = std::min(8 * wanted, whole)) {
+    u8* data = warm_memory(wanted);
+    const size_t size = file.read_into(data, wanted, offset);
+    record.header = {};
+    record.route = parse_jpeg_header(data, size, record.header, tables) ? kLibjpeg : kPillow;
+    if (record.route == kLibjpeg || size < wanted || size >= whole || data[0] != 0xFF) return;
+  }
+}
+
 }  // namespace
 
 void read_bytes(const u8* data, size_t size, const Reading& reading, Record& record) {
@@ -132,17 +144,23 @@ void read_entry(const std::string& path, OpenFiles& files, const Entry& entry,
 void read_header(const char* path, Record& record) {
   noting_problems(record, [&] {
     const File file(path);
-    const size_t whole = checked_size(file);
-    JpegTables tables;
-    // Thumbnails and colour profiles come before the size.
-    for (size_t wanted = 4096;; wanted = std::min(8 * wanted, whole)) {
-      u8* data = warm_memory(wanted);
-      const size_t size = file.read_into(data, wanted);
-      record.header = {};
-      record.route = parse_jpeg_header(data, size, record.header, tables) ? kLibjpeg : kPillow;
-      if (record.route == kLibjpeg || size < wanted || size >= whole || data[0] != 0xFF) return;
-    }
+    read_header_at(file, 0, checked_size(file), record);
   });
+}
+
+void read_header(const std::string& path, OpenFiles& files, const Entry& entry, Record& record) {
+  if (entry.problem) return;
+  if (entry.form == kWholeFile) return read_header(path.c_str(), record);
+  if (entry.form != kEncoded) {
+    record.header.width = entry.width, record.header.height = entry.height;
+    record.route = kPixels;
+  } else if (entry.split) {
+    record.route = kPillow;  // which gets its parts joined
+  } else {
+    noting_problems(record, [&] {
+      read_header_at(*files.open(path), entry.offset + entry.image_start, entry.image_size, record);
+    });
+  }
 }
 
 }  // namespace rt

@@ -86,5 +86,6 @@ void read_entry(const std::string& path, OpenFiles& files, const Entry& entry,
 
 // Reads only as far as the header. A JPEG's route is then kLibjpeg, but it has no data.
 void read_header(const char* path, Record& record);
+void read_header(const std::string& path, OpenFiles& files, const Entry& entry, Record& record);
 
 }  // namespace rt

@@ -1,0 +1,218 @@
+"""Functions on tensors of any kind, and tensors of random numbers."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import transforms as T
+from ..decoding.chain import chain_of
+from ..decoding.padded import Padded
+from ..decoding.workspace import Workspace
+from ..native.draws import Draws
+from ..transforms import audio as A
+from ..transforms._arguments import finite_numbers, lengths
+from ..transforms._distributions import Distribution, Given
+from ..transforms._drawn import SIGNED
+from ..values.errors import ArgumentError, count_within, number_within, whole_number
+from ..values.tone import Logarithm
+from .arguments import fixed
+from .augmenting import FP32, OWN_LAYOUT
+from .computing import along, as_floats, computed, per_sample, time_axis
+from .context import RocalContext, engine_of
+from .enums import RocalOutOfBoundsPolicy, RocalTensorOutputType
+from .failures import member_of, reported
+from .nodes import Form, NodeTensor, node_of
+from .tensors import DTYPES, RocalTensor
+
+__all__ = [
+    "rocalLog1p",
+    "rocalNormalDistribution",
+    "rocalNormalize",
+    "rocalSlice",
+    "rocalTensorAddTensor",
+    "rocalTensorMulScalar",
+    "rocalUniformDistribution",
+]
+
+_POLICIES: dict[RocalOutOfBoundsPolicy, Any] = {
+    RocalOutOfBoundsPolicy.ROCAL_PAD: "pad",
+    RocalOutOfBoundsPolicy.ROCAL_TRIMTOSHAPE: "trim",
+    RocalOutOfBoundsPolicy.ROCAL_ERROR: "error",
+}
+
+
+@reported(builds=True)
+def rocalUniformDistribution(
+    p_context: RocalContext | None,
+    p_input: RocalTensor | None,
+    is_output: bool,
+    range: Sequence[float],
+) -> RocalTensor | None:
+    """float32 [batch, 1], drawn from `range[0]` to `range[1]`."""
+    beside = node_of(p_context, "p_input", p_input)
+    if len(ends := finite_numbers("range", range)) != 2:
+        raise ArgumentError(f"range must be two numbers, not {range!r}.")
+    return _drawn(beside, T.Uniform(*ends), is_output)
+
+
+@reported(builds=True)
+def rocalNormalDistribution(
+    p_context: RocalContext | None,
+    p_input: RocalTensor | None,
+    is_output: bool,
+    mean: float = 0.0,
+    stddev: float = 0.0,
+) -> RocalTensor | None:
+    """float32 [batch, 1], normally distributed."""
+    return _drawn(node_of(p_context, "p_input", p_input), T.Normal(mean, stddev), is_output)
+
+
+@reported(builds=True)
+def rocalTensorMulScalar(
+    p_context: RocalContext | None,
+    p_input: RocalTensor | None,
+    is_output: bool,
+    scalar: float = 0.0,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """Multiplies by a number."""
+    step = A.Gain(**fixed(A.Gain, scalar=scalar))
+    return along(node_of(p_context, "p_input", p_input), step, is_output, output_datatype)
+
+
+@reported(builds=True)
+def rocalTensorAddTensor(
+    p_context: RocalContext | None,
+    p_input1: RocalTensor | None,
+    p_input2: RocalTensor | None,
+    is_output: bool,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """Adds each sample's one number in `p_input2` to all of its values in `p_input1`."""
+    source, numbers = (
+        node_of(p_context, "p_input1", p_input1),
+        per_sample(p_context, "p_input2", p_input2),
+    )
+    axis = time_axis(source)
+
+    def compute(draws: Draws, padded: Padded, offsets: Padded) -> Padded:
+        step = A.Offset(Given(offsets.numbers()[:, 0], draws.places))
+        return padded.to(torch.float32).along(axis, chain_of([step]), draws)
+
+    return computed(as_floats(source._form, output_datatype), compute, is_output, source, numbers)
+
+
+@reported(builds=True)
+def rocalLog1p(
+    p_context: RocalContext | None, p_input: RocalTensor | None, is_output: bool
+) -> RocalTensor | None:
+    """ln(1 + abs(value)), as float32."""
+    source = node_of(p_context, "p_input", p_input)
+
+    def compute(draws: Draws, padded: Padded) -> Padded:
+        return replace(padded, values=Logarithm()(padded.values.double()))
+
+    return computed(as_floats(source._form, FP32), compute, is_output, source)
+
+
+@reported(builds=True)
+def rocalNormalize(
+    context: RocalContext | None,
+    input: RocalTensor | None,
+    axes: Sequence[int],
+    mean: Sequence[float],
+    std_dev: Sequence[float],
+    is_output: bool,
+    scale: float = 1.0,
+    shift: float = 0.0,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """scale * (x - mean) / std_dev + shift. One that is empty is each sample's own, over `axes`."""
+    source = node_of(context, "input", input)
+    rank, time = source.num_of_dims() - 1, time_axis(source)
+    reduced = set(lengths("axes", axes, least=0) if len(axes) else range(rank))
+    if max(reduced) >= rank:
+        raise ArgumentError(
+            f"axes is {axes}, but a sample has the axes 0 to {rank - 1}; the batch's does not "
+            "count."
+        )
+    time = time if time in reduced else max(reduced)
+    # The transform gets that axis last, and the others in their order.
+    moved = [-1 if axis == time else axis - (axis > time) for axis in reduced]
+    kept = [length for axis, length in enumerate(source._form.shape) if axis not in reduced]
+    given = [
+        _statistic(name, values, kept) for name, values in (("mean", mean), ("std_dev", std_dev))
+    ]
+    step = A.Normalize(*given, axes=moved, scale=scale, shift=shift)
+    return along(source, step, is_output, output_datatype, time)
+
+
+@reported(builds=True)
+def rocalSlice(
+    context: RocalContext | None,
+    input: RocalTensor | None,
+    is_output: bool,
+    anchor: RocalTensor | None,
+    shape: RocalTensor | None,
+    fill_values: Sequence[float],
+    policy: RocalOutOfBoundsPolicy = RocalOutOfBoundsPolicy.ROCAL_ERROR,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """Cuts out `shape` from `anchor` on, along as many of the first axes as those have numbers."""
+    source = node_of(context, "input", input)
+    rank, form = source.num_of_dims() - 1, source._form
+    starts, sizes = (
+        per_sample(context, "anchor", anchor, rank),
+        per_sample(context, "shape", shape, rank),
+    )
+    if starts.dims() != sizes.dims():
+        raise ArgumentError(
+            f"anchor and shape must have the same dims, but are {starts} and {sizes}."
+        )
+    bounds = _POLICIES[member_of(RocalOutOfBoundsPolicy, "policy", policy)]
+    fills = set(finite_numbers("fill_values", fill_values) if len(fill_values) else [0.0])
+    if len(fills) > 1:
+        raise ArgumentError(f"fill_values must be one number, not {fill_values!r:.80}.")
+    fill = number_within("fill_values", fills.pop(), *SIGNED)
+    if DTYPES[member_of(RocalTensorOutputType, "output_datatype", output_datatype)] != form.dtype:
+        form = replace(as_floats(form, output_datatype), in_levels=form.in_levels)
+    elif not form.dtype.is_floating_point:
+        limits = torch.iinfo(form.dtype)
+        fill = whole_number("fill_values", int(fill) if fill.is_integer() else fill)
+        count_within("fill_values", fill, limits.min, limits.max)
+
+    def compute(draws: Draws, padded: Padded, firsts: Padded, counts: Padded) -> Padded:
+        padded = replace(padded, origin=None).to(form.dtype)
+        for axis, (first, count) in enumerate(
+            zip(firsts.numbers().T, counts.numbers().T, strict=True)
+        ):
+            step = A.Slice(Given(first, draws.places), Given(count, draws.places), bounds, fill)
+            padded = padded.along(axis, chain_of([step]), draws)
+        return padded
+
+    form = replace(form, loses_objects_in=form.loses_objects_in or "rocalSlice")
+    return computed(form, compute, is_output, source, starts, sizes)
+
+
+def _drawn(beside: NodeTensor, distribution: Distribution, is_output: bool) -> RocalTensor:
+    def work(draws: Draws, workspace: Workspace) -> Padded:
+        return Padded.of_numbers(distribution.draw(draws), workspace)
+
+    form = Form((1,), torch.float32, OWN_LAYOUT, loses_objects_in="a tensor of random numbers")
+    return NodeTensor(
+        beside._context, engine_of(beside._context).unverified.add_node((), work), form, is_output
+    )
+
+
+def _statistic(name: str, given: Any, kept: list[int]) -> tuple[float, ...] | None:
+    if hasattr(given, "__len__") and not len(given):
+        return None
+    values = finite_numbers(name, given)
+    if len(values) not in np.cumprod([1, *reversed(kept)]):
+        raise ArgumentError(
+            f"{name} has {len(values)} values, but axes leaves {kept} of each sample."
+        )
+    return values

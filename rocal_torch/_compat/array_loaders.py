@@ -1,0 +1,202 @@
+"""Loaders of sound files and of NumPy's files."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import datasets
+from ..datasets._audio import SOUNDS
+from ..datasets._label_list import read_rows
+from ..datasets._listing import Path, absolute
+from ..datasets._tree import Tree
+from ..transforms._arguments import lengths
+from ..values.errors import ArgumentError, whole_number
+from .augmenting import OWN_LAYOUT
+from .context import RocalContext, engine_of
+from .enums import RocalImageColor, RocalImageSizeEvaluationPolicy, RocalTensorLayout
+from .failures import member_of, reported
+from .loading import GIVEN, MAX_SIZE, MOST_FREQUENT, Reading, add_source, one_shard, whole_set
+from .nodes import Form, NodeTensor
+from .sources import Source
+from .structs import RocalShardingInfo
+from .tensors import DTYPES, RocalTensor, check_rank
+
+__all__ = [
+    "rocalAudioFileSource",
+    "rocalAudioFileSourceSingleShard",
+    "rocalNumpyFileSource",
+    "rocalNumpyFileSourceSingleShard",
+]
+
+_ONE_PLANE = RocalImageColor.ROCAL_COLOR_U8
+_NUMPY_TYPES = {str(dtype).removeprefix("torch."): dtype for dtype in DTYPES.values()}
+
+
+@reported(builds=True)
+def rocalAudioFileSource(
+    context: RocalContext | None,
+    source_path: Path,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    downmix: bool = False,
+    source_file_list_path: Path | None = None,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MAX_SIZE,
+    max_decoded_samples: int = 0,
+    max_decoded_channels: int = 0,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Reads a `datasets.Audio` as float32 [batch, samples, channels], at each file's own rate."""
+    reading = whole_set(
+        context, is_output, shuffle, loop, rocal_sharding_info, shard_count=shard_count
+    )
+    sizing = (decode_size_policy, max_decoded_samples, max_decoded_channels)
+    return _add_sounds(reading, source_path, source_file_list_path, downmix, *sizing)
+
+
+@reported(builds=True)
+def rocalAudioFileSourceSingleShard(
+    p_context: RocalContext | None,
+    source_path: Path,
+    shard_id: int,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    downmix: bool = False,
+    source_file_list_path: Path | None = None,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MAX_SIZE,
+    max_decoded_samples: int = 0,
+    max_decoded_channels: int = 0,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Like rocalAudioFileSource, for one shard."""
+    reading = one_shard(
+        p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    sizing = (decode_size_policy, max_decoded_samples, max_decoded_channels)
+    return _add_sounds(reading, source_path, source_file_list_path, downmix, *sizing)
+
+
+@reported(builds=True)
+def rocalNumpyFileSource(
+    context: RocalContext | None,
+    source_path: Path,
+    internal_shard_count: int,
+    output_layout: RocalTensorLayout = OWN_LAYOUT,
+    files: Sequence[Path] = (),
+    is_output: bool = False,
+    shuffle: bool = False,
+    loop: bool = False,
+    seed: int = 0,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Reads `datasets.NumpyFiles` of one rank and type. A context may have several such sources."""
+    reading = whole_set(
+        context,
+        is_output,
+        shuffle,
+        loop,
+        rocal_sharding_info,
+        internal_shard_count=internal_shard_count,
+    )
+    return _add_arrays(reading, source_path, files, output_layout, seed)
+
+
+@reported(builds=True)
+def rocalNumpyFileSourceSingleShard(
+    context: RocalContext | None,
+    source_path: Path,
+    output_layout: RocalTensorLayout = OWN_LAYOUT,
+    files: Sequence[Path] = (),
+    is_output: bool = False,
+    shuffle: bool = False,
+    loop: bool = False,
+    shard_id: int = 0,
+    shard_count: int = 1,
+    seed: int = 0,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Like rocalNumpyFileSource, for one shard."""
+    reading = one_shard(
+        context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    return _add_arrays(reading, source_path, files, output_layout, seed)
+
+
+def _add_sounds(
+    reading: Reading,
+    folder: Path,
+    listing: Path | None,
+    downmix: bool,
+    policy: RocalImageSizeEvaluationPolicy,
+    samples: int,
+    channels: int,
+) -> RocalTensor:
+    policy = member_of(RocalImageSizeEvaluationPolicy, "decode_size_policy", policy)
+    if policy is MOST_FREQUENT:
+        raise ArgumentError(f"Sound is never cut to fit, so it does not take {policy.name}.")
+    names = [row.path for row in read_rows(listing, replace(SOUNDS, unit=None))] if listing else []
+    files = _found_in(folder, names, SOUNDS.endings, "sound files")
+    sounds = datasets.Audio(files, downmix=bool(downmix), shard=None)
+    if policy in GIVEN:
+        name = f"With {policy.name}, max_decoded_samples and max_decoded_channels"
+        samples, channels = lengths(name, (samples, channels), (2,))
+    else:
+        samples, channels, _ = sounds.measures().max(axis=1).tolist()
+    if not channels:
+        raise ArgumentError(
+            f"None of the {len(sounds)} files, such as {sounds.paths[0]}, can be read."
+        )
+    form = Form(
+        (max(samples, 1), 1 if downmix else channels), torch.float32, RocalTensorLayout.ROCAL_NHW
+    )
+    return _add(reading, sounds, form)
+
+
+def _add_arrays(
+    reading: Reading, folder: Path, names: Any, layout: RocalTensorLayout, seed: int
+) -> RocalTensor:
+    layout = member_of(RocalTensorLayout, "output_layout", layout)
+    if isinstance(names, str | bytes) or not isinstance(names, Sequence):
+        raise ArgumentError(f"files must be a list of paths, not {names!r:.80}.")
+    arrays = datasets.NumpyFiles(_found_in(folder, names, (b".npy",), "NumPy files"), shard=None)
+    forms = list(arrays.forms())
+    first, kind = forms[0]
+    for i, (shape, name) in enumerate(forms):
+        if name not in _NUMPY_TYPES or (len(shape), name) != (len(first), kind):
+            raise ArgumentError(
+                f"{arrays.paths[i]} holds {name} {list(shape)}"
+                + f", and {arrays.paths[0]} holds {kind} {list(first)}" * bool(i)
+                + f". All files need one rank, and the same one of the types {list(_NUMPY_TYPES)}."
+            )
+    canvas = np.max([shape or (1,) for shape, _ in forms], axis=0, initial=1).tolist()
+    check_rank("output_layout", layout, len(canvas))
+    form = Form(tuple(canvas), _NUMPY_TYPES[kind], layout, in_levels=kind == "uint8")
+    order = replace(reading.order, seed=whole_number("seed", seed))
+    return _add(reading._replace(order=order), arrays, form)
+
+
+def _found_in(
+    folder: Path, names: Sequence[Any], endings: tuple[bytes, ...], noun: str
+) -> list[Any]:
+    """The files that are named, or else all."""
+    if not names:
+        return Tree.read(folder, endings, noun).paths.absolute()
+    files = [os.path.join(absolute(folder), os.fsencode(name)) for name in names]
+    if not os.path.exists(files[0]):
+        raise ArgumentError(
+            f"{os.fsdecode(files[0])} is not there. Listed paths count from source_path."
+        )
+    return files
+
+
+def _add(reading: Reading, dataset: datasets.Dataset, form: Form) -> RocalTensor:
+    with engine_of(reading.context).unverified.adding_loader():
+        node = add_source(reading, Source(dataset, _ONE_PLANE, reading.order, reading.threads))
+        return NodeTensor(reading.context, node, form, reading.is_output)

@@ -1,0 +1,263 @@
+"""Functions on waveforms, [batch, samples, channels], and on spectrograms."""
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ..decoding.chain import chain_of
+from ..decoding.padded import Padded
+from ..native import _host
+from ..native.draws import Draws
+from ..transforms import audio as A
+from ..transforms._arguments import finite_numbers
+from ..transforms._distributions import Given
+from ..transforms._spectra import midpoint_hann_window
+from ..values.errors import ArgumentError, count_within, number_within, whole_number
+from .arguments import tied
+from .augmenting import FP32, OWN_LAYOUT
+from .computing import along, as_floats, computed, per_sample, time_axis
+from .context import RocalContext
+from .enums import (
+    RocalAudioBorderType,
+    RocalMelScaleFormula,
+    RocalTensorLayout,
+    RocalTensorOutputType,
+)
+from .failures import member_of, reported
+from .nodes import Form, NodeTensor, node_of
+from .parameters import RocalFloatParam
+from .structs import RocalNSROutput
+from .tensors import RocalTensor
+
+__all__ = [
+    "rocalMelFilterBank",
+    "rocalNonSilentRegionDetection",
+    "rocalPreEmphasisFilter",
+    "rocalResample",
+    "rocalSpectrogram",
+    "rocalToDecibels",
+]
+
+_NFT, _NTF = RocalTensorLayout.ROCAL_NFT, RocalTensorLayout.ROCAL_NTF
+_BORDERS: dict[RocalAudioBorderType, Any] = {
+    RocalAudioBorderType.ROCAL_ZERO: "zero",
+    RocalAudioBorderType.ROCAL_CLAMP: "clamp",
+    RocalAudioBorderType.ROCAL_REFLECT: "reflect",
+}
+
+
+@reported(builds=True)
+def rocalPreEmphasisFilter(
+    context: RocalContext | None,
+    input: RocalTensor | None,
+    is_output: bool,
+    preemph_coeff: RocalFloatParam | None = None,
+    preemph_border_type: RocalAudioBorderType = RocalAudioBorderType.ROCAL_CLAMP,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """y[i] = x[i] - coeff * x[i - 1], in each channel. NULL is 0.97."""
+    border = _BORDERS[member_of(RocalAudioBorderType, "preemph_border_type", preemph_border_type)]
+    step = A.Preemphasis(**tied(context, A.Preemphasis, preemph_coeff=preemph_coeff), border=border)
+    return along(_waveforms(context, "input", input), step, is_output, output_datatype, axis=0)
+
+
+@reported(builds=True)
+def rocalSpectrogram(
+    context: RocalContext | None,
+    input: RocalTensor | None,
+    is_output: bool,
+    window_fn: Sequence[float],
+    center_windows: bool,
+    reflect_padding: bool,
+    power: int,
+    nfft: int,
+    window_length: int = 512,
+    window_step: int = 256,
+    output_layout: RocalTensorLayout = RocalTensorLayout.ROCAL_NFT,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """abs(FFT) ** power of one channel. An empty `window_fn` is Hann's, shifted half a sample."""
+    source = _waveforms(context, "input", input)
+    samples, *channels = source._form.shape
+    if channels not in ([], [1]):
+        raise ArgumentError(
+            f"input has {channels[0]} channels, and must have one. Load it with downmix=True."
+        )
+    layout = member_of(RocalTensorLayout, "output_layout", output_layout)
+    if layout not in (_NFT, _NTF) or power not in (1, 2):
+        raise ArgumentError(
+            "output_layout must be ROCAL_NFT or ROCAL_NTF, and power 1 or 2, not "
+            f"{layout.name} and {power}."
+        )
+    count_within("window_length", window_length, 1, whole_number("nfft", nfft, least=2))
+    step = A.Spectrogram(
+        nfft,
+        window_length,
+        whole_number("window_step", window_step, least=1),
+        window_fn=_window(window_fn),
+        power=power,
+        center=bool(center_windows),
+        pad_mode="reflect" if reflect_padding else "constant",
+        short_frames=True,
+    )
+    frames = max((samples - (0 if center_windows else window_length)) // window_step + 1, 1)
+    axes, chain = (1, 0) if layout is _NFT else (0, 1), chain_of([step])
+
+    def compute(draws: Draws, padded: Padded) -> Padded:
+        if padded.values.ndim > 2 and padded.values.shape[2] > 1:
+            raise ArgumentError(
+                f"{padded.name_of(int(padded.extents[:, 1].argmax()))} has several channels, and a "
+                "spectrogram takes one. Load it with downmix=True."
+            )
+        mono = (padded.at(1, 0) if channels else padded).to(torch.float32)
+        return replace(mono.along(0, chain, draws), rates=padded.rates).permuted(axes)
+
+    shape = tuple((frames, nfft // 2 + 1)[axis] for axis in axes)
+    form = replace(as_floats(source._form, output_datatype), shape=shape, layout=layout)
+    return computed(form, compute, is_output, source)
+
+
+@reported(builds=True)
+def rocalMelFilterBank(
+    p_context: RocalContext | None,
+    p_input: RocalTensor | None,
+    is_output: bool,
+    freq_high: float,
+    freq_low: float,
+    mel_formula: RocalMelScaleFormula,
+    nfilter: int,
+    normalize: bool,
+    sample_rate: float,
+    output_datatype: RocalTensorOutputType,
+) -> RocalTensor | None:
+    """Sums a spectrogram's bins into bands. A `freq_high` of 0 is half of `sample_rate`."""
+    source = node_of(p_context, "p_input", p_input)
+    if source.layout() not in (_NFT, _NTF):
+        raise ArgumentError(
+            f"p_input must be a spectrogram, in ROCAL_NFT or ROCAL_NTF, but is {source}."
+        )
+    formula = member_of(RocalMelScaleFormula, "mel_formula", mel_formula)
+    rate = round(number_within("sample_rate", sample_rate, 2, _host.MOST_SAMPLE_RATE))
+    highest = number_within("freq_high", freq_high, 0, rate / 2) or rate / 2
+    step = A.MelScale(
+        whole_number("nfilter", nfilter, least=1),
+        rate,
+        number_within("freq_low", freq_low, 0, math.nextafter(highest, 0)),
+        highest,
+        norm="slaney" if normalize else None,
+        mel_scale="htk" if formula is RocalMelScaleFormula.ROCAL_MELSCALE_HTK else "slaney",
+    )
+    time, chain = time_axis(source), chain_of([step])
+
+    def compute(draws: Draws, padded: Padded) -> Padded:
+        # The rate is the caller's word: resampling may have been meant to change the speed.
+        bands = replace(padded, rates=None).to(torch.float32).along(time, chain, draws)
+        return replace(bands, rates=padded.rates)
+
+    shape = tuple(
+        length if axis == time else nfilter for axis, length in enumerate(source._form.shape)
+    )
+    return computed(
+        replace(as_floats(source._form, output_datatype), shape=shape), compute, is_output, source
+    )
+
+
+@reported(builds=True)
+def rocalToDecibels(
+    p_context: RocalContext | None,
+    p_input: RocalTensor | None,
+    is_output: bool,
+    cutoff_db: float,
+    multiplier: float,
+    reference_magnitude: float,
+    rocal_tensor_output_type: RocalTensorOutputType,
+) -> RocalTensor | None:
+    """max(cutoff_db, multiplier * log10(x / reference)). A reference of 0 is the clip's highest."""
+    source = node_of(p_context, "p_input", p_input)
+    if reference_magnitude == 0 and source.num_of_dims() > 4:
+        raise ArgumentError("Samples with more than three axes need a reference_magnitude above 0.")
+    step = A.ToDecibels(
+        multiplier, None if reference_magnitude == 0 else reference_magnitude, cutoff_db
+    )
+    return along(source, step, is_output, rocal_tensor_output_type)
+
+
+@reported(builds=True)
+def rocalResample(
+    p_context: RocalContext | None,
+    p_input: RocalTensor | None,
+    p_output_resample_rate: RocalTensor | None,
+    is_output: bool,
+    sample_hint: float,
+    quality: float = 50.0,
+    output_datatype: RocalTensorOutputType = FP32,
+) -> RocalTensor | None:
+    """Resamples each clip to its rate in Hz. The canvas has `sample_hint` samples, if those do."""
+    source = _waveforms(p_context, "p_input", p_input)
+    rates = per_sample(p_context, "p_output_resample_rate", p_output_resample_rate)
+    samples = math.ceil(number_within("sample_hint", sample_hint, 1, _host.MOST_SOUND_SAMPLES))
+    quality = number_within("quality", quality, 0, 100)
+    zeros = round(0.007 * quality**2 - 0.09 * quality + 3)
+
+    def compute(draws: Draws, padded: Padded, wanted: Padded) -> Padded:
+        if padded.rates is None:
+            raise ArgumentError(
+                "rocalResample needs sound from rocalAudioFileSource, which has a rate."
+            )
+        step = A.Resample(
+            None, Given(wanted.numbers()[:, 0], draws.places), lowpass_filter_width=zeros, rolloff=1
+        )
+        return padded.along(0, chain_of([step]), draws)
+
+    form = replace(
+        as_floats(source._form, output_datatype), shape=(samples, *source._form.shape[1:])
+    )
+    return computed(form, compute, is_output, source, rates)
+
+
+@reported(builds=True)
+def rocalNonSilentRegionDetection(
+    context: RocalContext | None,
+    input: RocalTensor | None,
+    is_output: bool,
+    cutoff_db: float,
+    reference_power: float,
+    reset_interval: int,
+    window_length: int,
+) -> RocalNSROutput | None:
+    """Two int32 tensors: where each clip's sound begins, and its length. rocalSlice takes them."""
+    source = _waveforms(context, "input", input)
+    whole_number("reset_interval", reset_interval, least=-1)  # our sums are too exact to need it
+    reference = None if reference_power == 0 else reference_power
+    chain = chain_of(
+        [A.NonSilentBounds(cutoff_db, reference_power=reference, window_length=window_length)]
+    )
+
+    def compute(draws: Draws, padded: Padded) -> Padded:
+        return replace(padded.to(torch.float32).along(0, chain, draws), rates=None)
+
+    both = computed(Form((2,), torch.int32, OWN_LAYOUT), compute, False, source)
+    number = Form((1,), torch.int32, OWN_LAYOUT)
+    return RocalNSROutput(
+        computed(number, lambda draws, bounds: bounds.at(0, 0), is_output, both),
+        computed(number, lambda draws, bounds: bounds.at(0, 1), is_output, both),
+    )
+
+
+def _waveforms(context: Any, name: str, tensor: Any) -> NodeTensor:
+    source = node_of(context, name, tensor)
+    if source.num_of_dims() > 3 or source.layout() in (_NFT, _NTF):
+        raise ArgumentError(
+            f"{name} must hold waveforms, [batch, samples, channels], but is {source}."
+        )
+    return source
+
+
+def _window(given: Any) -> Callable[[int], torch.Tensor]:
+    if hasattr(given, "__len__") and not len(given):
+        return midpoint_hann_window
+    values = torch.tensor(finite_numbers("window_fn", given), dtype=torch.float64, device="cpu")
+    return lambda length: values

@@ -1,0 +1,77 @@
+"""What the functions on sound and on plain arrays share."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+
+from .. import transforms as T
+from ..decoding.chain import chain_of
+from ..decoding.padded import Padded
+from ..decoding.workspace import Workspace
+from ..native.draws import Draws
+from ..values.errors import ArgumentError
+from .context import engine_of
+from .enums import RocalTensorLayout, RocalTensorOutputType
+from .failures import member_of
+from .nodes import Form, NodeTensor, node_of
+from .tensors import CHANNELS_LAST, DTYPES
+
+_TIME_FIRST = (RocalTensorLayout.ROCAL_NHW, RocalTensorLayout.ROCAL_NTF)
+
+
+def computed(
+    form: Form, compute: Callable[..., Padded], is_output: bool, *inputs: NodeTensor
+) -> NodeTensor:
+    """Adds a node. `compute` gets the draws, and each input as padded arrays."""
+    context = inputs[0]._context
+
+    def work(draws: Draws, workspace: Workspace, *values: Padded) -> Padded:
+        return compute(draws, *values).to(form.dtype)
+
+    node = engine_of(context).unverified.add_node(tuple(one._as_padded() for one in inputs), work)
+    return NodeTensor(context, node, replace(form, is_padded=True), is_output)
+
+
+def along(
+    source: NodeTensor,
+    step: T.Transform,
+    is_output: bool,
+    datatype: RocalTensorOutputType,
+    axis: int | None = None,
+) -> NodeTensor:
+    """Adds a transform of sound that keeps the shape, along time unless it gets an axis."""
+    chain, time = chain_of([step]), time_axis(source) if axis is None else axis
+    form = as_floats(source._form, datatype)
+    return computed(
+        form,
+        lambda draws, padded: padded.to(torch.float32).along(time, chain, draws),
+        is_output,
+        source,
+    )
+
+
+def as_floats(form: Form, datatype: RocalTensorOutputType) -> Form:
+    datatype = member_of(RocalTensorOutputType, "output_datatype", datatype)
+    if not DTYPES[datatype].is_floating_point:
+        raise ArgumentError(
+            f"output_datatype must be ROCAL_FP32 or ROCAL_FP16, not {datatype.name}."
+        )
+    return replace(form, dtype=DTYPES[datatype], in_levels=False)
+
+
+def time_axis(source: NodeTensor) -> int:
+    """Or whichever axis is likely to differ from sample to sample."""
+    form = source._form
+    return 0 if form.layout in _TIME_FIRST else len(form.shape) - 1 - (form.layout in CHANNELS_LAST)
+
+
+def per_sample(context: Any, name: str, tensor: Any, most: int = 1) -> NodeTensor:
+    """A tensor with a number for each sample, or up to `most`."""
+    source = node_of(context, name, tensor)
+    if np.prod(source._form.shape, dtype=float) > most:
+        wanted = "one number" if most == 1 else f"up to {most} numbers"
+        raise ArgumentError(f"{name} must hold {wanted} for each sample, but is {source}.")
+    return source

@@ -1,0 +1,144 @@
+"""A context's state: it is built, verified and run."""
+
+import threading
+import time
+from dataclasses import dataclass
+
+from ..decoding.found import Found
+from ..loader._fed import FedRunner
+from ..loader._graph import Canvas, GraphBatch
+from ..loader._records import Records
+from ..loader._runner import Runner
+from ..values.arrays import Ints
+from .blueprint import Blueprint
+from .enums import RocalExternalSourceMode
+from .failures import RELEASED, Failure, InvalidContext, Journal
+from .tensors import RocalTensor, RocalTensorList
+from .timing import Timing
+
+_SECONDS_FOR_FIRST_FEED, _SECONDS_FOR_FEED = 5, 600
+
+
+@dataclass
+class Feeding:
+    """Of an external source."""
+
+    mode: RocalExternalSourceMode
+    thread: threading.Thread | None = None  # that has fed it last
+    has_labels: bool = False
+    labels: RocalTensorList | None = None  # the current batch's, which the caller fills in
+
+
+class Engine:
+    """All that a context holds until it is released."""
+
+    def __init__(self, blueprint: Blueprint, journal: Journal) -> None:
+        self.blueprint, self.journal = blueprint, journal
+        self.timing = Timing()
+        self.started: Runner | None = None
+        self.feeding: Feeding | None = None
+        self.described = 0  # the output whose pixels the getters go by
+        self._batch: GraphBatch | None = None
+        self._stopped = False
+
+    @property
+    def unverified(self) -> Blueprint:
+        self.check_unverified()
+        return self.blueprint
+
+    def check_unverified(self) -> None:
+        if self.started:
+            raise Failure("It comes too late: the graph cannot change after rocalVerify.")
+
+    @property
+    def runner(self) -> Runner:
+        if self.started is None:
+            raise Failure("It comes too early: call rocalVerify first, and check its status.")
+        return self.started
+
+    @property
+    def records(self) -> Records:
+        """The first loader's, unless that is an external source."""
+        records = self.runner.graph.sources[0]
+        assert isinstance(records, Records)
+        return records
+
+    @property
+    def batch(self) -> GraphBatch:
+        if self._batch is None:
+            raise Failure(
+                "There is no current batch. It takes rocalVerify and a rocalRun that returns "
+                "ROCAL_OK, and lasts until the next rocalRun or rocalResetLoaders."
+            )
+        return self._batch
+
+    @property
+    def indices(self) -> Ints:
+        """Of the current batch's samples, in their dataset."""
+        return self.records.to_dataset(self.batch.step.indices)
+
+    @property
+    def canvas(self) -> Canvas:
+        return self.batch.canvases[self.described]
+
+    @property
+    def found(self) -> Found:
+        if (found := self.canvas.found) is None:
+            raise Failure(
+                "The context has no boxes. Call rocalCreateCOCOReader, or another reader for "
+                "detection, before rocalVerify."
+            )
+        return found
+
+    def verify(self) -> None:
+        if self.started is None:
+            self.started = self.blueprint.start()
+
+    def run(self) -> bool:
+        """False at the end of the data."""
+        self._batch = None
+        if self.feeding and isinstance(runner := self.runner, FedRunner):
+            self.feeding.labels = None
+            self._wait_for_feed(runner, self.feeding)
+        if self.runner.remaining:
+            self._batch = batch = self.runner.take()
+            for parameter in self.blueprint.parameters:
+                parameter.latest = batch.draws.latest.get(parameter, parameter.latest)
+        return self._batch is not None
+
+    def start_epoch(self, epoch: int) -> None:
+        self._batch = None
+        self.runner.start_epoch(epoch)
+
+    def stop(self) -> None:
+        self._stopped = True
+        if self.started:
+            self.started.stop()
+
+    def output(self, number: int) -> RocalTensor:
+        values, extents, rates, *_ = self.batch.canvases[number]
+        layout = self.blueprint.outputs[number].outline.layout()
+        return RocalTensor(self.journal, values, layout, extents, rates=rates)
+
+    def outputs(self) -> list[RocalTensor]:
+        return [self.output(number) for number in range(len(self.batch.canvases))]
+
+    def _wait_for_feed(self, runner: FedRunner, feeding: Feeding) -> None:
+        """Only while another thread may still feed."""
+        began = time.monotonic()
+        while runner.remaining > runner.ready:
+            feeder, waited = feeding.thread, time.monotonic() - began
+            if feeder is None:
+                gives_up = waited > _SECONDS_FOR_FIRST_FEED
+            else:
+                is_able = feeder.is_alive() and feeder is not threading.current_thread()
+                gives_up = not is_able or waited > _SECONDS_FOR_FEED
+            if gives_up:
+                raise Failure(
+                    f"Only {runner.order.waiting} of the batch's {runner.order.batch_size} samples "
+                    "have been fed. Call rocalExternalSourceFeedInput first, with eos=True if "
+                    "there are no more."
+                )
+            self.journal.changed.wait(0.1)
+            if self._stopped:
+                raise InvalidContext(RELEASED)

@@ -1,0 +1,178 @@
+"""The external source, and feeding it."""
+
+import os
+import threading
+from collections.abc import Callable, Sequence
+from functools import partial
+from pathlib import PurePath
+from typing import Any
+
+from ..datasets._external import Given as GivenSample
+from ..datasets._listing import Path, absolute
+from ..loader._fed import FedRunner, FedSamples
+from ..transforms._arguments import lengths
+from ..values.arrays import Bytes
+from ..values.colour import Appearance, Colour
+from ..values.errors import ArgumentError, whole_number
+from .augmenting import sides
+from .buffers import Buffer, readable
+from .context import RocalContext, engine_of
+from .engine import Feeding
+from .enums import (
+    RocalDecoderType,
+    RocalExternalSourceMode,
+    RocalImageColor,
+    RocalImageSizeEvaluationPolicy,
+    RocalStatus,
+    RocalTensorLayout,
+)
+from .failures import ITS_STATUS, Failure, member_of, reported
+from .loading import (
+    GIVEN,
+    MOST_FREQUENT,
+    TJPEG,
+    add_images,
+    colour_of,
+    unscaled_on,
+    whole_set,
+)
+from .sources import Source
+from .structs import RocalShardingInfo, ROIxywh
+from .tensors import CHANNELS_LAST, NCHW, NHWC, RocalTensor, image_layout
+
+__all__ = ["rocalExternalSourceFeedInput", "rocalJpegExternalFileSource"]
+
+_Mode = RocalExternalSourceMode
+
+
+@reported(builds=True)
+def rocalJpegExternalFileSource(
+    p_context: RocalContext | None,
+    rocal_color_format: RocalImageColor,
+    is_output: bool = False,
+    shuffle: bool = False,
+    loop: bool = False,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MOST_FREQUENT,
+    max_width: int = 0,
+    max_height: int = 0,
+    rocal_decoder_type: RocalDecoderType = TJPEG,
+    external_source_mode: RocalExternalSourceMode = RocalExternalSourceMode.ROCAL_EXTSOURCE_FNAME,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Images as rocalExternalSourceFeedInput gives them. With `loop`, `eos` ends nothing."""
+    reading = whole_set(p_context, is_output, False, loop, rocal_sharding_info)
+    mode, order = member_of(_Mode, "external_source_mode", external_source_mode), reading.order
+    policy = member_of(RocalImageSizeEvaluationPolicy, "decode_size_policy", decode_size_policy)
+    if shuffle or order.length or policy not in (*GIVEN, MOST_FREQUENT):
+        raise ArgumentError(
+            "An external source cannot know its samples ahead, so it takes no shuffle, no "
+            "shard_size and no MAX_SIZE policy."
+        )
+    canvas, colour = (
+        sides(max_width=max_width, max_height=max_height),
+        colour_of(rocal_color_format),
+    )
+    sizing = (GIVEN[0] if policy is MOST_FREQUENT else policy, *canvas)
+    if mode is _Mode.ROCAL_EXTSOURCE_RAW_UNCOMPRESSED:  # they are in the color format already
+        sizing, colour = unscaled_on(*canvas), Colour.RGB if colour.channels == 3 else colour
+    fed = FedSamples(
+        Appearance(colour), order.batch_size, order.last_batch, order.repeats_last, order.loops
+    )
+    images = add_images(reading, fed, rocal_color_format, sizing, rocal_decoder_type)  # type: ignore[arg-type]
+    engine_of(p_context).feeding = Feeding(mode)
+    return images
+
+
+@reported(ITS_STATUS)
+def rocalExternalSourceFeedInput(
+    p_context: RocalContext | None,
+    input_images_names: Sequence[Path],
+    is_labels: bool,
+    input_buffer: Sequence[Buffer],
+    roi_xywh: Sequence[ROIxywh],
+    max_width: int,
+    max_height: int,
+    channels: int,
+    mode: RocalExternalSourceMode,
+    layout: RocalTensorLayout,
+    eos: bool,
+) -> RocalStatus:
+    """Queues copies of any number of samples. `eos` goes with the last, or comes after them."""
+    engine = engine_of(p_context)
+    if not (feeding := engine.feeding) or not isinstance(runner := engine.runner, FedRunner):
+        raise Failure("The context has no external source. Call rocalJpegExternalFileSource.")
+    if member_of(_Mode, "mode", mode) is not feeding.mode:
+        raise ArgumentError(f"mode is {_Mode(mode).name}, but the source has {feeding.mode.name}.")
+    if runner.order.ended:
+        raise Failure("An earlier call had eos=True. Call rocalResetLoaders before feeding more.")
+    images: list[Any]
+    if feeding.mode is _Mode.ROCAL_EXTSOURCE_FNAME:
+        names = _listed("input_images_names", input_images_names)
+        images = [PurePath(os.fsdecode(absolute(name))) for name in names]
+    else:
+        buffers, rois = _listed("input_buffer", input_buffer), _listed("roi_xywh", roi_xywh)
+        if len(rois) != len(buffers) or not all(isinstance(roi, ROIxywh) for roi in rois):
+            raise ArgumentError(
+                f"roi_xywh must hold a ROIxywh for each of the {len(buffers)} buffers."
+            )
+        take: Callable[..., Any] = _encoded
+        if feeding.mode is _Mode.ROCAL_EXTSOURCE_RAW_UNCOMPRESSED:
+            canvas = sides(max_height=max_height, max_width=max_width, channels=channels)
+            take = partial(
+                _pixels, canvas, _has_channels_last(engine.blueprint.sources[0], channels, layout)
+            )
+        names = [""] * len(buffers)
+        images = [take(f"input_buffer[{i}]", buffers[i], roi) for i, roi in enumerate(rois)]
+    if not (images or eos):
+        raise ArgumentError(f"Nothing is fed: the list that {feeding.mode.name} takes is empty.")
+    samples = zip(
+        map(os.fsdecode, names), (GivenSample(image, -1) for image in images), strict=True
+    )
+    runner.feed(list(samples), bool(eos))
+    feeding.thread, feeding.has_labels = (
+        threading.current_thread(),
+        feeding.has_labels or bool(is_labels),
+    )
+    engine.journal.changed.notify_all()
+    return RocalStatus.ROCAL_OK
+
+
+def _listed(name: str, given: Any) -> list[Any]:
+    if isinstance(given, str | bytes | bytearray) or not hasattr(given, "__len__"):
+        raise ArgumentError(f"{name} must be a list, not {given!r:.80}.")
+    return list(given)
+
+
+def _has_channels_last(source: Source, channels: int, layout: RocalTensorLayout) -> bool:
+    if channels != (own := colour_of(source.colour_format).channels):
+        raise ArgumentError(f"channels is {channels}, but {source.colour_format.name} has {own}.")
+    is_planar = source.colour_format is RocalImageColor.ROCAL_COLOR_RGB_PLANAR
+    return image_layout("layout", layout, NCHW if is_planar else NHWC) in CHANNELS_LAST
+
+
+def _encoded(name: str, buffer: Buffer, roi: ROIxywh) -> bytes:
+    data = readable(name, buffer).reshape(-1)
+    if not 0 < whole_number("Each roi_xywh's h", roi.h) <= len(data):
+        raise ArgumentError(
+            f"{name} has {len(data)} bytes, and the h of its roi_xywh, which is the length of the "
+            f"encoded image, is {roi.h}."
+        )
+    return data[: roi.h].tobytes()
+
+
+def _pixels(
+    canvas: Sequence[int], channels_last: bool, name: str, buffer: Buffer, roi: ROIxywh
+) -> Bytes:
+    data, (height, width, channels) = readable(name, buffer), canvas
+    shape = (height, width, channels) if channels_last else (channels, height, width)
+    if data.squeeze().shape not in ((height * width * channels,), tuple(n for n in shape if n > 1)):
+        raise ArgumentError(
+            f"{name} has the shape {list(data.shape)}, but max_width, max_height, channels and "
+            f"layout call for {list(shape)}, flat or not."
+        )
+    x, y = lengths("Each roi_xywh's x and y", (roi.x, roi.y), least=0)
+    w, h = lengths("Each roi_xywh's w and h", (roi.w, roi.h))
+    if x + w > width or y + h > height:
+        raise ArgumentError(f"{roi} of {name} does not lie within {width} x {height}.")
+    pixels = data.reshape(shape) if channels_last else data.reshape(shape).transpose(1, 2, 0)
+    return pixels[y : y + h, x : x + w].copy()

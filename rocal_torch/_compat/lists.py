@@ -1,0 +1,97 @@
+"""The current batch's meta data as tensor lists, with an entry for each sample."""
+
+import functools
+
+import numpy as np
+import torch
+
+from ..decoding.found import Polygons
+from ..values.arrays import Ints, starts_of
+from .engine import Engine
+from .failures import Failure
+from .tensors import RocalTensor, RocalTensorList
+
+_MAKERS = {
+    "encoded_boxes": "rocalBoxEncoder",
+    "encoded_labels": "rocalBoxEncoder",
+    "matches": "rocalBoxIouMatcher",
+}
+
+
+def labels_of(engine: Engine) -> tuple[Ints, Ints]:
+    """All the labels, and where each sample's start."""
+    reader, each = engine.blueprint.reader, np.arange(engine.blueprint.batch_size + 1)
+    if reader is None or reader.members is not None:
+        raise Failure(
+            "The context has no labels. Call rocalCreateLabelReader, or the reader of the loader's "
+            "format, before rocalVerify. WebDataset's come from rocalGetAsciiDatas."
+        )
+    if reader.has_objects:
+        return engine.found.labels, engine.found.starts
+    return engine.records.labels[engine.indices], each
+
+
+def label_list(engine: Engine) -> RocalTensorList:
+    if (feeding := engine.feeding) is None:
+        labels, starts = labels_of(engine)
+        return _listed(engine, torch.from_numpy(labels.astype(np.int32)), starts)
+    count = len(engine.batch.labels)
+    if not feeding.has_labels:
+        raise Failure(
+            "The context has no labels. Feed it with is_labels=True for places to keep them."
+        )
+    if feeding.labels is None:
+        blank = _listed(engine, torch.full((count,), -1, dtype=torch.int32), np.arange(count + 1))
+        feeding.labels = RocalTensorList(engine.journal, count, functools.cache(blank.__getitem__))
+    return feeding.labels
+
+
+def box_list(engine: Engine) -> RocalTensorList:
+    return _listed(engine, torch.from_numpy(engine.found.boxes), engine.found.starts)
+
+
+def polygons_of(engine: Engine) -> Polygons:
+    if (polygons := engine.found.polygons) is None:
+        raise Failure("The context has no masks. Call rocalCreateCOCOReader with mask=True.")
+    return polygons
+
+
+def polygon_list(engine: Engine) -> RocalTensorList:
+    vertices, lengths, counts = polygons_of(engine)
+    starts = 2 * starts_of(lengths)[starts_of(counts)[engine.found.starts]]
+    return _listed(engine, torch.from_numpy(vertices.reshape(-1, 1)), starts)
+
+
+def for_anchors(engine: Engine, name: str) -> torch.Tensor:
+    """[batch, anchors, ...], on the context's device."""
+    if name not in engine.found.made:
+        raise Failure(
+            f"The context has no {name.replace('_', ' ')}. Call {_MAKERS[name]} before rocalVerify."
+        )
+    values: torch.Tensor = engine.found.made[name]
+    return values
+
+
+def anchor_list(engine: Engine, name: str) -> RocalTensorList:
+    values = for_anchors(engine, name)
+    return _listed(engine, values.flatten(0, 1), values.shape[1] * np.arange(len(values) + 1))
+
+
+def match_list(engine: Engine) -> RocalTensorList:
+    return anchor_list(engine, "matches")
+
+
+def member_list(engine: Engine, member: str) -> RocalTensorList:
+    contents = engine.batch.fields[member]
+    text = np.frombuffer(bytearray().join(contents), np.uint8)
+    return _listed(engine, torch.from_numpy(text), starts_of(np.array(list(map(len, contents)))))
+
+
+def _listed(engine: Engine, values: torch.Tensor, starts: Ints) -> RocalTensorList:
+    journal = engine.journal
+
+    def entry(sample: int) -> RocalTensor:
+        rest = values[int(starts[sample]) :]
+        return RocalTensor(journal, rest[: int(starts[sample + 1] - starts[sample])], span=rest)
+
+    return RocalTensorList(journal, len(starts) - 1, entry)

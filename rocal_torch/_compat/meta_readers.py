@@ -1,0 +1,327 @@
+"""Creates the meta-data readers. Each may come before or after the loader."""
+
+import weakref
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from .. import datasets
+from .. import transforms as T
+from ..datasets._coco_file import coco_file
+from ..datasets._coco_objects import number_categories, objects_of, samples_of
+from ..datasets._coco_outlines import all_as_polygons
+from ..datasets._listing import EXTENSIONS, Path, absolute
+from ..datasets._tfrecord import tfrecord_files
+from ..transforms._arguments import lengths
+from ..transforms._endings import InclusiveBoxes
+from ..transforms._pose import PersonFrame
+from ..values.errors import ArgumentError, number_within, warn_once
+from .clip_loaders import open_videos
+from .context import RocalContext, engine_of
+from .engine import Engine
+from .enums import RocalMissingComponentsBehaviour
+from .failures import RELEASED, Failure, InvalidContext, member_of, reported
+from .lists import box_list, label_list, match_list, member_list, polygon_list
+from .readers import ByPath, CocoObjects, InRecords, Reader, VideoLabels
+from .tensors import RocalMetaData, RocalTensor, RocalTensorList
+
+__all__ = [
+    "rocalCreateCOCOReader",
+    "rocalCreateCOCOReaderKeyPoints",
+    "rocalCreateCaffe2LMDBLabelReader",
+    "rocalCreateCaffe2LMDBReaderDetection",
+    "rocalCreateCaffeLMDBLabelReader",
+    "rocalCreateCaffeLMDBReaderDetection",
+    "rocalCreateLabelReader",
+    "rocalCreateMXNetReader",
+    "rocalCreateTFReader",
+    "rocalCreateTFReaderDetection",
+    "rocalCreateTextCifar10LabelReader",
+    "rocalCreateTextFileBasedLabelReader",
+    "rocalCreateVideoLabelReader",
+    "rocalCreateWebDatasetReader",
+]
+
+_Missing = RocalMissingComponentsBehaviour
+_MISSING = {
+    _Missing.ROCAL_MISSING_COMPONENT_ERROR: "error",
+    _Missing.ROCAL_MISSING_COMPONENT_SKIP: "skip",
+    _Missing.ROCAL_MISSING_COMPONENT_EMPTY: "empty",
+}
+_JPEG_MEMBERS = {"jpg", "jpeg", "jpe"}
+_PERSON = 1
+
+
+@reported(builds=True)
+def rocalCreateLabelReader(
+    rocal_context: RocalContext | None, source_path: Path, file_list_path: Path = ""
+) -> RocalMetaData | None:
+    """Labels files by their class folder, or else by a list of paths and labels."""
+    return _add(
+        _without_reader(rocal_context), ByPath(file_list_path or source_path, bool(file_list_path))
+    )
+
+
+@reported(builds=True)
+def rocalCreateTextFileBasedLabelReader(
+    rocal_context: RocalContext | None, source_path: Path
+) -> RocalMetaData | None:
+    """Labels files by a text file with a path and a label on each line."""
+    return _add(_without_reader(rocal_context), ByPath(source_path, is_list=True))
+
+
+@reported(builds=True)
+def rocalCreateVideoLabelReader(
+    rocal_context: RocalContext | None,
+    source_path: Path,
+    sequence_length: int,
+    frame_step: int,
+    frame_stride: int,
+    file_list_frame_num: bool = True,
+) -> RocalMetaData | None:
+    """Labels clips by their list's line, their class folder, or else their video's number."""
+    engine = _without_reader(rocal_context)
+    videos = open_videos(
+        source_path, sequence_length, frame_step, frame_stride, file_list_frame_num
+    )
+    return _add(engine, VideoLabels(videos))
+
+
+@reported(builds=True)
+def rocalCreateTFReader(
+    rocal_context: RocalContext | None,
+    source_path: Path,
+    is_output: bool,
+    user_key_for_label: str,
+    user_key_for_filename: str,
+) -> RocalMetaData | None:
+    """Labels a TFRecord's samples by a feature."""
+    engine, options = (
+        _without_reader(rocal_context),
+        _tfrecord_keys(user_key_for_label, user_key_for_filename),
+    )
+    return _add(
+        engine, InRecords(datasets.TFRecord, tfrecord_files(source_path, any_splits=True), options)
+    )
+
+
+@reported(builds=True)
+def rocalCreateTFReaderDetection(
+    rocal_context: RocalContext | None,
+    source_path: Path,
+    is_output: bool,
+    user_key_for_label: str,
+    user_key_for_text: str,
+    user_key_for_xmin: str,
+    user_key_for_ymin: str,
+    user_key_for_xmax: str,
+    user_key_for_ymax: str,
+    user_key_for_filename: str,
+) -> RocalMetaData | None:
+    """Reads a TFRecord's boxes, which are stored as shares. Nothing returns the text."""
+    engine, options = (
+        _without_reader(rocal_context),
+        _tfrecord_keys(user_key_for_label, user_key_for_filename),
+    )
+    keys = (user_key_for_xmin, user_key_for_ymin, user_key_for_xmax, user_key_for_ymax)
+    options |= {"detection": True, "box_format": "normalized_xyxy", "box_keys": keys}
+    files = tfrecord_files(source_path, any_splits=True)
+    return _add(engine, InRecords(datasets.TFRecord, files, options, has_objects=True))
+
+
+@reported(builds=True)
+def rocalCreateCOCOReader(
+    rocal_context: RocalContext | None,
+    source_path: Path,
+    is_output: bool,
+    mask: bool = False,
+    ltrb: bool = True,
+    is_box_encoder: bool = False,
+    avoid_class_remapping: bool = False,
+    aspect_ratio_grouping: bool = False,
+    is_box_iou_matcher: bool = False,
+) -> RocalMetaData | None:
+    """Reads boxes and, with `mask`, polygons. Images without objects are left out."""
+    engine, path = _without_reader(rocal_context), absolute(source_path)
+    file = coco_file(path, outlines=bool(mask), keypoints=False)
+    labels = number_categories(file.categories, remap=not avoid_class_remapping)[1]
+    objects = objects_of(file, path, labels, ("polygons",) if mask else ())
+    objects, images = samples_of(objects, crowds=not mask, skip_empty=True, per_person=False)
+    if objects.outlines:
+        heights = objects.records.sizes[:, 0].repeat(objects.records.ends - objects.records.firsts)
+        objects = replace(objects, outlines=all_as_polygons(objects.outlines, heights))
+    form = T.ConvertBoundingBoxFormat("XYXY" if ltrb else "XYWH")
+    reader = CocoObjects(
+        source_path,
+        file.names,
+        objects,
+        images,
+        endings=(InclusiveBoxes(), form) if mask else (form,),
+        groups=bool(aspect_ratio_grouping),
+        allows_matcher=bool(is_box_iou_matcher),
+    )
+    return _add(
+        engine, reader, *[polygon_list] * bool(mask), *[match_list] * bool(is_box_iou_matcher)
+    )
+
+
+@reported(builds=True)
+def rocalCreateCOCOReaderKeyPoints(
+    rocal_context: RocalContext | None,
+    source_path: Path,
+    is_output: bool,
+    sigma: float = 0.0,
+    pose_output_width: int = 0,
+    pose_output_height: int = 0,
+) -> RocalMetaData | None:
+    """Makes each person with labelled joints a sample. The sizes give `scale` its shape."""
+    engine, path = _without_reader(rocal_context), absolute(source_path)
+    number_within("sigma", sigma, 0, np.inf)
+    size = lengths(
+        "pose_output_height and pose_output_width", (pose_output_height, pose_output_width), least=0
+    )
+    if any(size) != all(size):
+        raise ArgumentError("Give both pose_output_width and pose_output_height, or neither.")
+    file = coco_file(path, outlines=False, keypoints=True)
+    objects = objects_of(file, path, number_categories(file.categories, remap=False)[1])
+    if not (persons := objects.labels == _PERSON).any():
+        raise ArgumentError(
+            f'No annotation in {source_path} has the "category_id" {_PERSON}, for a person.'
+        )
+    objects, images = samples_of(
+        objects.keeping(persons), crowds=False, skip_empty=True, per_person=True
+    )
+    frame = PersonFrame((size[0], size[1]) if all(size) else None)
+    return _add(engine, CocoObjects(source_path, file.names, objects, images, endings=(frame,)))
+
+
+@reported(builds=True)
+def rocalCreateCaffeLMDBLabelReader(
+    rocal_context: RocalContext | None, source_path: Path
+) -> RocalMetaData | None:
+    """Labels a Caffe database's samples."""
+    return _add_in_records(rocal_context, datasets.CaffeLMDB, source_path)
+
+
+@reported(builds=True)
+def rocalCreateCaffeLMDBReaderDetection(
+    rocal_context: RocalContext | None, source_path: Path
+) -> RocalMetaData | None:
+    """Reads the boxes of all of a Caffe database's groups, in SSD's form or in rocAL's."""
+    return _add_in_records(rocal_context, datasets.CaffeLMDB, source_path, detection=True)
+
+
+@reported(builds=True)
+def rocalCreateCaffe2LMDBLabelReader(
+    rocal_context: RocalContext | None, source_path: Path, is_output: bool
+) -> RocalMetaData | None:
+    """Labels a Caffe2 database's samples."""
+    return _add_in_records(rocal_context, datasets.Caffe2LMDB, source_path)
+
+
+@reported(builds=True)
+def rocalCreateCaffe2LMDBReaderDetection(
+    rocal_context: RocalContext | None, source_path: Path, is_output: bool
+) -> RocalMetaData | None:
+    """Reads a Caffe2 database's boxes."""
+    return _add_in_records(rocal_context, datasets.Caffe2LMDB, source_path, detection=True)
+
+
+@reported(builds=True)
+def rocalCreateMXNetReader(
+    rocal_context: RocalContext | None, source_path: Path, is_output: bool
+) -> RocalMetaData | None:
+    """Labels RecordIO's samples, each with its first label."""
+    engine, records = _without_reader(rocal_context), datasets.MXNetRecord(source_path)
+    if "label_arrays" in records.fields:
+        warn_once(
+            f"records in {source_path} have several labels, or fractions. rocAL's functions give "
+            "the first, which must be whole; rocal_torch.datasets.MXNetRecord gives them all."
+        )
+    return _add(engine, InRecords.like(records, label_arrays=False))
+
+
+@reported(builds=True)
+def rocalCreateTextCifar10LabelReader(
+    rocal_context: RocalContext | None, source_path: Path, file_prefix: str
+) -> RocalMetaData | None:
+    """Labels CIFAR-10's samples, from the binary files whose names hold the prefix."""
+    return _add(
+        _without_reader(rocal_context), InRecords.like(datasets.CIFAR10(source_path, file_prefix))
+    )
+
+
+@reported(builds=True)
+def rocalCreateWebDatasetReader(
+    p_context: RocalContext | None,
+    source_path: Path,
+    index_path: Path,
+    extensions: Sequence[Collection[str]],
+    missing_components_behavior: RocalMissingComponentsBehaviour,
+    is_output: bool,
+) -> RocalMetaData | None:
+    """Reads the members that `extensions[0]` names beside the image, for rocalGetAsciiDatas."""
+    engine, (image, members) = _without_reader(p_context), _image_and_members(extensions)
+    missing = _MISSING[
+        member_of(_Missing, "missing_components_behavior", missing_components_behavior)
+    ]
+    options: dict[str, Any] = {"image_key": image, "members": members, "missing": missing}
+    options |= {"index": index_path} if index_path else {}
+    records = datasets.WebDataset(source_path, label_key=None, **options)
+    reader = replace(InRecords.like(records, **options), members=members)
+    return _add(engine, reader, *(partial(member_list, member=member) for member in members))
+
+
+def _without_reader(context: Any) -> Engine:
+    if (engine := engine_of(context)).unverified.reader is not None:
+        raise Failure("The context has a meta-data reader already.")
+    return engine
+
+
+def _add(
+    engine: Engine, reader: Reader, *further: Callable[[Engine], RocalTensorList]
+) -> RocalMetaData:
+    engine.blueprint.reader = reader
+    usual = [label_list, box_list] if reader.has_objects else [label_list]
+    getters = [*(usual if reader.members is None else ()), *further]
+    journal, size, owner = engine.journal, engine.blueprint.batch_size, weakref.ref(engine)
+
+    def entry(getter: Callable[[Engine], RocalTensorList], sample: int) -> RocalTensor:
+        if (engine := owner()) is None:
+            raise InvalidContext(RELEASED)
+        return getter(engine)[sample]
+
+    return RocalMetaData(
+        journal, len(getters), lambda i: RocalTensorList(journal, size, partial(entry, getters[i]))
+    )
+
+
+def _add_in_records(context: Any, kind: Any, path: Path, **options: Any) -> RocalMetaData:
+    return _add(_without_reader(context), InRecords.like(kind(path, **options), **options))
+
+
+def _tfrecord_keys(label: str, name: str) -> dict[str, Any]:
+    if not label or not isinstance(label, str):
+        raise ArgumentError(f"user_key_for_label must be a feature's name, not {label!r}.")
+    return {"label_key": label} | ({"name_key": name} if name else {})
+
+
+def _image_and_members(extensions: Any) -> tuple[str | None, tuple[str, ...]]:
+    """The image's extension is None unless that takes a choice."""
+    first = extensions[0] if isinstance(extensions, list | tuple) and len(extensions) == 1 else None
+    if (
+        isinstance(first, str)
+        or not isinstance(first, Collection)
+        or not all(isinstance(e, str) for e in first)
+    ):
+        raise ArgumentError(
+            f'extensions must be a list of one set, such as [{{"jpg", "cls"}}], '
+            f"not {extensions!r:.80}."
+        )
+    names = {name.lstrip(".").lower() for name in first}
+    pictures = {name for name in names if f".{name}".encode() in EXTENSIONS}
+    images = (pictures & _JPEG_MEMBERS) or pictures
+    return min(images) if len(images) == 1 < len(pictures) else None, tuple(sorted(names - images))

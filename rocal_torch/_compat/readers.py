@@ -1,0 +1,164 @@
+"""How each kind of meta-data reader gives a loader's samples their labels or objects."""
+
+import os
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from .. import datasets
+from ..datasets._audio import SOUNDS
+from ..datasets._columns import IMAGES
+from ..datasets._files import ListedFiles
+from ..datasets._label_list import read_label_list
+from ..datasets._labelling import Labelling
+from ..datasets._listing import Path
+from ..datasets._records import RecordDataset
+from ..datasets._tree import Tree
+from ..datasets._video import VIDEOS
+from ..decoding.annotations import Ending
+from ..loader._records import Records
+from ..values.arrays import Ints, gathered
+from ..values.errors import ArgumentError
+from ..values.objects import Objects
+from ..values.paths import PathTable
+from .sources import Source, files_of
+
+_MEDIA = {datasets.Audio: SOUNDS, datasets.Video: VIDEOS}
+_ANY_FILES = replace(IMAGES, endings=IMAGES.endings + SOUNDS.endings + VIDEOS.endings)
+
+
+@dataclass(kw_only=True)
+class Reader(ABC):
+    has_objects: bool = False
+    members: tuple[str, ...] | None = None  # of tar archives, in place of labels
+    endings: tuple[Ending, ...] = ()
+    groups: bool = False  # by aspect ratio
+    allows_matcher: bool = True
+
+    @abstractmethod
+    def join(self, source: Source) -> Records:
+        """Those of the samples that it knows."""
+
+
+class ByPath(Reader):
+    """Class folders, or a list."""
+
+    def __init__(self, path: Path, is_list: bool) -> None:
+        super().__init__()
+        self._path = path
+        if is_list:
+            self._labelling = Labelling.of(str(path), read_label_list(path, _ANY_FILES))
+            return
+        try:
+            tree = Tree.read(path)
+        except ArgumentError:
+            tree = Tree.read(path, _ANY_FILES.endings, "images, sounds or videos")
+        self._labelling = Labelling(str(path), tree)
+        tree.announce_numbering()
+
+    def join(self, source: Source) -> Records:
+        dataset, labelling = source.samples, self._labelling
+        assert isinstance(dataset, datasets.Dataset)
+        if isinstance(labelling.labels, Tree) and (listed := _MEDIA.get(type(dataset))):
+            tree = Tree.read(self._path, listed.endings, f"{listed.noun}s")
+            labelling = replace(labelling, labels=tree)
+        paths, rows = files_of(dataset, np.arange(len(dataset)))
+        labels, known = labelling.find(paths)
+        return Records(dataset, labels[rows], None if known.all() else np.flatnonzero(known[rows]))
+
+
+@dataclass
+class CocoObjects(Reader):
+    path: Path
+    names: list[str]  # of all the file's images
+    objects: Objects
+    images: Ints  # of each of its records
+    has_objects: bool = field(default=True, kw_only=True)
+
+    def join(self, source: Source) -> Records:
+        if not isinstance(files := source.samples, ListedFiles):
+            raise ArgumentError("A COCO reader needs a loader of image files.")
+        annotated = ((os.fsencode(self.names[i]), i) for i in np.unique(self.images).tolist())
+        labelling = replace(Labelling.of(str(self.path), annotated), noun="objects")
+        images, known = labelling.find(files.paths)
+        bounds = (np.searchsorted(self.images, images[known], side) for side in ("left", "right"))
+        records, starts = gathered(*bounds)
+        names, rows = list(files.paths.relative()), np.flatnonzero(known).repeat(np.diff(starts))
+        paths = PathTable.build(files.paths.root, (names[row] for row in rows.tolist()))
+        objects = replace(self.objects, records=self.objects.records.select(records))
+        dataset = ListedFiles(paths, files.appearance.colour, objects)
+        return Records(dataset, dataset.targets)
+
+
+@dataclass
+class InRecords(Reader):
+    """What lies in the loader's own records."""
+
+    kind: type[RecordDataset]
+    files: list[bytes]
+    options: dict[str, Any]  # for the dataset
+
+    @staticmethod
+    def like(dataset: RecordDataset, **options: Any) -> "InRecords":
+        files = [file.path for file in dataset.store.index.files]
+        return InRecords(type(dataset), files, options, has_objects=dataset.objects is not None)
+
+    def join(self, source: Source) -> Records:
+        if not isinstance(source.samples, self.kind) or source.reopen is None:
+            raise ArgumentError(f"This reader needs a loader of {self.kind.__name__} files.")
+        known = set(map(os.path.realpath, self.files))
+        for file in source.samples.store.index.files:
+            if os.path.realpath(file.path) not in known:
+                raise ArgumentError(
+                    f"The loader reads {os.fsdecode(file.path)}, and the reader other files, such "
+                    f"as {os.fsdecode(self.files[0])}. Give both the same path."
+                )
+        dataset = source.reopen(**self.options)
+        if not (self.has_objects or self.members is not None or (dataset.targets != -1).any()):
+            raise ArgumentError(f"No record in {dataset.location()} has a label.")
+        return Records(dataset, dataset.targets)
+
+
+@dataclass
+class VideoLabels(Reader):
+    videos: datasets.Video
+
+    def join(self, source: Source) -> Records:
+        if not isinstance(dataset := source.samples, datasets.Video):
+            raise ArgumentError(
+                "rocalCreateVideoLabelReader needs a video loader. For folders of frames, call "
+                "rocalCreateLabelReader."
+            )
+        self._check_knows_clips(dataset)
+        labels, classes = dataset.targets, dataset.classes
+        if dataset.recordings.lines.any():
+            if (labels == -1).all():
+                raise ArgumentError(f"No line of {dataset.recordings.lists[0]} has a label.")
+        elif classes is None:
+            labels = dataset.places(np.arange(len(dataset))).videos
+        elif all(name.isdecimal() and len(name) < 10 for name in classes):
+            labels = np.array([*map(int, classes), -1])[labels]
+        return Records(dataset, labels)
+
+    def _check_knows_clips(self, loaded: datasets.Video) -> None:
+        def recordings(videos: datasets.Video) -> tuple[object, ...]:
+            paths = list(map(os.path.realpath, videos.paths.absolute()))
+            return paths, videos.frame_counts.tolist(), videos.recordings.lines.tolist()
+
+        own = self.videos
+        if recordings(own) != recordings(loaded):
+            raise ArgumentError(
+                f"The label reader has other videos ({own.location()}) than the loader "
+                f"({loaded.location()}). Give both the same path and file_list_frame_num."
+            )
+        cuts = [(one.sequence_length, one.step, one.stride) for one in (own, loaded)]
+        own_reach, reach = ((length - 1) * stride for length, _, stride in cuts)
+        if loaded.step % own.step or own_reach > reach:
+            raise ArgumentError(
+                "The label reader does not know all of the loader's clips: the sequence length, "
+                "step and stride are {} for it, and {} for the loader. Make them equal.".format(
+                    *cuts
+                )
+            )

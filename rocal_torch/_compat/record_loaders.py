@@ -1,0 +1,179 @@
+"""Loaders of MXNet's records, CIFAR-10's files and WebDataset's archives."""
+
+from functools import partial
+
+from .. import datasets
+from ..datasets._listing import Path
+from ..values.errors import ArgumentError
+from .augmenting import sides
+from .context import RocalContext, engine_of
+from .enums import RocalDecoderType, RocalImageColor, RocalImageSizeEvaluationPolicy
+from .failures import reported
+from .loading import (
+    MAX_SIZE,
+    MOST_FREQUENT,
+    TJPEG,
+    Reading,
+    add_records,
+    one_shard,
+    unscaled_on,
+    whole_set,
+)
+from .readers import InRecords
+from .structs import RocalShardingInfo
+from .tensors import RocalTensor
+
+__all__ = [
+    "rocalMXNetRecordSource",
+    "rocalMXNetRecordSourceSingleShard",
+    "rocalRawCIFAR10Source",
+    "rocalRawCIFAR10SourceSingleShard",
+    "rocalWebDatasetSourceSingleShard",
+]
+
+_CIFAR_SIDE = 32
+
+
+@reported(builds=True)
+def rocalMXNetRecordSource(
+    context: RocalContext | None,
+    source_path: Path,
+    rocal_color_format: RocalImageColor,
+    internal_shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MOST_FREQUENT,
+    max_width: int = 0,
+    max_height: int = 0,
+    rocal_decoder_type: RocalDecoderType = TJPEG,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Decodes the images of a `datasets.MXNetRecord`, sized as by rocalJpegFileSource."""
+    reading = whole_set(
+        context,
+        is_output,
+        shuffle,
+        loop,
+        rocal_sharding_info,
+        internal_shard_count=internal_shard_count,
+    )
+    sizing, records = (
+        (decode_size_policy, max_width, max_height),
+        partial(datasets.MXNetRecord, source_path),
+    )
+    return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
+
+
+@reported(builds=True)
+def rocalMXNetRecordSourceSingleShard(
+    p_context: RocalContext | None,
+    source_path: Path,
+    rocal_color_format: RocalImageColor,
+    shard_id: int,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MOST_FREQUENT,
+    max_width: int = 0,
+    max_height: int = 0,
+    rocal_decoder_type: RocalDecoderType = TJPEG,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Like rocalMXNetRecordSource, for one shard."""
+    reading = one_shard(
+        p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    sizing, records = (
+        (decode_size_policy, max_width, max_height),
+        partial(datasets.MXNetRecord, source_path),
+    )
+    return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
+
+
+@reported(builds=True)
+def rocalRawCIFAR10Source(
+    context: RocalContext | None,
+    source_path: Path,
+    color_format: RocalImageColor,
+    is_output: bool,
+    out_width: int,
+    out_height: int,
+    filename_prefix: str = "",
+    loop: bool = False,
+) -> RocalTensor | None:
+    """Reads the files of a `datasets.CIFAR10` whose names hold the prefix, in their order."""
+    reading = whole_set(context, is_output, False, loop, None)
+    return _add_cifar(reading, source_path, filename_prefix, color_format, out_width, out_height)
+
+
+@reported(builds=True)
+def rocalRawCIFAR10SourceSingleShard(
+    context: RocalContext | None,
+    source_path: Path,
+    color_format: RocalImageColor,
+    shard_id: int,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool,
+    loop: bool,
+    out_width: int,
+    out_height: int,
+    filename_prefix: str = "",
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Like rocalRawCIFAR10Source, for one shard, which can be shuffled."""
+    reading = one_shard(
+        context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    return _add_cifar(reading, source_path, filename_prefix, color_format, out_width, out_height)
+
+
+@reported(builds=True)
+def rocalWebDatasetSourceSingleShard(
+    p_context: RocalContext | None,
+    source_path: Path,
+    index_path: Path,
+    rocal_color_format: RocalImageColor,
+    shard_id: int,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MAX_SIZE,
+    max_width: int = 0,
+    max_height: int = 0,
+    dec_type: RocalDecoderType = TJPEG,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Decodes one shard of a `datasets.WebDataset`. `index_path` may be empty."""
+    reading = one_shard(
+        p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    sizing, reader = (
+        (decode_size_policy, max_width, max_height),
+        engine_of(p_context).blueprint.reader,
+    )
+    records = partial(datasets.WebDataset, source_path, label_key=None, index=index_path or None)
+    # The reader may know which of several members is the image.
+    options = reader.options if isinstance(reader, InRecords) and reader.members is not None else {}
+    return add_records(reading, records, rocal_color_format, sizing, dec_type, **options)
+
+
+def _add_cifar(
+    reading: Reading,
+    path: Path,
+    prefix: str,
+    colour_format: RocalImageColor,
+    width: int,
+    height: int,
+) -> RocalTensor:
+    if min(canvas := sides(out_width=width, out_height=height)) < _CIFAR_SIDE:
+        raise ArgumentError(
+            f"CIFAR-10's images are 32 x 32, which a canvas of {width} x {height} cannot hold. "
+            "For another size, call rocalResize."
+        )
+    return add_records(
+        reading, partial(datasets.CIFAR10, path, prefix), colour_format, unscaled_on(*canvas)
+    )

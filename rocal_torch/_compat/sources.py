@@ -1,0 +1,63 @@
+"""What a loader leaves for `rocalVerify`, and how rocAL names its samples."""
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from .. import datasets
+from ..datasets._records import RecordDataset
+from ..loader._fed import FedSamples
+from ..values.arrays import Ints
+from ..values.fixed_shards import FixedShards
+from ..values.paths import PathTable
+from .enums import RocalImageColor
+
+
+@dataclass(frozen=True)
+class Source:
+    samples: datasets.Dataset | FedSamples  # without labels
+    colour_format: RocalImageColor
+    order: FixedShards  # its size is not known yet, and its seed is only the loader's own
+    threads: int
+    decoder: str = "auto"
+    reopen: Callable[..., RecordDataset] | None = None  # with what a reader adds to the arguments
+    window: int | None = None  # the node of a partial decoder's crop
+
+    @property
+    def remaining_per_sample(self) -> int:
+        """rocAL's sequence reader counts frames."""
+        samples = self.samples
+        return samples.sequence_length if isinstance(samples, datasets.FrameSequences) else 1
+
+
+def names_of(dataset: Any, indices: Ints) -> list[str]:
+    if isinstance(dataset, datasets.Video):
+        videos, starts = (column.tolist() for column in dataset.places(indices)[:2])
+        clips = zip(videos, starts, strict=True)
+        return [f"{i}#{os.path.basename(dataset.paths[i])}_{start}" for i, start in clips]
+    if isinstance(dataset, datasets.TFRecord):
+        return [os.fsdecode(dataset.store.index.names[i]) or str(i) for i in indices.tolist()]
+    if isinstance(dataset, RecordDataset):
+        names = list(map(dataset.store.name_of, indices.tolist()))
+        return (
+            list(map(os.path.basename, names))
+            if isinstance(dataset, datasets.WebDataset)
+            else names
+        )
+    paths, rows = files_of(dataset, indices)
+    return [os.path.basename(paths[row]) for row in rows.tolist()]
+
+
+def files_of(dataset: Any, indices: Ints) -> tuple[PathTable, Ints]:
+    """The paths by which a label reader knows the dataset, and which of them each sample has."""
+    if isinstance(dataset, datasets.Video):
+        return dataset.paths, dataset.places(indices).videos
+    if isinstance(dataset, datasets.FrameSequences):
+        return dataset.frame_paths, dataset.first_frames(indices)
+    if isinstance(dataset, RecordDataset):
+        names = map(os.fsencode, names_of(dataset, indices))
+        return PathTable.build(os.fsencode(dataset.location()), names), np.arange(len(indices))
+    return dataset.paths, indices

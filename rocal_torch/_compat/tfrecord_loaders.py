@@ -1,0 +1,172 @@
+"""Loaders of TensorFlow's record files."""
+
+import os
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from .. import datasets
+from ..datasets._listing import Path
+from ..datasets._tfrecord import tfrecord_files
+from ..values.errors import ArgumentError
+from .augmenting import sides
+from .context import RocalContext
+from .enums import RocalDecoderType, RocalImageColor, RocalImageSizeEvaluationPolicy
+from .failures import reported
+from .loading import (
+    MOST_FREQUENT,
+    TJPEG,
+    Reading,
+    add_records,
+    colour_of,
+    one_shard,
+    unscaled_on,
+    whole_set,
+)
+from .structs import RocalShardingInfo
+from .tensors import RocalTensor
+
+__all__ = [
+    "rocalJpegTFRecordSource",
+    "rocalJpegTFRecordSourceSingleShard",
+    "rocalRawTFRecordSource",
+    "rocalRawTFRecordSourceSingleShard",
+]
+
+
+@reported(builds=True)
+def rocalJpegTFRecordSource(
+    context: RocalContext | None,
+    source_path: Path,
+    rocal_color_format: RocalImageColor,
+    internal_shard_count: int,
+    is_output: bool,
+    user_key_for_encoded: str,
+    user_key_for_filename: str,
+    shuffle: bool = False,
+    loop: bool = False,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MOST_FREQUENT,
+    max_width: int = 0,
+    max_height: int = 0,
+    rocal_decoder_type: RocalDecoderType = TJPEG,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Decodes the images of a `datasets.TFRecord`. With "" for their key, names are numbers."""
+    reading = whole_set(
+        context,
+        is_output,
+        shuffle,
+        loop,
+        rocal_sharding_info,
+        internal_shard_count=internal_shard_count,
+    )
+    records = _records(source_path, user_key_for_encoded, user_key_for_filename)
+    sizing = (decode_size_policy, max_width, max_height)
+    return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
+
+
+@reported(builds=True)
+def rocalJpegTFRecordSourceSingleShard(
+    context: RocalContext | None,
+    source_path: Path,
+    rocal_color_format: RocalImageColor,
+    shard_id: int,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    decode_size_policy: RocalImageSizeEvaluationPolicy = MOST_FREQUENT,
+    max_width: int = 0,
+    max_height: int = 0,
+    rocal_decoder_type: RocalDecoderType = TJPEG,
+    user_key_for_encoded: str | None = None,
+    user_key_for_filename: str | None = None,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Like rocalJpegTFRecordSource, for one shard. Without keys, it tries the usual ones."""
+    reading = one_shard(
+        context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    records = _records(source_path, user_key_for_encoded, user_key_for_filename)
+    sizing = (decode_size_policy, max_width, max_height)
+    return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
+
+
+@reported(builds=True)
+def rocalRawTFRecordSource(
+    p_context: RocalContext | None,
+    source_path: Path,
+    user_key_for_raw: str,
+    user_key_for_filename: str,
+    rocal_color_format: RocalImageColor,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    out_width: int = 0,
+    out_height: int = 0,
+    record_name_prefix: str = "",
+    user_key_for_raw_file: str | None = None,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Reads pixels stored in this color format and size, from files with the prefix."""
+    reading = whole_set(p_context, is_output, shuffle, loop, rocal_sharding_info)
+    files = _with_prefix(source_path, record_name_prefix)
+    records = _records(files, user_key_for_raw_file or user_key_for_raw, user_key_for_filename)
+    return _add_raw(reading, records, rocal_color_format, out_width, out_height)
+
+
+@reported(builds=True)
+def rocalRawTFRecordSourceSingleShard(
+    p_context: RocalContext | None,
+    source_path: Path,
+    rocal_color_format: RocalImageColor,
+    shard_id: int,
+    shard_count: int,
+    is_output: bool,
+    shuffle: bool = False,
+    loop: bool = False,
+    out_width: int = 0,
+    out_height: int = 0,
+    record_name_prefix: str = "",
+    user_key_for_raw_file: str | None = None,
+    user_key_for_filename: str | None = None,
+    rocal_sharding_info: RocalShardingInfo | None = None,
+) -> RocalTensor | None:
+    """Like rocalRawTFRecordSource, for one shard. Without keys, it tries the usual ones."""
+    reading = one_shard(
+        p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
+    )
+    files = _with_prefix(source_path, record_name_prefix)
+    records = _records(files, user_key_for_raw_file, user_key_for_filename)
+    return _add_raw(reading, records, rocal_color_format, out_width, out_height)
+
+
+def _records(
+    path: Any, image_key: str | None, name_key: str | None
+) -> Callable[..., datasets.TFRecord]:
+    image, name = ("auto" if key is None else key for key in (image_key, name_key))
+    return partial(datasets.TFRecord, path, image_key=image, name_key=name or None, label_key=None)
+
+
+def _with_prefix(path: Path, prefix: str) -> Any:
+    if not isinstance(prefix, str):
+        raise ArgumentError(f"record_name_prefix must be text, not {prefix!r}.")
+    if not prefix:
+        return path
+    files = tfrecord_files(path, any_splits=True)
+    if not (kept := [file for file in files if os.fsencode(prefix) in os.path.basename(file)]):
+        raise ArgumentError(f"No file's name in {path} holds record_name_prefix={prefix!r}.")
+    return kept
+
+
+def _add_raw(
+    reading: Reading, records: Any, colour_format: RocalImageColor, width: int, height: int
+) -> RocalTensor:
+    width, height = sides(out_width=width, out_height=height)
+    colour = colour_of(colour_format)
+    stored = {
+        "shape": (height, width, colour.channels),
+        "layout": "CHW" if colour_format == RocalImageColor.ROCAL_COLOR_RGB_PLANAR else "HWC",
+        "mode": "RGB" if colour.channels == 3 else colour.name,  # so that BGR stays as it is
+    }
+    return add_records(reading, records, colour_format, unscaled_on(width, height), **stored)

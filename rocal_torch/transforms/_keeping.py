@@ -1,0 +1,93 @@
+"""Transforms that decide which objects stay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ..decoding.batch import Batch
+from ..decoding.chain import Chain, chain_of, run_inner_chain
+from ..native.draws import Draws
+from ..values.errors import ArgumentError, fraction, number_within
+from ._base import Container, Transform
+
+_ROUNDING = 1e-6  # of areas in float32
+
+
+@dataclass
+class SanitizeBoundingBoxes(Transform):
+    """Drops the objects whose boxes are too small, with all that belongs to them."""
+
+    min_size: float = 1.0
+    min_area: float = 1.0
+    labels_getter: Any = "default"
+    pure = selective = True
+    moves_pixels = False
+
+    def __post_init__(self) -> None:
+        number_within("min_size", self.min_size, 1, np.inf)
+        number_within("min_area", self.min_area, 1, np.inf)
+        if self.labels_getter != "default":
+            raise ArgumentError("Leave out labels_getter: all of an object is dropped together.")
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        placed = batch.placed(self)
+        widths, heights = (placed.boxes[:, 2:] - placed.boxes[:, :2]).T
+        kept = (np.minimum(widths, heights) >= self.min_size) & (widths * heights >= self.min_area)
+        if batch.chosen is not None:
+            kept |= placed.for_each_object(~batch.chosen)
+        return replace(batch, annotations=placed.keeping(kept))
+
+
+@dataclass
+class KeepVisible(Container):
+    """Runs a transform, and drops the objects of whose boxes it leaves less than `min_visible`."""
+
+    transform: Callable[..., Any]
+    min_visible: float = 0.25
+    pure = True
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        fraction("min_visible", self.min_visible)
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return (chain_of([self.transform]),)
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        made = run_inner_chain(self.chains[0], batch, draws)
+        if made.views:
+            raise ArgumentError("KeepVisible takes one picture at a time. Put it inside MultiView.")
+        if batch.annotations is None or made.images.placements is batch.images.placements:
+            return made
+        before, after = batch.placed(self), made.placed(self)
+        needed = self.min_visible * before.stored_areas()[before.numbers_of(after)]
+        kept = after.stored_areas() >= needed * (1 - _ROUNDING)
+        return replace(made, annotations=after.keeping(kept))
+
+
+@dataclass
+class ImageOnly(Container):
+    """Runs a transform that keeps every object in its place, where we cannot know that it does."""
+
+    transform: Callable[..., Any]
+    pure = True
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return (chain_of([self.transform]),)
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        before, inner = batch.images, replace(batch, annotations=None)
+        for number, operation in enumerate(self.chains[0]):
+            inner = run_inner_chain((operation,), inner, draws.for_operation(number))
+            was, now = before.placements, inner.images.placements
+            has_moved = was and now and not np.allclose(was.matrices(), now.matrices())
+            has_size = inner.images.windows.axes.have_size(before.widths, before.heights)
+            if inner.views or has_moved or not has_size:
+                raise ArgumentError(
+                    f"ImageOnly needs a transform that gives one image of the size that it got, "
+                    f"with everything in its place. Take {operation!r:.200} out of it."
+                )
+            inner = inner.with_images(replace(inner.images, placements=was, unshrunk=None))
+        return replace(inner, annotations=batch.annotations)
