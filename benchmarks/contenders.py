@@ -10,7 +10,6 @@ from dataclasses import dataclass
 import torch
 
 import rocal_torch as rt
-from rocal_torch import compat
 
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
@@ -47,29 +46,6 @@ def our_batches(dataset, settings, **options):
 
 def ours_cpu_decoder(root, settings):
     return ours(root, settings, decoder="cpu")
-
-
-def ours_through_compat(root, settings):
-    """The same recipe in rocal* calls, with all the cores and the native loader's depth."""
-    R, on_gpu = compat, settings.device == "cuda"
-    mode = R.ROCAL_PROCESS_GPU if on_gpu else R.ROCAL_PROCESS_CPU
-    context = R.rocalCreate(settings.batch_size, mode, 0, 0, 6 if on_gpu else 3)
-    R.rocalCreateLabelReader(context, root)
-    crop = ([0.08, 1.0], [3 / 4, 4 / 3], 10)
-    images = R.rocalFusedJpegCrop(context, root, R.ROCAL_COLOR_RGB24, 1, False, *crop, shuffle=True)
-    antialiased = R.ROCAL_TRIANGULAR_INTERPOLATION
-    images = R.rocalResize(context, images, 224, 224, False, interpolation_type=antialiased)
-    mean, std = ([255 * value for value in values] for values in (MEAN, STD))
-    output = (R.ROCAL_NCHW, R.ROCAL_FP16 if on_gpu else R.ROCAL_FP32)
-    coin = R.rocalCreateIntUniformRand(0, 1)
-    R.rocalCropMirrorNormalize(context, images, 224, 224, 0, 0, mean, std, True, coin, *output)
-    R.rocalVerify(context)
-    while R.rocalRun(context) == R.ROCAL_OK:
-        R.rocalGetImageLabels(context)
-        yield torch.from_dlpack(R.rocalGetOutputTensors(context).at(0))
-        if R.rocalIsEmpty(context):
-            R.rocalResetLoaders(context)
-    raise RuntimeError(R.rocalGetErrorMessage(context))
 
 
 def torch_batches(dataset, settings, **options):
@@ -153,7 +129,6 @@ def dali_less_hardware(root, settings):
 # name: (the contender, the package that it needs, whether it needs a GPU)
 CONTENDERS = {
     "rocal_torch": (ours, "rocal_torch", False),
-    "rocal_torch-compat": (ours_through_compat, "rocal_torch", False),
     "rocal_torch-cpu-decoder": (ours_cpu_decoder, "rocal_torch", True),
     "torch-stock": (torch_stock, "torchvision", False),
     "torch-tuned": (torch_tuned, "torchvision", False),

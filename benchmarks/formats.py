@@ -44,5 +44,5 @@ FORMATS = {
 }
 
 
-def write(name, images, path):
-    FORMATS[name][2](path, writers.samples_in(images))
+def write(writer, images, path):
+    writer(path, writers.samples_in(images))

@@ -15,15 +15,19 @@ from pathlib import Path
 import numpy as np
 import torch
 from contenders import CONTENDERS, Settings
-from detection import DETECTION, MASK_RCNN_BATCH, annotate
-from formats import CIFAR_BATCH, FORMATS, write
+from detection import DETECTION as NATIVE_DETECTION
+from detection import MASK_RCNN_BATCH, annotate
+from formats import CIFAR_BATCH, write
+from formats import FORMATS as NATIVE_FORMATS
 from media import MEDIA, MEDIA_BATCH_SIZES, write_media
 from PIL import Image
 from recipes import RECIPES
+from through_rocal import ROCAL_DETECTION, ROCAL_FILES, ROCAL_FORMATS
 
 import rocal_torch as rt
 
-EVERYONE = CONTENDERS | FORMATS | RECIPES | DETECTION | MEDIA
+FORMATS, DETECTION = NATIVE_FORMATS | ROCAL_FORMATS, NATIVE_DETECTION | ROCAL_DETECTION
+EVERYONE = CONTENDERS | ROCAL_FILES | FORMATS | RECIPES | DETECTION | MEDIA
 OWN_BATCH_SIZES = {"cifar10": CIFAR_BATCH} | {n: MASK_RCNN_BATCH for n in DETECTION if "mask" in n}
 OWN_BATCH_SIZES |= MEDIA_BATCH_SIZES
 
@@ -109,7 +113,7 @@ def result_of(name, root, arguments, settings):
         if name in DETECTION:
             annotate(root)
         if name in FORMATS:
-            write(name, root, root := Path(temporary, "records"))
+            write(FORMATS[name][2], root, root := Path(temporary, "records"))
             os.sync()
         if name in MEDIA:
             root = write_media(name, root, settings, max(arguments.files or math.inf, batch_size))

@@ -197,6 +197,9 @@ def test_the_benchmark_prints_its_table():
         "torch-video",
         "rocal_torch-flac",
         "torch-flac",
+        "tfrecord-compat",
+        "rocal_torch-ssd300-compat",
+        "rocal_torch-ssd300-twin",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -208,6 +211,7 @@ def test_the_benchmark_prints_its_table():
     assert re.search(r"\ncaffe-lmdb +[\d,]+ .*\ncifar10 +[\d,]+ ", table), table
     assert re.search(r"-dino +[\d,]+ .*\ntorch-randaugment +[\d,]+ ", table), table
     assert re.search(r"-ssd300 +[\d,]+ .*\ntorch-maskrcnn +[\d,]+ ", table), table
+    assert len(re.findall(r"-(compat|twin) +[\d,]+ ", table)) == 4, table
     assert len(re.findall(r"torch-(video|flac) +[\d,]+ ", table)) == 4, table
 
 
