@@ -357,6 +357,9 @@ def overlapping_crops(
     overlaps: Sequence[float],
     trials: int,
 ) -> Ints: ...
+def fit_areas(shares: Floats, ratios: Floats, widths: Ints, heights: Ints, sides: Ints) -> bool:
+    """Fills in those of the [2, B] `sides` that are 0 and now fit. Returns whether all have."""
+
 def ssd_crops(
     key: int,
     places: Ints,

@@ -7,6 +7,7 @@ from typing import ClassVar
 import numpy as np
 
 from ..decoding.batch import Batch
+from ..native import _host
 from ..native.draws import Draws
 from ..values.arrays import Bools, Floats, Ints
 from ..values.errors import ArgumentError, whole_number
@@ -135,22 +136,21 @@ class AreaCrop(WithDrawnArguments, _Cut):
     def draw(self, batch: Batch, draws: Draws) -> Boxes:
         widths, heights = batch.images.widths, batch.images.heights
         across, down = self._values("x", draws), self._values("y", draws)
-        width = np.minimum(widths, _part(_USUAL_RATIO.high, heights))
-        height = np.minimum(heights, np.floor(widths / _USUAL_RATIO.low).astype(np.int64))
-        found, latest = np.zeros(len(widths), np.bool_), {}
+        sides, latest = np.zeros((2, len(widths)), np.int64), {}
         for _ in range(self.attempts):
-            area = self._values("area", draws) * widths * heights
-            ratio = self._values("ratio", draws)
-            if not found[-1]:  # further attempts are for other samples than the last
+            area, ratio = self._values("area", draws), self._values("ratio", draws)
+            if not sides[0, -1]:  # further attempts are for other samples than the last
                 latest = dict(draws.latest)
-            w, h = np.sqrt([area * ratio, area / ratio]).astype(np.float32).astype(np.int64)
-            fits = ~found & (w < widths) & (h < heights)
-            width, height = np.where(fits, np.maximum([w, h], 1), (width, height))
-            if (found := found | fits).all():
+            if _host.fit_areas(area, ratio, widths, heights, sides):
                 break
         draws.latest.update(latest)
-        x = _part(np.where(found, across, 0.5), widths - width)
-        return x, _part(np.where(found, down, 0.5), heights - height), width, height
+        width, height = sides
+        if not (found := width > 0).all():
+            widest, tallest = _part(_USUAL_RATIO.high, heights), widths / _USUAL_RATIO.low
+            width = np.where(found, width, np.minimum(widths, widest))
+            height = np.where(found, height, np.minimum(heights, tallest.astype(np.int64)))
+            across, down = np.where(found, across, 0.5), np.where(found, down, 0.5)
+        return _part(across, widths - width), _part(down, heights - height), width, height
 
 
 @dataclass

@@ -132,6 +132,8 @@ class DecodeToFit(ShrinkToFit):
         if not isinstance(source, EncodedImages) or not images.untouched or source.is_scaled:
             raise ArgumentError("DecodeToFit must be the first transform of one of our datasets.")
         height, width = self._shape
+        if not self.enlarge and images.fit_into(width, height):
+            return batch
         fitting = np.minimum(8 * width // source.widths, 8 * height // source.heights)
         eighths = np.clip(fitting, 1, _host.LARGEST_EIGHTHS if self.enlarge else 8)
         return super().apply(batch.with_images(source.scaled(eighths).placed_images()), drawn)

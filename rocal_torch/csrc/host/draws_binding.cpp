@@ -77,6 +77,26 @@ Array<i64> random_crops(u64 key, const Array<i64>& places, const Array<i64>& wid
   });
 }
 
+// One attempt of AreaCrop, for the samples whose `sides` are still 0. Returns whether none is now.
+bool fit_areas(const Array<double>& shares, const Array<double>& ratios, const Array<i64>& widths,
+               const Array<i64>& heights, Array<i64> sides) {
+  auto found = sides.mutable_unchecked<2>();
+  require(found.shape(0) == 2 && found.shape(1) == shares.size(), "two sides each");
+  bool all_fit = true;
+  for (py::ssize_t i = 0; i < shares.size(); i++) {
+    if (found(0, i)) continue;
+    const double area = shares.at(i) * double(widths.at(i)) * double(heights.at(i));
+    const i64 w = i64(float(std::sqrt(area * ratios.at(i))));
+    const i64 h = i64(float(std::sqrt(area / ratios.at(i))));
+    if (w < widths.at(i) && h < heights.at(i)) {
+      found(0, i) = std::max<i64>(w, 1), found(1, i) = std::max<i64>(h, 1);
+    } else {
+      all_fit = false;
+    }
+  }
+  return all_fit;
+}
+
 template <auto crop_of, class Rule>
 Array<i64> crops_around_boxes(u64 key, const Array<i64>& places, const Array<i64>& widths,
                               const Array<i64>& heights, const Array<float>& boxes,
@@ -123,6 +143,7 @@ void bind_draws(py::module_& module) {
   module.def("erased_boxes", random_crops<erased_box>);
   module.def("area_crops", random_crops<area_crop, int>);
   module.def("overlapping_crops", overlapping_crops);
+  module.def("fit_areas", fit_areas);
   module.def("ssd_crops", ssd_crops);
 }
 
