@@ -10,6 +10,7 @@ from ..decoding.chain import chain_of
 from ..decoding.workspace import Workspace
 from ..loader._graph import Chained
 from ..native.draws import Draws
+from ..transforms._arguments import lengths
 from ..transforms._distributions import Drawn, distribution_of
 from ..transforms._mixing import blended
 from ..values.errors import ArgumentError
@@ -115,9 +116,9 @@ def rocalTranspose(
     output_layout: RocalTensorLayout = OWN_LAYOUT,
 ) -> RocalTensor | None:
     """Axis i becomes what axis `perm[i]` was; the batch's does not count."""
-    source, axes = node_of(context, "input", input), T.Transpose(perm).axes
+    source, axes = node_of(context, "input", input), lengths("perm", perm, least=0)
     form, named = source._form, member_of(RocalTensorLayout, "output_layout", output_layout)
-    if len(axes) != len(form.shape):
+    if sorted(axes) != list(range(len(form.shape))):
         raise ArgumentError(
             f"perm must name each of the {len(form.shape)} axes of {list(form.shape)}, but is "
             f"{perm}."

@@ -2,7 +2,7 @@
 
 from .. import transforms as T
 from ..native import _host
-from ..transforms._arguments import finite_numbers
+from ..transforms._arguments import finite_numbers, lengths
 from .arguments import afresh, flag
 from .augmenting import (
     LINEAR,
@@ -144,7 +144,7 @@ def rocalROIResize(
     width, height = canvas = sides(dest_width=dest_width, dest_height=dest_height)
     crop = T.Crop(
         _sides_or_whole(roi_h=roi_h, roi_w=roi_w),
-        *finite_numbers("The position", (roi_pos_x, roi_pos_y)),
+        *finite_numbers("roi_pos_x and roi_pos_y", (roi_pos_x, roi_pos_y)),
     )
     resize = T.Resize(
         (height, width), **filter_for(node_of(context, "input", input), interpolation_type)
@@ -161,7 +161,10 @@ def rocalROIResize(
 
 
 def _sides_or_whole(**named: int) -> tuple[int, ...]:
-    return sides(**{name: length or _host.MAX_PIXELS for name, length in named.items()})
+    return tuple(
+        lengths(name, length, (1,), least=0)[0] or _host.MAX_PIXELS
+        for name, length in named.items()
+    )
 
 
 def _area_crop(context: RocalContext | None, *shares: object) -> T.Transform:

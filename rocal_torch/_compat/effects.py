@@ -5,7 +5,7 @@ from typing import Any
 
 from .. import transforms as T
 from ..values.errors import ArgumentError, number_within
-from .arguments import fixed, tied
+from .arguments import fixed, is_null, tied
 from .augmenting import OWN_LAYOUT, UINT8, augmented, recoloured
 from .context import RocalContext
 from .enums import RocalTensorLayout, RocalTensorOutputType
@@ -246,11 +246,13 @@ def rocalFog(
 ) -> RocalTensor | None:
     """`transforms.Fog`; with either of the later releases' arguments, `transforms.Haze`."""
     step: T.Transform
-    if intensity_value is None and gray_value is None:
+    if intensity_value is None and is_null("intensity_value or gray_value", gray_value):
         step = T.Fog(**tied(context, T.Fog, fog_value=fog_value))
-    elif fog_value is None or intensity_value is None:
-        intensity = fog_value if intensity_value is None else intensity_value
-        step = T.Haze(**tied(context, T.Haze, intensity_value=intensity, gray_value=gray_value))
+    elif intensity_value is None:
+        step = T.Haze(**tied(context, T.Haze, fog_value=fog_value, gray_value=gray_value))
+    elif fog_value is None:
+        given = {"intensity_value": intensity_value, "gray_value": gray_value}
+        step = T.Haze(**tied(context, T.Haze, **given))
     else:
         raise ArgumentError(
             "intensity_value is the later name of fog_value. Give only one of them."

@@ -80,7 +80,7 @@ def rocalGetSeed() -> int:
 @reported(builds=True)
 def rocalCreateIntParameter(val: int) -> RocalIntParam | None:
     """A constant that can be updated."""
-    return RocalIntParam(Constant(_whole("val", val)))
+    return RocalIntParam(Constant(c_int("val", val)))
 
 
 @reported(builds=True)
@@ -120,7 +120,7 @@ def rocalCreateFloatRand(
 @reported(ITS_STATUS)
 def rocalUpdateIntParameter(new_val: int, input_obj: RocalIntParam | None) -> RocalStatus:
     """Replaces a constant, from the next rocalRun on."""
-    return _update(input_obj, RocalIntParam, Constant, lambda: Constant(_whole("new_val", new_val)))
+    return _update(input_obj, RocalIntParam, Constant, lambda: Constant(c_int("new_val", new_val)))
 
 
 @reported(ITS_STATUS)
@@ -181,7 +181,7 @@ def rocalGetFloatValue(obj: RocalFloatParam | None) -> float | None:
     return float(handle_of(obj, RocalFloatParam).value)
 
 
-def _whole(name: str, value: Any) -> int:
+def c_int(name: str, value: Any) -> int:
     """C takes 1.0 and true for an int."""
     exact = isinstance(value, bool) or (isinstance(value, float) and value.is_integer())
     return whole_number(name, int(value) if exact else value)
@@ -206,7 +206,7 @@ def _update(
 
 
 def _int_range(start: int, end: int) -> UniformInteger:
-    start, end = _whole("start", start), _whole("end", end)
+    start, end = c_int("start", start), c_int("end", end)
     return UniformInteger(start, max(start, end))
 
 

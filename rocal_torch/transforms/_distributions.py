@@ -4,6 +4,7 @@ import math
 import numbers
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -297,6 +298,7 @@ def check_whole(name: str, value: Drawn) -> None:
 
 
 def _number(name: str, value: Any) -> float:
-    if not isinstance(value, numbers.Real | np.bool_) or not math.isfinite(value):
-        raise ArgumentError(f"{name} must be a number, not {value!r}.")
-    return float(value)
+    with suppress(OverflowError):  # of an int that no float can hold
+        if isinstance(value, numbers.Real | np.bool_) and math.isfinite(value):
+            return float(value)
+    raise ArgumentError(f"{name} must be a number, not {value!r}.")

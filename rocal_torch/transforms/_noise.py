@@ -107,7 +107,10 @@ class Fog(Editing):
 
 @dataclass
 class Haze(Editing):
-    """Moves colours the share `gray` of the way to grey, and then `intensity` towards white."""
+    """Moves colours the share `gray` of the way to grey, and then `intensity` towards white.
+
+    The first step is torchvision's `adjust_saturation`, which rounds uint8 values down.
+    """
 
     intensity: Drawn = _LIGHT_HAZE
     gray: Drawn = _LIGHT_FOG
