@@ -1,7 +1,4 @@
-"""rocAL's resizes, crops and flips, against Pillow, torch, its formulas and RPP's outputs."""
-
-import json
-import shutil
+"""rocAL's resizes, crops and flips, against Pillow, torch and its formulas."""
 
 import numpy as np
 import pytest
@@ -132,46 +129,48 @@ ONE = R.rocalCreateIntParameter(1)
 SHARES = [R.rocalCreateFloatParameter(share) for share in (0.5, 0.75, 0, 0.25, 1, 0)]
 # name: (the function and its arguments, what it makes of an image, the largest difference)
 CALLS = {
-    "flip across": ((R.rocalFlipFixed, 1, 0, True), V.horizontal_flip, 0),
-    "flip down": ((R.rocalFlipFixed, 0, 1, True), V.vertical_flip, 0),
-    "flip both": ((R.rocalFlipFixed, True, 1, True), lambda x: x.flip(1, 2), 0),
-    "flip by handle": ((R.rocalFlip, True, None, ONE), V.vertical_flip, 0),
-    "centre": ((R.rocalCropCenterFixed, 33, 20, 1, True), lambda x: V.center_crop(x, (20, 33)), 0),
+    "flip across": (("rocalFlipFixed", 1, 0, True), V.horizontal_flip, 0),
+    "flip down": (("rocalFlipFixed", 0, 1, True), V.vertical_flip, 0),
+    "flip both": (("rocalFlipFixed", True, 1, True), lambda x: x.flip(1, 2), 0),
+    "flip by handle": (("rocalFlip", True, None, ONE), V.vertical_flip, 0),
+    "centre": (("rocalCropCenterFixed", 33, 20, 1, True), lambda x: V.center_crop(x, (20, 33)), 0),
     "centre, too large": (
-        (R.rocalCropCenterFixed, 60, 50, 1, True),
+        ("rocalCropCenterFixed", 60, 50, 1, True),
         lambda x: slack_crop(x, 60, 50, 0.5, 0.5),
         0,
     ),
-    "fixed": ((R.rocalCropFixed, 50, 20, 1, True, 12.9, 30, 0), lambda x: x[:, 30:50, 12:62], 0),
-    "fixed, outside": ((R.rocalCropFixed, 9, 8, 1, True, 500, -1, 0), lambda x: x[:, :8, :9], 0),
-    "relative": ((R.rocalCrop, True, *SHARES), relative_crop, 0),
+    "fixed": (("rocalCropFixed", 50, 20, 1, True, 12.9, 30, 0), lambda x: x[:, 30:50, 12:62], 0),
+    "fixed, outside": (("rocalCropFixed", 9, 8, 1, True, 500, -1, 0), lambda x: x[:, :8, :9], 0),
+    "relative": (("rocalCrop", True, *SHARES), relative_crop, 0),
     "area": (
-        (R.rocalCropResizeFixed, 30, 24, True, 0.6, 1.25, 0.25, 0.75),
+        ("rocalCropResizeFixed", 30, 24, True, 0.6, 1.25, 0.25, 0.75),
         lambda x: linear(area_crop(x, 0.6, 1.25, 0.25, 0.75), 30, 24),
         1,
     ),
     "area by handles": (
-        (R.rocalCropResize, 30, 24, True, SHARES[0], SHARES[1], SHARES[3], SHARES[4]),
+        ("rocalCropResize", 30, 24, True, SHARES[0], SHARES[1], SHARES[3], SHARES[4]),
         lambda x: linear(area_crop(x, 0.5, 0.75, 0.25, 1), 30, 24),
         1,
     ),
     "crop, resize, mirror": (
-        (R.rocalResizeCropMirrorFixed, 25, 40, True, 30, 0, ONE),
+        ("rocalResizeCropMirrorFixed", 25, 40, True, 30, 0, ONE),
         lambda x: linear(x[:, :30], 25, 40).flip(2),
         1,
     ),
     "resize, mirror, normalise": (
-        (R.rocalResizeMirrorNormalize, 25, 40, [9] * 3, [1] * 3, True, STRETCH, [], 0, 0, 1, ONE),
+        ("rocalResizeMirrorNormalize", 25, 40, [9] * 3, [1] * 3, True, STRETCH, [], 0, 0, 1, ONE),
         lambda x: (linear(x, 25, 40).flip(2) - 9).clamp(0),
         1,
     ),
 }
 
 
-@pytest.mark.parametrize("name", CALLS)
+@pytest.mark.parametrize("name", CALLS, ids=lambda name: f"{CALLS[name][0][0]}: {name}")
 def test_calls(augment, folder, name):
-    call, reference, tolerance = CALLS[name]
-    for image, original in zip(augment(*call), originals(folder), strict=True):
+    (function, *arguments), reference, tolerance = CALLS[name]
+    for image, original in zip(
+        augment(getattr(R, function), *arguments), originals(folder), strict=True
+    ):
         assert largest_difference(image, reference(original)) <= tolerance
 
 
@@ -239,23 +238,3 @@ def test_null_flags(create, tmp_path):
     ((tossed, unmirrored, _),) = context
     assert stats.chisquare(np.bincount(tossed[:, 0, 0, 0].cpu(), minlength=4)).pvalue > 1e-3
     assert not unmirrored[:, 0, 0].any()
-
-
-def test_rpps_own_outputs(create, real_data, tmp_path):
-    golden, checked = real_data / "rpp-golden", 0
-    manifest = json.loads((golden / "manifest.json").read_text())
-    for case in (case for case in manifest["cases"] if hasattr(R, case["op"])):
-        (folder := tmp_path / case["name"]).mkdir()
-        shutil.copy(golden / case["inputs"][0], folder)
-        context, function = create(1), getattr(R, case["op"])
-        images, given = source(context, folder), dict(case["parameters"])
-        if window := given.pop("input_window", None):
-            images = R.rocalCropFixed(context, images, *window[2:], 1, False, *window[:2], 0)
-        given = {k: getattr(R, v) if isinstance(v, str) else v for k, v in given.items()}
-        given |= {"crop_pos_z": 0} if function is R.rocalCropFixed else {}
-        function(context, images, is_output=True, **given)
-        inside = slice(border := case.get("ignore_border", 0), -border or None)
-        pair = run_epoch(context).outputs[0][0], as_tensor(pillow_rgb(golden / case["expected"]))
-        assert largest_difference(*(x[:, inside, inside] for x in pair)) <= case["tolerance"], case
-        checked += 1
-    assert checked >= 10

@@ -12,6 +12,7 @@ from calling import RGB, failed, files_in, names_of, source, succeeds
 from loading import eventually, our_threads, output_of, python
 from pictures import picture
 from test_compat_api import FUNCTIONS
+from test_compat_colours import NULLS
 
 import rocal_torch as rt
 from rocal_torch import compat as R
@@ -70,12 +71,13 @@ def test_a_failed_create_is_explained(arguments, cause):
     failed(None, "rocalVerify", cause)
 
 
-def test_release_always_works_and_a_call_that_c_would_not_compile_raises():
+def test_rocalRelease_always_works_and_a_call_that_c_would_not_compile_raises():
     context = R.rocalCreate(1, CPU)
     assert context and R.rocalGetErrorMessage(context) == ""
     with pytest.raises(TypeError):
         R.rocalResize(context, None)
     assert [R.rocalRelease(c) for c in (context, context, None)] == [R.ROCAL_OK] * 3
+    assert R.rocalGetStatus(context) == R.ROCAL_CONTEXT_INVALID
 
 
 def given_size(width, height):
@@ -168,6 +170,127 @@ def test_bad_augmentations_add_no_output(folder, call, cause):
     failed(context, cause)
     assert R.rocalVerify(context) == ERROR
     failed(context, "Nothing is an output")
+
+
+def grey(c, x):
+    column = R.rocalCropFixed(c, x, 1, 5, 1, False, 0, 0, 0)
+    return R.rocalTranspose(c, column, [1, 0, 2], False, R.ROCAL_NCHW)
+
+
+def in_floats(c, x):
+    return R.rocalFlip(c, x, False, output_datatype=R.ROCAL_FP32)
+
+
+def plain(c, x):
+    return R.rocalTranspose(c, x, [0, 2, 1], False)
+
+
+def no_handle(c, x):
+    return R.rocalCreateFloatParameter("")
+
+
+def lenses(count=2, fx=9):
+    return {
+        "camera_matrix": [R.CameraMatrix(fx, 5, 9, 5)] * count,
+        "distortion_coeffs": [R.DistortionCoeffs()] * 2,
+    }
+
+
+WHOLE, WIDE = R.rocalCreateIntParameter(3), R.rocalCreateFloatUniformRand(0.5, 1.5)
+# (the function, its arguments after the input, the cause). Functions stand for their results.
+MISTAKES = [
+    ("rocalBrightness", (True, WHOLE), "alpha must be a RocalFloatParam"),
+    ("rocalBrightness", (True, 1, R.ROCAL_NCHW), "beta is ROCAL_NCHW. Check the order"),
+    ("rocalBrightnessFixed", (WIDE, 0, True), "alpha must be a number"),
+    ("rocalBrightnessFixed", (1, None, True), "beta must be a number"),
+    ("rocalBrightnessFixed", (10**400, 0, True), "alpha must be a number"),
+    ("rocalContrastFixed", (1, 300, True), "contrast_center must be from 0 to 255"),
+    ("rocalGammaFixed", (-1, True), "gamma must be from 0"),
+    ("rocalExposure", (True, (0, 1)), "exposure_factor takes a number"),
+    ("rocalColorTemp", (True, WIDE), "adjustment must be a RocalIntParam"),
+    ("rocalColorTempFixed", (0.5, True), "adjustment must be a whole number"),
+    ("rocalHueFixed", (float("nan"), True), "hue must be a number"),
+    ("rocalSaturation", (True, WHOLE), "saturation must be a RocalFloatParam"),
+    ("rocalColorTwistFixed", (1, 0, 0, "1", True), "sat must be a number"),
+    ("rocalVignetteFixed", (-1, True), "sdev must be from 0"),
+    ("rocalBlurFixed", (4, True), "kernel_size must be odd"),
+    ("rocalBlur", (True, R.rocalCreateIntUniformRand(0, 5)), "can be 0"),
+    ("rocalPixelate", (True, {"pixelate_percentage": 101}), "pixelate_percentage"),
+    ("rocalJitterFixed", (3, True, 0.5), "seed must be a whole number"),
+    ("rocalSnPNoise", (True, None, None, WIDE), "salt_val must be from 0 to 1"),
+    ("rocalSnPNoiseFixed", (0.1, 0.5, 255, 0, True), "salt_val must be from 0 to 1"),
+    ("rocalSnowFixed", (50, True), "snow must be from 0 to 1"),
+    ("rocalRainFixed", (0.5, 1, 2.5, 0.2, True), "rain_height must be a whole number"),
+    ("rocalRain", (True, {"rain_slant_angle": 30}), "in radians"),
+    ("rocalRain", (True, {"rain_percentage": -1}), "rain_percentage"),
+    ("rocalFog", (True, WIDE, {"gray_value": 0.5}), "fog_value must be from 0 to 1"),
+    ("rocalFog", (True, 0.5, {"intensity_value": 0.5}), "only one"),
+    ("rocalFog", (True, 0.5, {"gray_value": no_handle}), "after this failure"),
+    ("rocalRotateFixed", (9, True, -1, 5), "dest_width"),
+    ("rocalRotate", (True, 9, 0, 0, R.ROCAL_CUBIC_INTERPOLATION), "nearest or the linear"),
+    ("rocalWarpAffine", (True, WIDE), "dest_height"),
+    ("rocalWarpAffineFixed", (1, 0, 0, 1, 0, None, True), "o1 must be a number"),
+    ("rocalFishEye", (True, R.ROCAL_FP32), "must be a RocalTensorLayout"),
+    ("rocalLensCorrectionFixed", (1, 0, True), "zoom must be from"),
+    ("rocalLensCorrection", (True, 1, lenses()), "not both"),
+    ("rocalLensCorrection", (True, lenses(count=1)), "each of the batch's 2 samples"),
+    ("rocalLensCorrection", (True, lenses(fx=0)), "fx must be from"),
+    ("rocalLensCorrection", (True, lenses() | {"distortion_coeffs": None}), "distortion_coeffs"),
+    ("rocalBlend", (None, True), "input2 must come from a loader"),
+    ("rocalBlend", (in_floats, True), "range of values"),
+    ("rocalBlend", (grey, True), "same channels"),
+    ("rocalBlend", (plain, True), "holds no images"),
+    ("rocalBlendFixed", (lambda c, x: x, 1.5, True), "ratio must be from 0 to 1"),
+    ("rocalTranspose", ([0, 2, 1, 3], True), "perm must name each of the 3 axes"),
+    ("rocalTranspose", ([0, 1, 1], True), "perm must name each of the 3 axes"),
+    ("rocalTranspose", (None, True), "perm must be a whole number"),
+    ("rocalTranspose", ([1, 0, 2], True, R.ROCAL_NFHWC), "3 axes"),
+    ("rocalRandomCrop", (True, WIDE), "crop_area_factor must be from 0 to 1"),
+    ("rocalRandomCrop", (True, {"num_of_attempts": -1}), "num_of_attempts"),
+    ("rocalResizeCropMirror", (5, 5, True, 224), "crop_height must be from 0 to 1"),
+    ("rocalResizeCropMirror", (5, 5, True, 1, 1, R.ROCAL_NCHW), "mirror is ROCAL_NCHW"),
+    ("rocalROIResize", (5, 0, True, 0, 0), "dest_height"),
+    ("rocalROIResize", (5, 5, True, None, 0), "roi_h"),
+    ("rocalROIResize", (5, 5, True, 0, 0, None), "roi_pos_x"),
+    pytest.param(
+        "rocalBrightnessFixed",
+        (True, 1.5, 20),
+        "is_output",
+        marks=pytest.mark.xfail(strict=True, reason="anything passes for is_output"),
+    ),
+]
+
+
+@pytest.mark.parametrize("name, arguments, cause", MISTAKES)
+def test_mistaken_arguments_of_augmentations(folder, name, arguments, cause):
+    def value(given):
+        return given(context, images) if callable(given) else given
+
+    context = R.rocalCreate(2, CPU)
+    images = source(context, folder)
+    *positional, named = arguments if isinstance(arguments[-1], dict) else (*arguments, {})
+    keywords = {key: value(given) for key, given in named.items()}
+    assert getattr(R, name)(context, images, *map(value, positional), **keywords) is None
+    failed(context, name, cause)
+    assert R.rocalVerify(context) == ERROR
+    failed(context, "Nothing is an output")
+
+
+@pytest.mark.parametrize("name", [*NULLS, "rocalPixelate", "rocalFishEye", "rocalCopy", "rocalNop"])
+def test_augmentations_need_images_and_come_before_verify(folder, name):
+    def fails(tensor, cause):
+        more = {"rocalBlend": [tensor], "rocalResizeCropMirror": [5, 5]}.get(name, [])
+        assert getattr(R, name)(context, tensor, *more, False) is None
+        assert cause in R.rocalGetErrorMessage(context).splitlines()[0]
+
+    with R.rocalCreate(2, CPU) as context:
+        images = source(context, folder, True)
+        fails(None, "must come from a loader")
+        if name not in ("rocalCopy", "rocalNop"):
+            fails(plain(context, images), "holds no images")
+            fails(in_floats(context, images), "Pass output_datatype=ROCAL_FP32")
+        R.rocalVerify(context)
+        fails(images, "too late")
 
 
 def test_a_tensor_of_another_context(folder):

@@ -87,13 +87,13 @@ def test_floats(crops):
 @pytest.mark.parametrize(
     "create_handle, update, before, after",
     [
-        (R.rocalCreateIntParameter, R.rocalUpdateIntParameter, (0,), (1,)),
-        (R.rocalCreateIntUniformRand, R.rocalUpdateIntUniformRand, (0, 0), (1, 3)),
-        (R.rocalCreateIntRand, R.rocalUpdateIntRand, ([0], [1], 1), ([0, 1], [0, 1], 2)),
+        ("rocalCreateIntParameter", "rocalUpdateIntParameter", (0,), (1,)),
+        ("rocalCreateIntUniformRand", "rocalUpdateIntUniformRand", (0, 0), (1, 3)),
+        ("rocalCreateIntRand", "rocalUpdateIntRand", ([0], [1], 1), ([0, 1], [0, 1], 2)),
     ],
 )
 def test_an_update_applies_from_the_next_run(flips, create_handle, update, before, after):
-    handle = create_handle(*before)
+    handle, update = getattr(R, create_handle)(*before), getattr(R, update)
     contexts = flips(handle, batch_size=3), flips(handle, batch_size=3)
     for flipped in (False, False, True, False, True, True, True, False):
         assert update(*(after if flipped else before), handle) == R.ROCAL_OK
@@ -104,13 +104,13 @@ def test_an_update_applies_from_the_next_run(flips, create_handle, update, befor
 @pytest.mark.parametrize(
     "create_handle, update, before, after",
     [
-        (R.rocalCreateFloatParameter, R.rocalUpdateFloatParameter, (0.5,), (0.25,)),
-        (R.rocalCreateFloatUniformRand, R.rocalUpdateFloatUniformRand, (0.5, 0.505), (0.25, 0.255)),
-        (R.rocalCreateFloatRand, R.rocalUpdateFloatRand, ([0.5], [1], 1), ([0.25], [2], 1)),
+        ("rocalCreateFloatParameter", "rocalUpdateFloatParameter", (0.5,), (0.25,)),
+        ("rocalCreateFloatUniformRand", "rocalUpdateFloatUniformRand", (0.5, 0.505), (0.25, 0.255)),
+        ("rocalCreateFloatRand", "rocalUpdateFloatRand", ([0.5], [1], 1), ([0.25], [2], 1)),
     ],
 )
 def test_updating_floats(crops, create_handle, update, before, after):
-    handle = create_handle(*before)
+    handle, update = getattr(R, create_handle)(*before), getattr(R, update)
     context = crops(handle)
     assert set(widths_of(context)) == {50}
     assert update(*after, handle) == R.ROCAL_OK
@@ -180,6 +180,12 @@ def test_bad_handles():
     assert "new_val must be a whole number" in R.rocalGetErrorMessage(None)
     assert (R.rocalGetIntValue(constant), R.rocalGetFloatValue(table)) == (3, 1)
     assert R.rocalGetIntValue(table) is R.rocalCreateFloatParameter(float("nan")) is None
+
+
+def test_rocalGetSeed_outlasts_rocalCreate(create):
+    R.rocalSetSeed(77)
+    create(1)
+    assert R.rocalGetSeed() == 77
 
 
 def test_draws_follow_the_seed_alone(flips):

@@ -9,6 +9,7 @@ import torch
 import torch.nn.functional as F
 from pictures import as_tensor, assert_same, pillow_rgb
 from scipy import ndimage, stats
+from torchvision.transforms.v2 import functional as V
 from transforming import SIZES, largest_difference, pictures, results, transformed
 
 from rocal_torch import transforms as T
@@ -99,12 +100,11 @@ def sampled(image, points, order=1):
     )
 
 
-def affine(image, order):
+def affine(image, x0, x1, y0, y1, o0, o1, size=None, order=1):
     middle = middle_of(image)
-    dx, dy = np.mgrid[:30, :70][::-1] - middle
-    return sampled(
-        image, middle + np.array([1.5 * dx + 0.25 * dy + 3, -0.125 * dx + 0.75 * dy - 2]), order
-    )
+    dx, dy = grid_of(np.empty((1, *size)) if size else image) - middle
+    points = middle + np.array([x0 * dx + x1 * dy + o0, y0 * dx + y1 * dy + o1])
+    return sampled(image, points, order)
 
 
 def lens(image, strength, zoom):
@@ -127,6 +127,12 @@ def fog(image, f):
     bright = (1.5 + f) * image + column(3, 7, 11) * f
     middling = (1.5 + f**1.5) * image + column(20 + 96 * f, 20 + 100 * f, 104 * f)
     return np.where(mean <= 85, dark, np.where((mean >= 170) & (mean < 240), bright, middling))
+
+
+def haze(image, intensity, gray):
+    """Of a tensor. torchvision makes it paler, and rounds down if it is uint8."""
+    white = 255 if image.dtype == torch.uint8 else 1
+    return (1 - intensity) * V.adjust_saturation(image, 1 - gray).double() + intensity * white
 
 
 def pixelate(image, percent):
@@ -156,8 +162,8 @@ FORMULAS = {
     "pixelate": (T.Pixelate(70), lambda x: pixelate(x, 70)),
     "fog": (T.Fog(0.3), lambda x: fog(x, 0.3)),
     "rotate": (T.Rotate(-33), lambda x: sampled(x, rotated_grid(x, -33))),
-    "affine": (T.WarpAffine(*WARP), lambda x: affine(x, 1)),
-    "nearest affine": (T.WarpAffine(*WARP, "nearest"), lambda x: affine(x, 0)),
+    "affine": (T.WarpAffine(*WARP), lambda x: affine(x, *WARP)),
+    "nearest affine": (T.WarpAffine(*WARP, "nearest"), lambda x: affine(x, *WARP, 0)),
     "lens": (T.LensCorrection(2.5, 1.3), lambda x: lens(x, 2.5, 1.3)),
     "strong lens": (T.LensCorrection(300, 90), lambda x: lens(x, 300, 90)),
     "transpose": (T.Transpose(), lambda x: x.transpose(0, 2, 1)),
@@ -181,10 +187,22 @@ def test_formulas(name):
         assert largest_difference(255 * floats, expected) < 0.01
 
 
+@pytest.mark.parametrize("channels", [1, 3])
+@pytest.mark.parametrize("intensity, gray", [(0.15, 0.625), (0.4, 0), (0, 1), (1, 0.5)])
+@pytest.mark.parametrize("dtype, tolerance", [(torch.uint8, 0.51), (torch.float32, 1e-6)])
+def test_haze(dtype, tolerance, intensity, gray, channels):
+    images = pictures(dtype=dtype, channels=channels)
+    for image, made in zip(
+        images, results(transformed(T.Haze(intensity, gray), images)), strict=True
+    ):
+        assert largest_difference(made, haze(image, intensity, gray)) < tolerance
+
+
 NEUTRAL = [
     *(T.Brightness(1), T.Contrast(1), T.Gamma(1), T.Exposure(0), T.ColorTemperature(0), T.Hue(360)),
     *(T.Saturation(1), T.Vignette(0), T.BoxBlur(1), T.GaussianBlur(1), T.Pixelate(0), T.Jitter(1)),
     *(T.Fog(0), T.Snow(0), T.Rain(0), T.SaltAndPepper(0), T.Rotate(0), T.LensCorrection(0)),
+    T.Haze(0, 0),
     *(T.WarpAffine(1, 0, 0, 1, 0, 0), T.Undistort(9, 9, 5, 5), T.Blend(T.Fog(), 1)),
 ]
 
