@@ -191,6 +191,15 @@ def test_crop_mirror_normalize(augment, folder, layout, datatype, height, width)
         assert_same(image, expected.to((torch.float32, torch.float16, torch.uint8)[datatype]))
 
 
+def test_rocalResizeMirrorNormalize_takes_any_filter_and_one_side(augment):
+    rule = (DEFAULT, [], 0, 0, R.ROCAL_LANCZOS_INTERPOLATION)
+    normal = augment(
+        R.rocalResizeMirrorNormalize, 20, 0, MEAN, STD, True, *rule, ONE, R.ROCAL_NCHW, R.ROCAL_FP32
+    )
+    for image, plain in zip(normal, augment(R.rocalResize, 20, 0, True, *rule), strict=True):
+        assert_same(image, V.normalize(plain.flip(2).float(), MEAN, STD))
+
+
 def test_grey_and_floats_go_through_further_steps(create, folder):
     context = create(37)
     policy = R.ROCAL_USE_MAX_SIZE_RESTRICTED

@@ -140,6 +140,16 @@ def test_fused_crops_are_windows_at_full_resolution(create, folder, sharded):
     assert sum(a == b for a, b in zip(first, second, strict=True)) <= 1
 
 
+def test_fused_crops_follow_the_seed(create, flat):
+    def crops(seed):
+        R.rocalSetSeed(seed)
+        context = create(8)
+        R.rocalFusedJpegCrop(context, flat, RGB, 1, True, AREA, SHAPE, 10)
+        return [image.tolist() for image in run_epoch(context).outputs[0]]
+
+    assert crops(1) == crops(1) != crops(2)
+
+
 def fused_rule(width, height, area, shape, attempts):
     widest, tallest = max(1, int(height * shape[1])), max(1, int(width / shape[0]))
     if height * widest < area[0] * width * height:

@@ -134,6 +134,14 @@ def test_shuffles_follow_the_seed_and_the_epoch_and_pad_last(shard):
     assert epochs_of(shard(4, shuffle=True), 1) != first[:1]
 
 
+def test_the_first_shuffle_moves_the_last_sample_too(shard):
+    last = set()
+    for seed in range(4):
+        R.rocalSetSeed(seed)
+        last.add(epochs_of(shard(10, shuffle=True), 1)[0][-1])
+    assert len(last) > 1
+
+
 def test_a_loop_wraps_without_a_new_shuffle(shard):
     context, labels = shard(4, shuffle=True, loop=True), []
     for _ in range(9):
