@@ -182,6 +182,22 @@ def test_the_input_is_left_alone_and_its_padding_is_ignored():
     assert dirty[3, 0, -1] == 5
 
 
+@pytest.mark.parametrize("pad_mode", [None, "reflect", "constant"], ids=str)
+@pytest.mark.parametrize("n_fft, length", [(128, 100), (128, 75), (75, 75), (1024, 801)])
+def test_short_frames_are_padded_after_the_window(n_fft, length, pad_mode, device):
+    options = {"center": bool(pad_mode), "pad_mode": pad_mode or "reflect", "short_frames": True}
+    transform = A.Spectrogram(
+        n_fft, length, 40, window_fn=torch.hamming_window, power=None, **options
+    )
+    for actual, clip in zip(on_batch(transform, device=device), CLIPS, strict=True):
+        margins = (length // 2, length - length // 2) if pad_mode else (0, 0)
+        whole = np.pad(clip, [(0, 0), margins], pad_mode or "constant")
+        starts = np.arange(0, whole.shape[1] - length + 1, 40)
+        frames = whole[:, starts[:, None] + np.arange(length)] * np.hamming(length + 1)[:-1]
+        expected = np.fft.rfft(frames, n_fft).swapaxes(1, 2)
+        np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-4)
+
+
 def test_downsampling_filters_out_what_would_alias():
     tone = torch.sin(2 * math.pi * 6000 / 16000 * torch.arange(4000))
     assert A.Resample(16000, 8000)(tone)[50:-50].abs().max() < 0.01
@@ -202,10 +218,14 @@ def test_the_non_silent_region_follows_its_definition(reference, device):
     ]
     transform = A.NonSilentRegion(-40, reference_power=reference, window_length=64)
     *made, silent = on_batch(transform, [*clips, torch.zeros(1, 99)], device)
-    for actual, clip in zip(made, clips, strict=True):
+    bounds = A.NonSilentBounds(-40, reference_power=reference, window_length=64)
+    *found, nothing = on_batch(bounds, [*clips, torch.zeros(1, 99)], device)
+    assert nothing.tolist() == [0, 0] and nothing.dtype == torch.int64
+    for actual, (start, length), clip in zip(made, found, clips, strict=True):
         power = np.convolve(clip[0].double().square(), np.ones(64) / 64)[: clip.shape[1]]
         loud = np.flatnonzero(power >= (reference or power.max()) * 1e-4)
         assert torch.equal(actual, clip[:, max(loud[0] - 63, 0) : loud[-1] + 1])
+        assert (start, start + length) == (max(loud[0] - 63, 0), loud[-1] + 1)
     assert silent.shape == (1, 0) and made[0].shape[1] < 700
     after = T.Compose(
         [transform, A.Resample(8000), features(A.AmplitudeToDB(top_db=9), A.Normalize())]
@@ -227,6 +247,23 @@ def test_slices():
         sliced(A.Slice(1, 3, "error"))
     drawn = {tuple(map(tuple, sliced(A.RandomSlice(3)))) for _ in range(40)}
     assert drawn == {((i, i + 1, i + 2), (6, 7, 0)) for i in (1, 2, 3)}
+
+
+@pytest.mark.parametrize("dtype", [torch.uint8, torch.int16, torch.int32, torch.int64], ids=str)
+def test_slices_keep_whole_numbers_exactly(dtype, device):
+    most = torch.iinfo(dtype).max
+    clips = [torch.tensor([row], dtype=dtype) for row in ([1, most, most - 1, 4], [most - 2])]
+    made = on_batch(A.Slice(-1, 4, fill=9), clips, device)
+    assert [clip[0].tolist() for clip in made] == [[9, 1, most, most - 1], [9, most - 2, 9, 9]]
+    assert made[0].dtype == dtype
+    with pytest.raises(rt.ArgumentError, match="takes real floats"):
+        on_batch(A.Gain(2), clips)
+
+
+@pytest.mark.parametrize("fill", [0.5, 256, -1])
+def test_a_slices_fill_must_fit_the_whole_numbers(fill):
+    with pytest.raises(rt.ArgumentError, match="cannot hold"):
+        A.Slice(-1, 4, fill=fill)(torch.ones(1, 3, dtype=torch.uint8))
 
 
 def test_levels():

@@ -126,6 +126,9 @@ class SpeedPerturbation(SoundTransform):
 
 def _sliced(sounds: Sounds, starts: Ints, lengths: Ints, fill: float = 0) -> Sounds:
     values = sounds.values
+    is_whole = not (values.is_floating_point() or values.is_complex())
+    if is_whole and torch.tensor(int(fill), device="cpu").to(values.dtype).item() != fill:
+        raise ArgumentError(f"fill is {fill}, which {values.dtype} cannot hold.")
     check_length(lengths, values[0, ..., 0].numel(), sounds.name_of)
     places = sounds.each(starts) + sounds.steps(max(int(lengths.max()), 1))
     outside = (places < 0) | (places >= sounds.each(sounds.lengths))
