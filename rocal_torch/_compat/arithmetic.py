@@ -1,5 +1,6 @@
 """Functions on tensors of any kind, and tensors of random numbers."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
@@ -14,13 +15,13 @@ from ..decoding.workspace import Workspace
 from ..native.draws import Draws
 from ..transforms import audio as A
 from ..transforms._arguments import finite_numbers, lengths
-from ..transforms._distributions import Distribution, Given
+from ..transforms._distributions import Distribution
 from ..transforms._drawn import SIGNED
 from ..values.errors import ArgumentError, count_within, number_within, whole_number
 from ..values.tone import Logarithm
 from .arguments import fixed
 from .augmenting import FP32, OWN_LAYOUT
-from .computing import along, as_floats, computed, per_sample, time_axis
+from .computing import along, as_floats, columns_of, computed, is_empty, per_sample, time_axis
 from .context import RocalContext, engine_of
 from .enums import RocalOutOfBoundsPolicy, RocalTensorOutputType
 from .failures import member_of, reported
@@ -92,14 +93,12 @@ def rocalTensorAddTensor(
     output_datatype: RocalTensorOutputType = FP32,
 ) -> RocalTensor | None:
     """Adds each sample's one number in `p_input2` to all of its values in `p_input1`."""
-    source, numbers = (
-        node_of(p_context, "p_input1", p_input1),
-        per_sample(p_context, "p_input2", p_input2),
-    )
+    source = node_of(p_context, "p_input1", p_input1)
+    numbers = per_sample(p_context, "p_input2", p_input2)
     axis = time_axis(source)
 
     def compute(draws: Draws, padded: Padded, offsets: Padded) -> Padded:
-        step = A.Offset(Given(offsets.numbers()[:, 0], draws.places))
+        step = A.Offset(*columns_of("p_input2", offsets, 1, SIGNED, padded, draws))
         return padded.to(torch.float32).along(axis, chain_of([step]), draws)
 
     return computed(as_floats(source._form, output_datatype), compute, is_output, source, numbers)
@@ -133,21 +132,28 @@ def rocalNormalize(
     """scale * (x - mean) / std_dev + shift. One that is empty is each sample's own, over `axes`."""
     source = node_of(context, "input", input)
     rank, time = source.num_of_dims() - 1, time_axis(source)
-    reduced = set(lengths("axes", axes, least=0) if len(axes) else range(rank))
+    reduced = set(range(rank) if is_empty(axes) else lengths("axes", axes, least=0))
     if max(reduced) >= rank:
         raise ArgumentError(
-            f"axes is {axes}, but a sample has the axes 0 to {rank - 1}; the batch's does not "
-            "count."
+            f"axes is {axes}, but a sample has the axes 0 to {rank - 1}, beside the batch's."
         )
     time = time if time in reduced else max(reduced)
     # The transform gets that axis last, and the others in their order.
     moved = [-1 if axis == time else axis - (axis > time) for axis in reduced]
-    kept = [length for axis, length in enumerate(source._form.shape) if axis not in reduced]
-    given = [
-        _statistic(name, values, kept) for name, values in (("mean", mean), ("std_dev", std_dev))
-    ]
-    step = A.Normalize(*given, axes=moved, scale=scale, shift=shift)
-    return along(source, step, is_output, output_datatype, time)
+    kept = [axis for axis in range(rank) if axis not in reduced]
+    canvas = [source._form.shape[axis] for axis in kept]
+    given = {
+        "mean": _statistic("mean", mean, canvas),
+        "std_dev": _statistic("std_dev", std_dev, canvas),
+    }
+    chain = chain_of([A.Normalize(*given.values(), axes=moved, scale=scale, shift=shift)])
+
+    def compute(draws: Draws, padded: Padded) -> Padded:
+        for name, values in given.items():
+            _check_spans(name, len(values or [0]), padded, kept, canvas)
+        return padded.to(torch.float32).along(time, chain, draws)
+
+    return computed(as_floats(source._form, output_datatype), compute, is_output, source)
 
 
 @reported(builds=True)
@@ -164,16 +170,14 @@ def rocalSlice(
     """Cuts out `shape` from `anchor` on, along as many of the first axes as those have numbers."""
     source = node_of(context, "input", input)
     rank, form = source.num_of_dims() - 1, source._form
-    starts, sizes = (
-        per_sample(context, "anchor", anchor, rank),
-        per_sample(context, "shape", shape, rank),
-    )
+    starts = per_sample(context, "anchor", anchor, rank)
+    sizes, axes = per_sample(context, "shape", shape, rank), math.prod(starts._form.shape)
     if starts.dims() != sizes.dims():
         raise ArgumentError(
             f"anchor and shape must have the same dims, but are {starts} and {sizes}."
         )
     bounds = _POLICIES[member_of(RocalOutOfBoundsPolicy, "policy", policy)]
-    fills = set(finite_numbers("fill_values", fill_values) if len(fill_values) else [0.0])
+    fills = set([0.0] if is_empty(fill_values) else finite_numbers("fill_values", fill_values))
     if len(fills) > 1:
         raise ArgumentError(f"fill_values must be one number, not {fill_values!r:.80}.")
     fill = number_within("fill_values", fills.pop(), *SIGNED)
@@ -183,13 +187,15 @@ def rocalSlice(
         limits = torch.iinfo(form.dtype)
         fill = whole_number("fill_values", int(fill) if fill.is_integer() else fill)
         count_within("fill_values", fill, limits.min, limits.max)
+    if form.dtype.is_floating_point:
+        number_within("fill_values", fill, torch.finfo(form.dtype).min, torch.finfo(form.dtype).max)
 
     def compute(draws: Draws, padded: Padded, firsts: Padded, counts: Padded) -> Padded:
         padded = replace(padded, origin=None).to(form.dtype)
-        for axis, (first, count) in enumerate(
-            zip(firsts.numbers().T, counts.numbers().T, strict=True)
-        ):
-            step = A.Slice(Given(first, draws.places), Given(count, draws.places), bounds, fill)
+        begins = columns_of("anchor", firsts, axes, A.Slice.limits["start"], padded, draws)
+        spans = columns_of("shape", counts, axes, A.Slice.limits["length"], padded, draws)
+        for axis in range(axes):
+            step = A.Slice(begins[axis], spans[axis], bounds, fill)
             padded = padded.along(axis, chain_of([step]), draws)
         return padded
 
@@ -208,7 +214,7 @@ def _drawn(beside: NodeTensor, distribution: Distribution, is_output: bool) -> R
 
 
 def _statistic(name: str, given: Any, kept: list[int]) -> tuple[float, ...] | None:
-    if hasattr(given, "__len__") and not len(given):
+    if is_empty(given):
         return None
     values = finite_numbers(name, given)
     if len(values) not in np.cumprod([1, *reversed(kept)]):
@@ -216,3 +222,14 @@ def _statistic(name: str, given: Any, kept: list[int]) -> tuple[float, ...] | No
             f"{name} has {len(values)} values, but axes leaves {kept} of each sample."
         )
     return values
+
+
+def _check_spans(name: str, count: int, padded: Padded, kept: list[int], canvas: list[int]) -> None:
+    """A sample must fill the axes that the values are for, or they would land on others."""
+    spanned = int(np.searchsorted(np.cumprod([1, *reversed(canvas)]), count))
+    extents, wanted = padded.extents[:, kept], canvas[len(kept) - spanned :]
+    if (odd := (extents[:, len(kept) - spanned :] != wanted).any(axis=1)).any():
+        raise ArgumentError(
+            f"{name} has {count} values, for {wanted}, but axes leaves {extents[odd][0].tolist()} "
+            f"of {padded.name_of(int(odd.argmax()))}."
+        )

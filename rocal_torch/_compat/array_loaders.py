@@ -13,8 +13,8 @@ from ..datasets._audio import SOUNDS
 from ..datasets._label_list import read_rows
 from ..datasets._listing import Path, absolute
 from ..datasets._tree import Tree
-from ..transforms._arguments import lengths
-from ..values.errors import ArgumentError, whole_number
+from ..native import _host
+from ..values.errors import ArgumentError, count_within, whole_number
 from .augmenting import OWN_LAYOUT
 from .context import RocalContext, engine_of
 from .enums import RocalImageColor, RocalImageSizeEvaluationPolicy, RocalTensorLayout
@@ -145,8 +145,9 @@ def _add_sounds(
     files = _found_in(folder, names, SOUNDS.endings, "sound files")
     sounds = datasets.Audio(files, downmix=bool(downmix), shard=None)
     if policy in GIVEN:
-        name = f"With {policy.name}, max_decoded_samples and max_decoded_channels"
-        samples, channels = lengths(name, (samples, channels), (2,))
+        for name, count in (("samples", samples), ("channels", channels)):
+            name = f"With {policy.name}, max_decoded_{name}"
+            count_within(name, count, 1, _host.MOST_SOUND_SAMPLES)
     else:
         samples, channels, _ = sounds.measures().max(axis=1).tolist()
     if not channels:
@@ -163,7 +164,8 @@ def _add_arrays(
     reading: Reading, folder: Path, names: Any, layout: RocalTensorLayout, seed: int
 ) -> RocalTensor:
     layout = member_of(RocalTensorLayout, "output_layout", layout)
-    if isinstance(names, str | bytes) or not isinstance(names, Sequence):
+    is_list = isinstance(names, Sequence) and not isinstance(names, str | bytes)
+    if not is_list or not all(isinstance(name, str | bytes | os.PathLike) for name in names):
         raise ArgumentError(f"files must be a list of paths, not {names!r:.80}.")
     arrays = datasets.NumpyFiles(_found_in(folder, names, (b".npy",), "NumPy files"), shard=None)
     forms = list(arrays.forms())

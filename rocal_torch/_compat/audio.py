@@ -13,12 +13,11 @@ from ..native import _host
 from ..native.draws import Draws
 from ..transforms import audio as A
 from ..transforms._arguments import finite_numbers
-from ..transforms._distributions import Given
-from ..transforms._spectra import midpoint_hann_window
+from ..transforms._spectra import ExactMelScale, midpoint_hann_window
 from ..values.errors import ArgumentError, count_within, number_within, whole_number
 from .arguments import tied
 from .augmenting import FP32, OWN_LAYOUT
-from .computing import along, as_floats, computed, per_sample, time_axis
+from .computing import along, as_floats, columns_of, computed, is_empty, per_sample, time_axis
 from .context import RocalContext
 from .enums import (
     RocalAudioBorderType,
@@ -87,11 +86,10 @@ def rocalSpectrogram(
             f"input has {channels[0]} channels, and must have one. Load it with downmix=True."
         )
     layout = member_of(RocalTensorLayout, "output_layout", output_layout)
-    if layout not in (_NFT, _NTF) or power not in (1, 2):
-        raise ArgumentError(
-            "output_layout must be ROCAL_NFT or ROCAL_NTF, and power 1 or 2, not "
-            f"{layout.name} and {power}."
-        )
+    if layout not in (_NFT, _NTF):
+        raise ArgumentError(f"output_layout must be ROCAL_NFT or ROCAL_NTF, not {layout.name}.")
+    if number_within("power", power, 1, 2) % 1:
+        raise ArgumentError(f"power must be 1 or 2, not {power}.")
     count_within("window_length", window_length, 1, whole_number("nfft", nfft, least=2))
     step = A.Spectrogram(
         nfft,
@@ -142,7 +140,7 @@ def rocalMelFilterBank(
     formula = member_of(RocalMelScaleFormula, "mel_formula", mel_formula)
     rate = round(number_within("sample_rate", sample_rate, 2, _host.MOST_SAMPLE_RATE))
     highest = number_within("freq_high", freq_high, 0, rate / 2) or rate / 2
-    step = A.MelScale(
+    step = ExactMelScale(
         whole_number("nfilter", nfilter, least=1),
         rate,
         number_within("freq_low", freq_low, 0, math.nextafter(highest, 0)),
@@ -177,11 +175,10 @@ def rocalToDecibels(
 ) -> RocalTensor | None:
     """max(cutoff_db, multiplier * log10(x / reference)). A reference of 0 is the clip's highest."""
     source = node_of(p_context, "p_input", p_input)
-    if reference_magnitude == 0 and source.num_of_dims() > 4:
+    reference = number_within("reference_magnitude", reference_magnitude, 0, 1e30) or None
+    if reference is None and source.num_of_dims() > 4:
         raise ArgumentError("Samples with more than three axes need a reference_magnitude above 0.")
-    step = A.ToDecibels(
-        multiplier, None if reference_magnitude == 0 else reference_magnitude, cutoff_db
-    )
+    step = A.ToDecibels(multiplier, reference, cutoff_db)
     return along(source, step, is_output, rocal_tensor_output_type)
 
 
@@ -207,9 +204,9 @@ def rocalResample(
             raise ArgumentError(
                 "rocalResample needs sound from rocalAudioFileSource, which has a rate."
             )
-        step = A.Resample(
-            None, Given(wanted.numbers()[:, 0], draws.places), lowpass_filter_width=zeros, rolloff=1
-        )
+        limits = A.Resample.limits["new_freq"]
+        [new] = columns_of("p_output_resample_rate", wanted, 1, limits, padded, draws)
+        step = A.Resample(None, new, lowpass_filter_width=zeros, rolloff=1)
         return padded.along(0, chain_of([step]), draws)
 
     form = replace(
@@ -231,7 +228,7 @@ def rocalNonSilentRegionDetection(
     """Two int32 tensors: where each clip's sound begins, and its length. rocalSlice takes them."""
     source = _waveforms(context, "input", input)
     whole_number("reset_interval", reset_interval, least=-1)  # our sums are too exact to need it
-    reference = None if reference_power == 0 else reference_power
+    reference = number_within("reference_power", reference_power, 0, math.inf) or None
     chain = chain_of(
         [A.NonSilentBounds(cutoff_db, reference_power=reference, window_length=window_length)]
     )
@@ -257,7 +254,7 @@ def _waveforms(context: Any, name: str, tensor: Any) -> NodeTensor:
 
 
 def _window(given: Any) -> Callable[[int], torch.Tensor]:
-    if hasattr(given, "__len__") and not len(given):
+    if is_empty(given):
         return midpoint_hann_window
     values = torch.tensor(finite_numbers("window_fn", given), dtype=torch.float64, device="cpu")
     return lambda length: values

@@ -1,6 +1,6 @@
 """What the functions on sound and on plain arrays share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from dataclasses import replace
 from typing import Any
 
@@ -12,6 +12,7 @@ from ..decoding.chain import chain_of
 from ..decoding.padded import Padded
 from ..decoding.workspace import Workspace
 from ..native.draws import Draws
+from ..transforms._distributions import Given
 from ..values.errors import ArgumentError
 from .context import engine_of
 from .enums import RocalTensorLayout, RocalTensorOutputType
@@ -68,6 +69,10 @@ def time_axis(source: NodeTensor) -> int:
     return 0 if form.layout in _TIME_FIRST else len(form.shape) - 1 - (form.layout in CHANNELS_LAST)
 
 
+def is_empty(values: Any) -> bool:
+    return isinstance(values, Sized) and getattr(values, "ndim", 1) > 0 and not len(values)
+
+
 def per_sample(context: Any, name: str, tensor: Any, most: int = 1) -> NodeTensor:
     """A tensor with a number for each sample, or up to `most`."""
     source = node_of(context, name, tensor)
@@ -75,3 +80,21 @@ def per_sample(context: Any, name: str, tensor: Any, most: int = 1) -> NodeTenso
         wanted = "one number" if most == 1 else f"up to {most} numbers"
         raise ArgumentError(f"{name} must hold {wanted} for each sample, but is {source}.")
     return source
+
+
+def columns_of(
+    name: str, numbers: Padded, count: int, limits: tuple[float, float], of: Padded, draws: Draws
+) -> list[Given]:
+    """The value of a `per_sample` tensor, as arguments for the samples of `of`."""
+    if (odd := numbers.extents.prod(axis=1) != count).any():
+        raise ArgumentError(
+            f"{name} must hold {'one number' if count == 1 else f'{count} numbers'} for each "
+            f"sample, but has {numbers.extents[odd][0].prod()} for {of.name_of(int(odd.argmax()))}."
+        )
+    rows = numbers.numbers()
+    if (outside := ~((rows >= limits[0]) & (rows <= limits[1]))).any():
+        raise ArgumentError(
+            f"{name} must be from {limits[0]} to {limits[1]}, but is {rows[outside][0]:g} for "
+            f"{of.name_of(int(outside.any(axis=1).argmax()))}."
+        )
+    return [Given(column, draws.places) for column in rows.T]

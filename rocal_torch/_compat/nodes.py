@@ -52,7 +52,9 @@ class Form:
     def laid_out(self, value: Batch | Padded) -> Padded:
         if isinstance(value, Batch):
             last = self.layout in CHANNELS_LAST
-            return Padded.of_images(value, self.shape[-1 - last], self.shape[-2 - last], last)
+            value = Padded.of_images(value, self.shape[-1 - last], self.shape[-2 - last], last)
+            if value.values.shape[1:] == self.shape:  # arrays may have fewer frames or channels
+                return value
         padded = value.on_canvas(self.shape).to(self.dtype)
         if padded.values.shape[1:] != self.shape:
             warn_once(

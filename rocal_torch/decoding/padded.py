@@ -68,6 +68,7 @@ class Padded:
     ) -> "Padded":
         """`make` gets the numbers of each group's samples."""
         members = [np.flatnonzero(groups == group) for group in np.unique(groups)]
+        members.sort(key=lambda samples: samples[-1])  # the batch's last sample makes the last draw
         first, *_ = parts = list(map(make, members))
         extents = np.empty((len(groups), first.values.ndim - 1), np.int64)
         values, rates = first.values, np.empty(len(groups), np.int64)
@@ -105,7 +106,7 @@ class Padded:
         """Runs transforms of sound, with that axis as time. Any axis that they add comes last."""
         values, others = self.values.movedim(axis + 1, -1), np.delete(self.extents, axis, 1)
         values = values.long() if values.dtype == torch.uint32 else values  # torch has few for it
-        lengths = self.extents[:, axis] * others.all(axis=1)
+        lengths = self.extents[:, axis]
         rates = np.zeros_like(lengths) if self.rates is None else self.rates
         whole = Sounds(values, lengths, rates, self.workspace, self.name_of)
 
@@ -118,6 +119,11 @@ class Padded:
         groups = np.unique(others, axis=0, return_inverse=True)[1] if others.size else 0 * lengths
         with torch.no_grad():
             result = Padded.of_groups(groups.ravel(), made, self.name_of)
+        if not others.all() and result.extents.shape == self.extents.shape:
+            # In place of an empty axis, the transforms got one row of padding.
+            result.extents[:, :-1] *= others > 0
+            cleared = result.values.masked_fill(whole.each(others.min(axis=1) == 0), 0)
+            result = replace(result, values=cleared)
         *order, time = range(result.extents.shape[1])
         result = result.permuted([*order[:axis], time, *order[axis:]])
         return replace(
@@ -140,12 +146,14 @@ class Padded:
         """Of three axes, or of four for clips."""
         rank, rows = self.extents.shape[1], -2 - channels_last
         others = np.delete(self.extents, [rank + rows, rank + rows + 1], 1)
-        if (odd := (others != others[0]).any(axis=1) | ~self.extents.all(axis=1)).any():
+        if not self.extents.all():
+            i = int(self.extents.all(axis=1).argmin())
+            raise ArgumentError(f"{self.name_of(i)} is an empty image: {self.extents[i].tolist()}.")
+        if (odd := (others != others[0]).any(axis=1)).any():
             i = int(odd.argmax())
             raise ArgumentError(
                 f"{self.name_of(i)} has the shape {self.extents[i].tolist()}, and the batch's "
-                "first "
-                f"sample {self.extents[0].tolist()}. Images may differ only in width and height."
+                f"first {self.extents[0].tolist()}. Images may differ only in width and height."
             )
         samples = [
             one[_corner(shape)]

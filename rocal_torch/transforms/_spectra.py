@@ -144,15 +144,19 @@ class MelScale(SoundTransform):
         one_of("mel_scale", self.mel_scale, ("htk", "slaney"))
 
     @property
+    def _last_bin(self) -> float:
+        return self.sample_rate // 2
+
+    @property
     def _highest(self) -> float:
-        return self.sample_rate // 2 if self.f_max is None else self.f_max
+        return self._last_bin if self.f_max is None else self.f_max
 
     def compute(self, sounds: Sounds, draws: Draws) -> Sounds:
         sounds.require_rate(self.sample_rate, "The mel filter bank")
         *leading, bins, frames = sounds.values.shape
         if self.n_stft not in (None, bins):
             raise ArgumentError(f"n_stft is {self.n_stft}, but the spectrogram has {bins} bins.")
-        limits = (self.f_min, self._highest, self.sample_rate)
+        limits = (self.f_min, self._highest, self._last_bin)
         bank = _bank(self.n_mels, bins, *limits, self.norm is not None, self.mel_scale == "htk")
         members, weights, starts = (sounds.upload(np.asarray(column)) for column in bank)
         # Not a matrix product, whose rounding would follow the user's settings and the batch.
@@ -165,6 +169,14 @@ class MelScale(SoundTransform):
             per_sample_weights=weights.repeat(count),
         )
         return replace(sounds, values=bands.view(*leading, self.n_mels, frames))
+
+
+class ExactMelScale(MelScale):
+    """rocAL's: the last bin lies at half the rate, which torchaudio rounds down."""
+
+    @property
+    def _last_bin(self) -> float:
+        return self.sample_rate / 2
 
 
 def _band_edges(count: int, low: float, high: float, htk: bool) -> Floats:
@@ -181,10 +193,10 @@ def _band_edges(count: int, low: float, high: float, htk: bool) -> Floats:
 
 @functools.lru_cache(8)
 def _bank(
-    bands: int, bins: int, low: float, high: float, rate: int, has_unit_areas: bool, htk: bool
+    bands: int, bins: int, low: float, high: float, last: float, has_unit_areas: bool, htk: bool
 ) -> tuple[Ints, Singles, Ints]:
     """The bins of all the bands, their weights, and where each band starts among them."""
-    edges, frequencies = _band_edges(bands + 2, low, high, htk), np.linspace(0, rate // 2, bins)
+    edges, frequencies = _band_edges(bands + 2, low, high, htk), np.linspace(0, last, bins)
     members, weights = [], []
     for corners in np.lib.stride_tricks.sliding_window_view(edges, 3):
         peak = 2 / (corners[2] - corners[0]) if has_unit_areas else 1
