@@ -9,7 +9,7 @@ from ..datasets._label_list import read_rows
 from ..datasets._listing import Path
 from ..datasets._media import is_list_file
 from ..datasets._video import VIDEOS
-from ..values.errors import ArgumentError
+from ..values.errors import ArgumentError, whole_number
 from .augmenting import LINEAR, OWN_LAYOUT, UINT8
 from .context import RocalContext, engine_of
 from .enums import (
@@ -236,6 +236,7 @@ def open_videos(
             "root": "." if is_here else None,
             "unit": "frames" if counts_frames else "seconds",
         }
+    step, stride = whole_number("step", step, 0), whole_number("stride", stride, 0)
     return datasets.Video(path, length, step or None, stride or 1, shard=None, **options)
 
 
@@ -262,6 +263,7 @@ def _add_frames(
     stride: int,
 ) -> RocalTensor:
     mode = colour_of(colour_format).name
+    step, stride = whole_number("step", step, 0), whole_number("stride", stride, 0)
     clips = datasets.FrameSequences(path, length, step or 1, stride or 1, mode=mode, shard=None)
     if (fewest := clips.frame_counts.min()) < length:
         raise ArgumentError(

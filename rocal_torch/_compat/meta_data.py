@@ -91,9 +91,8 @@ def rocalGetROIImageSizes(rocal_context: RocalContext | None, buf: Buffer) -> No
 def rocalGetSequenceStartFrameNumber(rocal_context: RocalContext | None, buf: Buffer) -> None:
     """Writes the number of each clip's first frame in its video or folder, as 32-bit integers."""
     engine = engine_of(rocal_context)
-    if not isinstance(
-        clips := engine.blueprint.sources[0].samples if engine.batch else None, ClipDataset
-    ):
+    clips = engine.blueprint.sources[0].samples if engine.batch else None
+    if not isinstance(clips, ClipDataset):
         raise Failure("The context has no clips. It takes a video loader or a sequence reader.")
     write_ints("buf", buf, clips.places(engine.indices).earliest)
 

@@ -216,13 +216,8 @@ class RocalTensor(Journalled):
         if layout is not self._layout:
             self._planes()
             axes = (-1, -3) if self._layout in CHANNELS_LAST else (-3, -1)
-            self._extents = np.concatenate(
-                [
-                    (extents := self._all_extents())[:, :-3],
-                    np.roll(extents[:, -3:], axes[0] + 2, 1),
-                ],
-                1,
-            )
+            self._extents = extents = self._all_extents().copy()
+            extents[:, -3:] = np.roll(extents[:, -3:], axes[0] + 2, 1)
             self._data, self._layout = self._data.movedim(*axes).contiguous(), layout
             if self._on_gpu():
                 torch.cuda.current_stream(self._data.device).synchronize()
