@@ -8,6 +8,7 @@ import torch
 from .. import transforms as T
 from ..transforms._anchors import checked_anchors, seem_normalized
 from ..values.errors import ArgumentError, number_within, whole_number
+from .blueprint import Blueprint
 from .buffers import Buffer, in_use, writable
 from .context import RocalContext, engine_of
 from .failures import Failure, reported
@@ -34,9 +35,10 @@ def rocalBoxEncoder(
     scale: float = 1.0,
 ) -> None:
     """Turns on `transforms.EncodeBoxes`. Anchors are pixels, or shares of the image."""
+    blueprint = engine_of(p_context).unverified
     number_within("scale", scale, 1e-30, 1e30)  # it multiplies boxes and anchors alike
     terms = (True, means, stds) if offset else ()
-    _add(p_context, "rocalBoxEncoder", T.EncodeBoxes, anchors, criteria, *terms)
+    _add(blueprint, "rocalBoxEncoder", T.EncodeBoxes, anchors, criteria, *terms)
 
 
 @reported(builds=True)
@@ -48,8 +50,9 @@ def rocalBoxIouMatcher(
     allow_low_quality_matches: bool = True,
 ) -> None:
     """Turns on `transforms.MatchAnchors`. Anchors are pixels, or shares of the image."""
+    blueprint = engine_of(p_context).unverified
     rule = (high_threshold, low_threshold, bool(allow_low_quality_matches))
-    _add(p_context, "rocalBoxIouMatcher", T.MatchAnchors, anchors, *rule)
+    _add(blueprint, "rocalBoxIouMatcher", T.MatchAnchors, anchors, *rule)
 
 
 @reported()
@@ -89,8 +92,7 @@ def rocalGetMatchedIndices(p_context: RocalContext | None) -> RocalTensorList | 
     return match_list(engine_of(p_context))
 
 
-def _add(context: Any, function: str, kind: Any, anchors: Any, *rule: Any) -> None:
-    blueprint = engine_of(context).unverified
+def _add(blueprint: Blueprint, function: str, kind: Any, anchors: Any, *rule: Any) -> None:
     if kind in blueprint.endings:
         raise Failure("The context has one already.")
     anchors = checked_anchors(anchors)

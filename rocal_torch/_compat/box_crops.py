@@ -5,7 +5,8 @@ from typing import Any
 from .. import transforms as T
 from ..decoding.chain import chain_of
 from ..loader._graph import Chained
-from ..values.errors import ArgumentError, whole_number
+from ..transforms._detection import MOST_TOTAL_TRIALS, MOST_TRIALS
+from ..values.errors import ArgumentError, count_within, whole_number
 from .arguments import checked, is_null
 from .augmenting import OWN_LAYOUT, UINT8, augmented, sides
 from .context import RocalContext, engine_of
@@ -40,15 +41,15 @@ def rocalRandomBBoxCrop(
     blueprint = engine_of(p_context).unverified
     if blueprint.box_crop:
         raise Failure("The context has one already.")
-    attempts = whole_number("num_attempts", num_attempts, least=1)
+    count_within("num_attempts", num_attempts, 1, MOST_TRIALS)
+    count_within("total_num_attempts", total_num_attempts, 0, MOST_TOTAL_TRIALS)
     crop = T.SSDCrop(
         **_given(p_context, side=("scaling", scaling), ratio=("aspect_ratio", aspect_ratio)),
         **({} if all_boxes_overlap else {"min_iou": 0}),
         whole_p=_WHOLE_IMAGE if no_crop else 0,
         size=sides(crop_height=crop_height, crop_width=crop_width) if has_shape else None,
-        attempts=attempts,
-        total_attempts=whole_number("total_num_attempts", total_num_attempts, 0)
-        or _ROUNDS * attempts,
+        attempts=num_attempts,
+        total_attempts=total_num_attempts or _ROUNDS * int(num_attempts),
     )
     blueprint.box_crop = Chained(chain_of([crop]), whole_number("seed", seed))
     blueprint.needs_objects = "rocalRandomBBoxCrop"
@@ -69,7 +70,11 @@ def rocalSSDRandomCrop(
     output_datatype: RocalTensorOutputType = UINT8,
 ) -> RocalTensor | None:
     """Crops with `transforms.SSDCrop`. `threshold` is the IoU that every box must have with it."""
-    attempts = whole_number("num_of_attempts", num_of_attempts, least=1)
+    if function := node_of(context, "input", input)._form.loses_objects_in:
+        raise ArgumentError(
+            f"It needs the boxes, which cannot follow {function}. Crop before that."
+        )
+    count_within("num_of_attempts", num_of_attempts, 1, MOST_TRIALS)
     given = _given(
         context,
         min_iou=("threshold", threshold),
@@ -80,14 +85,8 @@ def rocalSSDRandomCrop(
     )
     given.setdefault("min_iou", _GENTLER_OVERLAPS)
     crop = T.SSDCrop(
-        **given,
-        attempts=attempts,
-        total_attempts=_ROUNDS * attempts,
+        **given, attempts=num_of_attempts, total_attempts=_ROUNDS * int(num_of_attempts)
     )
-    if function := node_of(context, "input", input)._form.loses_objects_in:
-        raise ArgumentError(
-            f"It needs the boxes, which cannot follow {function}. Crop before that."
-        )
     made = augmented(context, input, [crop], is_output, output_layout, output_datatype)
     engine_of(context).unverified.needs_objects = "rocalSSDRandomCrop"
     return made

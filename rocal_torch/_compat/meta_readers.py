@@ -1,6 +1,7 @@
 """Creates the meta-data readers. Each may come before or after the loader."""
 
 import weakref
+from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
@@ -18,6 +19,7 @@ from ..datasets._tfrecord import tfrecord_files
 from ..transforms._arguments import lengths
 from ..transforms._endings import InclusiveBoxes
 from ..transforms._pose import PersonFrame
+from ..values.arrays import Ints
 from ..values.errors import ArgumentError, number_within, warn_once
 from .clip_loaders import open_videos
 from .context import RocalContext, engine_of
@@ -127,6 +129,11 @@ def rocalCreateTFReaderDetection(
         _tfrecord_keys(user_key_for_label, user_key_for_filename),
     )
     keys = (user_key_for_xmin, user_key_for_ymin, user_key_for_xmax, user_key_for_ymax)
+    if not all(key and isinstance(key, str) for key in keys) or len(set(keys)) < 4:
+        raise ArgumentError(
+            "user_key_for_xmin to user_key_for_ymax must be the names of four different features, "
+            f"not {keys!r:.200}."
+        )
     options |= {"detection": True, "box_format": "normalized_xyxy", "box_keys": keys}
     files = tfrecord_files(source_path, any_splits=True)
     return _add(engine, InRecords(datasets.TFRecord, files, options, has_objects=True))
@@ -156,7 +163,7 @@ def rocalCreateCOCOReader(
     form = T.ConvertBoundingBoxFormat("XYXY" if ltrb else "XYWH")
     reader = CocoObjects(
         source_path,
-        file.names,
+        _distinct(file.names, images, source_path),
         objects,
         images,
         endings=(InclusiveBoxes(), form) if mask else (form,),
@@ -195,7 +202,8 @@ def rocalCreateCOCOReaderKeyPoints(
         objects.keeping(persons), crowds=False, skip_empty=True, per_person=True
     )
     frame = PersonFrame((size[0], size[1]) if all(size) else None)
-    return _add(engine, CocoObjects(source_path, file.names, objects, images, endings=(frame,)))
+    names = _distinct(file.names, images, source_path)
+    return _add(engine, CocoObjects(source_path, names, objects, images, endings=(frame,)))
 
 
 @reported(builds=True)
@@ -297,6 +305,17 @@ def _add(
     return RocalMetaData(
         journal, len(getters), lambda i: RocalTensorList(journal, size, partial(entry, getters[i]))
     )
+
+
+def _distinct(names: list[str], images: Ints, path: Path) -> list[str]:
+    """The loader lists each file once, and its name is all that leads to its objects."""
+    ((name, count),) = Counter(names[i] for i in np.unique(images).tolist()).most_common(1)
+    if count > 1:
+        raise ArgumentError(
+            f'{count} images with objects in {path} have the "file_name" {name}. Merge them, or '
+            "add their folders."
+        )
+    return names
 
 
 def _add_in_records(context: Any, kind: Any, path: Path, **options: Any) -> RocalMetaData:

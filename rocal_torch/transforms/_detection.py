@@ -29,7 +29,7 @@ from ._distributions import Choice, Drawn, Uniform, distribution_of
 from ._drawn import LARGE, SHARE, WithDrawnArguments
 
 _USUAL_OVERLAPS = (0.0, 0.1, 0.3, 0.5, 0.7, 0.9, 1.0)
-_MOST_TRIALS = 1000
+MOST_TRIALS, MOST_TOTAL_TRIALS = 1000, 100_000
 _SSD_OVERLAPS, _SSD_SIDES = Choice(_USUAL_OVERLAPS[:-1]), Uniform(0.3, 1)
 _ANYWHERE = Uniform(0, 1)
 
@@ -54,7 +54,7 @@ class RandomIoUCrop(Transform):
     pure = True
 
     def __post_init__(self) -> None:
-        count_within("trials", self.trials, 0, _MOST_TRIALS)
+        count_within("trials", self.trials, 0, MOST_TRIALS)
         fraction("max_scale", self.max_scale)
         scale = interval("min_scale and max_scale", (self.min_scale, self.max_scale))
         ratio = interval("The aspect ratios", (self.min_aspect_ratio, self.max_aspect_ratio))
@@ -105,8 +105,8 @@ class SSDCrop(WithDrawnArguments):
 
     def __post_init__(self) -> None:
         fraction("whole_p", self.whole_p)
-        count_within("attempts", self.attempts, 1, _MOST_TRIALS)
-        count_within("total_attempts", self.total_attempts, 1, _MOST_TRIALS * 100)
+        count_within("attempts", self.attempts, 1, MOST_TRIALS)
+        count_within("total_attempts", self.total_attempts, 1, MOST_TOTAL_TRIALS)
         distributions = {
             name: distribution_of(name, getattr(self, name), *limits)
             for name, limits in self.limits.items()
