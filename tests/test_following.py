@@ -3,17 +3,25 @@
 import numpy as np
 import pytest
 import torch
-import torch.nn.functional as F
 from annotating import (
     ANNOTATED_ROWS,
     assert_same_targets,
-    pycocotools_mask,
     random_object,
     random_scenes,
     samples_of,
     targets_in,
     targets_of,
     write_coco,
+)
+from painting import (
+    PAINTED,
+    POINT_SIGMA,
+    check_box,
+    check_mask,
+    check_polygons,
+    core,
+    distance_to_spot,
+    painted_scene,
 )
 from pictures import picture
 from PIL import Image
@@ -23,30 +31,6 @@ import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.datasets import Coco
 from rocal_torch.decoding.workspace import Workspace
-
-PAINTED, DECOY = 7, 3
-POINT_SIGMA = 1.5
-
-
-def painted_scene(rng):
-    """Red fills the object's box and green its mask; blue is a spot at its one key point."""
-    width, height = rng.integers(70, 110, 2).tolist()
-    (x, y), (w, h) = rng.integers(2, 25, 2).tolist(), rng.integers(28, 44, 2).tolist()
-    angles = np.arange(9) * 2 * np.pi / 9
-    around = rng.uniform(0.6, 1, 9) * [np.cos(angles), np.sin(angles)]
-    outline = [((x, y) + (1 + around.T) * (w, h) / 2).round(2).ravel().tolist()]
-    point = ((x, y) + rng.uniform(0.3, 0.7, 2) * (w, h)).round(2).tolist()
-    pixels = np.zeros((height, width, 3))
-    pixels[y : y + h, x : x + w, 0] = 1
-    pixels[..., 1] = pycocotools_mask(outline, width, height)
-    down, across = np.indices((height, width)) + 0.5
-    pixels[..., 2] = np.exp(
-        -(np.hypot(across - point[0], down - point[1]) ** 2) / 2 / POINT_SIGMA**2
-    )
-    own = {"bbox": [x, y, w, h], "segmentation": outline, "keypoints": [*point, 2, *[0] * 6]}
-    decoys = [random_object(rng, width, height, category_id=DECOY, keypoints=[]) for _ in "ab"]
-    objects = [decoys[0], random_object(rng, width, height, **own), decoys[1]]
-    return Image.fromarray(np.rint(255 * pixels).astype(np.uint8)), objects
 
 
 @pytest.fixture(scope="module")
@@ -58,55 +42,26 @@ def painted(tmp_path_factory):
     return Coco(*files, masks=True, keypoints=True, polygons=True)
 
 
-def near(pixels):
-    """Within a pixel."""
-    return F.max_pool2d(pixels[None].float(), 3, 1, 1)[0] > 0
-
-
-def core(pixels):
-    """More than a pixel from their edge, and from the image's."""
-    return ~near(~F.pad(pixels, (1, 1, 1, 1)))[1:-1, 1:-1]
-
-
-def extent(pixels):
-    down, across = pixels.nonzero().T
-    return torch.stack([across.min(), down.min(), across.max() + 1, down.max() + 1])
-
-
 def check_paint(image, target, matrix, point_tolerance, may_drop):
-    """Returns whether the key point could be measured. Faint paint has been blurred or cut."""
-    strong, faint = image > 140, image > 12
+    """Returns whether the key point could be measured."""
     if not (own := (target["labels"] == PAINTED).nonzero()).numel():
-        assert may_drop or not strong[0].any()
+        assert may_drop or not (image[0] > 140).any()
         return False
     box, mask, polygons, point = (
         target[k][own.item()] for k in ("boxes", "masks", "polygons", "keypoints")
     )
-    outwards = torch.tensor([-1, -1, 1, 1])
-    if strong[0].any():
-        assert ((extent(strong[0]) - box) * outwards).max() <= 1, "paint outside the box"
-        # A cut may leave a wedge, whose tip is fainter still.
-        assert ((box - extent(image[0] > 4)) * outwards).max() <= 1, "a box larger than its paint"
-    drawn = torch.zeros_like(mask)
-    if polygons:
-        drawn = pycocotools_mask([p.flatten().tolist() for p in polygons], *mask.shape[::-1])
-    for shape in (mask.bool(), drawn.bool()):
-        assert not (shape & ~near(faint[1])).any(), "a mask without paint"
-        assert not (core(strong[1]) & ~shape).any(), "paint without a mask"
+    check_box(image, box), check_mask(image, mask), check_polygons(image, polygons)
 
     x, y, visibility = point[0].tolist()
-    spot = image[2].double() * faint[2]
+    spot = image[2].double() * (image[2] > 12)
     if not visibility:
-        assert not core(strong[2]).any() or spot.max() < 235
+        assert not core(spot > 140).any() or spot.max() < 235
         return False
     depth = 1 / (matrix.inverse()[2] @ torch.tensor([x, y, 1.0]).double())
     whole = 255 * 2 * np.pi * POINT_SIGMA**2 * abs(matrix.det() / depth**3)
     if spot.sum() < 0.92 * whole:
         return False
-    down, across = torch.from_numpy(np.indices(spot.shape)) + 0.5
-    peak = (spot - 40).clamp(min=0)  # scaled decoding rings at the other colours' edges
-    middle = [(peak * axis).sum() / peak.sum() for axis in (across, down)]
-    assert max(abs(middle[0] - x), abs(middle[1] - y)) <= point_tolerance
+    assert distance_to_spot(image, x, y) <= point_tolerance
     return True
 
 
