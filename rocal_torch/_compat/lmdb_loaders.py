@@ -46,10 +46,8 @@ def rocalJpegCaffeLMDBRecordSource(
         rocal_sharding_info,
         internal_shard_count=internal_shard_count,
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.CaffeLMDB, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.CaffeLMDB, source_path)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
 
@@ -73,10 +71,8 @@ def rocalJpegCaffeLMDBRecordSourceSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.CaffeLMDB, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.CaffeLMDB, source_path)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
 
@@ -102,10 +98,8 @@ def rocalJpegCaffeLMDBRecordSourcePartialSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.CaffeLMDB, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.CaffeLMDB, source_path)
     crop = area_crop(area_factor, aspect_ratio, num_attempts)
     return add_records(reading, records, rocal_color_format, sizing, TJPEG, crop)
 
@@ -134,10 +128,8 @@ def rocalJpegCaffe2LMDBRecordSource(
         rocal_sharding_info,
         internal_shard_count=internal_shard_count,
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.Caffe2LMDB, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.Caffe2LMDB, source_path)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
 
@@ -161,10 +153,8 @@ def rocalJpegCaffe2LMDBRecordSourceSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.Caffe2LMDB, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.Caffe2LMDB, source_path)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
 
@@ -190,9 +180,7 @@ def rocalJpegCaffe2LMDBRecordSourcePartialSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.Caffe2LMDB, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.Caffe2LMDB, source_path)
     crop = area_crop(area_factor, aspect_ratio, num_attempts)
     return add_records(reading, records, rocal_color_format, sizing, TJPEG, crop)

@@ -1,6 +1,7 @@
 """Loaders of MXNet's records, CIFAR-10's files and WebDataset's archives."""
 
 from functools import partial
+from typing import Any
 
 from .. import datasets
 from ..datasets._listing import Path
@@ -20,6 +21,7 @@ from .loading import (
     whole_set,
 )
 from .readers import InRecords
+from .sources import open_archives
 from .structs import RocalShardingInfo
 from .tensors import RocalTensor
 
@@ -58,10 +60,8 @@ def rocalMXNetRecordSource(
         rocal_sharding_info,
         internal_shard_count=internal_shard_count,
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.MXNetRecord, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.MXNetRecord, source_path)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
 
@@ -85,10 +85,8 @@ def rocalMXNetRecordSourceSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, records = (
-        (decode_size_policy, max_width, max_height),
-        partial(datasets.MXNetRecord, source_path),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    records = partial(datasets.MXNetRecord, source_path)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
 
@@ -151,13 +149,18 @@ def rocalWebDatasetSourceSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, reader = (
-        (decode_size_policy, max_width, max_height),
-        engine_of(p_context).blueprint.reader,
-    )
-    records = partial(datasets.WebDataset, source_path, label_key=None, index=index_path or None)
-    # The reader may know which of several members is the image.
-    options = reader.options if isinstance(reader, InRecords) and reader.members is not None else {}
+    sizing = (decode_size_policy, max_width, max_height)
+
+    def records(**options: Any) -> datasets.WebDataset:
+        """A reader's index counts only if the loader has none."""
+        options |= {"index": index_path} if index_path else {}
+        return open_archives(source_path, **options)
+
+    options: dict[str, Any] = {}
+    reader = engine_of(p_context).blueprint.reader
+    if isinstance(reader, InRecords) and reader.members is not None:
+        # It may know which member is the image. What it leaves out still counts for the canvas.
+        options = reader.options | {"missing": "empty", "index": None}
     return add_records(reading, records, rocal_color_format, sizing, dec_type, **options)
 
 

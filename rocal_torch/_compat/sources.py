@@ -2,18 +2,23 @@
 
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from .. import datasets
+from ..datasets._listing import Path
 from ..datasets._records import RecordDataset
 from ..loader._fed import FedSamples
 from ..values.arrays import Ints
+from ..values.errors import BadRecordError
 from ..values.fixed_shards import FixedShards
 from ..values.paths import PathTable
 from .enums import RocalImageColor
+
+JPEG_MEMBERS = ("jpg", "jpeg", "jpe")
 
 
 @dataclass(frozen=True)
@@ -31,6 +36,17 @@ class Source:
         """rocAL's sequence reader counts frames."""
         samples = self.samples
         return samples.sequence_length if isinstance(samples, datasets.FrameSequences) else 1
+
+
+def open_archives(path: Path, image_key: str | None = None, **options: Any) -> datasets.WebDataset:
+    """Where samples have several images, rocAL takes the JPEG."""
+    try:
+        return datasets.WebDataset(path, image_key=image_key, label_key=None, **options)
+    except BadRecordError:
+        for key in JPEG_MEMBERS if image_key is None else ():
+            with suppress(BadRecordError):
+                return datasets.WebDataset(path, image_key=key, label_key=None, **options)
+        raise
 
 
 def names_of(dataset: Any, indices: Ints) -> list[str]:

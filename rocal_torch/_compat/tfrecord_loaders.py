@@ -169,4 +169,21 @@ def _add_raw(
         "layout": "CHW" if colour_format == RocalImageColor.ROCAL_COLOR_RGB_PLANAR else "HWC",
         "mode": "RGB" if colour.channels == 3 else colour.name,  # so that BGR stays as it is
     }
+    _check_is_raw(records(**stored), stored["shape"])
     return add_records(reading, records, colour_format, unscaled_on(width, height), **stored)
+
+
+def _check_is_raw(records: datasets.TFRecord, shape: object) -> None:
+    """The dataset would decode an encoded image, and let `shape` overrule a record's own."""
+    store, stated = records.store, records.stated_shapes()
+    if (encoded := store.index.sound & (store.index.entries["width"] == 0)).any():
+        raise ArgumentError(
+            f"{store.place_of(int(encoded.argmax()))} holds an encoded image. "
+            "Call rocalJpegTFRecordSource."
+        )
+    if (wrong := stated.all(1) & (stated != shape).any(1)).any():
+        height, width, channels = stated[wrong][0].tolist()
+        raise ArgumentError(
+            f"{store.place_of(int(wrong.argmax()))} states the width {width}, the height {height} "
+            f"and {channels} channels. Check out_width, out_height and the color format."
+        )

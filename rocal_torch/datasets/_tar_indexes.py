@@ -11,6 +11,7 @@ from ..values.index import Index
 from ._listing import Paths
 from ._record_files import record_files
 
+ARCHIVES = (b".tar", b".tar.gz", b".tgz")
 # After a line with a version and a count, each line has a sample's members: ext offset size [name].
 _HEADER = re.compile(r"v\d+\.\d+\s+(\d{1,18})")
 _PLACE = re.compile(r"(?<!\S)(?=(\d{1,18})\s+(\d{1,18})(?!\S))")
@@ -18,7 +19,7 @@ _PLACE = re.compile(r"(?<!\S)(?=(\d{1,18})\s+(\d{1,18})(?!\S))")
 
 def as_listed_in(index: Index, paths: Paths) -> Index:
     """The samples whose images are listed. Lists and archives pair up in their order."""
-    listings = record_files(paths, lambda name: not name.lower().endswith(b".tar"), "index files")
+    listings = record_files(paths, lambda name: not name.lower().endswith(ARCHIVES), "index files")
     if len(listings) != len(index.files):
         raise ArgumentError(
             f"{paths} has {len(listings)} index files for {len(index.files)} archives. Give one "

@@ -87,8 +87,11 @@ class TFRecord(RecordDataset):
         )
         needed = (key not in (None, _USUAL) for key in (label_key, name_key))
         planar = one_of("layout", layout, ("HWC", "CHW")) == "CHW"
-        contents = (_shape(shape), detection, _box_keys(box_keys), planar)
-        format = Format("tfrecord", (*keys, *_SIZE_KEYS, *needed, *contents), has_checksums=True)
+        before, after = (*keys, *_SIZE_KEYS, *needed), (detection, _box_keys(box_keys), planar)
+        format, self._format_without_shape = (
+            Format("tfrecord", (*before, _shape(given), *after), has_checksums=True)
+            for given in (shape, None)
+        )
         index = index_of(tfrecord_files(path), format)
         index = requiring_labels(index, "has no label, though other records have one")
         floats = index.entries["form"] == _host.FLOATS
@@ -102,6 +105,12 @@ class TFRecord(RecordDataset):
             raise ArgumentError(
                 f"{self.location()} holds floats, to which mode= and layout= do not apply."
             )
+
+    def stated_shapes(self) -> Ints:
+        """[records, 3]: the shapes of pixels by the records' own features, or else zeros."""
+        files = [file.path for file in self.store.index.files]
+        entries = index_of(files, self._format_without_shape).entries
+        return np.stack([entries[side] for side in ("height", "width", "channels")], 1, dtype=int)
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:
         if not self.holds_arrays:

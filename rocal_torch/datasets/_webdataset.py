@@ -15,9 +15,8 @@ from ._indexing import Format, index_of
 from ._listing import EXTENSIONS, Paths
 from ._record_files import record_files
 from ._records import RecordDataset
-from ._tar_indexes import as_listed_in
+from ._tar_indexes import ARCHIVES, as_listed_in
 
-_ARCHIVES = (b".tar", b".tar.gz", b".tgz")
 _USUAL_LABEL, _USUAL_LABEL_ENDINGS = "cls", (".cls", ".class", ".label")
 _HAS_ONLY_A_LABEL = 2
 
@@ -59,7 +58,7 @@ class WebDataset(RecordDataset):
             raise ArgumentError(f"The member {taken.pop()!r} has the name of one of our fields.")
         self.fields += self._members
         image, label = ("" if key is None else _extension(key) for key in (image_key, label_key))
-        files = record_files(path, lambda name: name.lower().endswith(_ARCHIVES), "tar archives")
+        files = record_files(path, lambda name: name.lower().endswith(ARCHIVES), "tar archives")
         labels = _USUAL_LABEL_ENDINGS if label == _USUAL_LABEL else (label,) * bool(label)
         found = index_of(files, Format("tar", (image, EXTENSIONS, labels, self._members)))
         found = found if index is None else as_listed_in(found, index)
