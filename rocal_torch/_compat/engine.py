@@ -2,6 +2,7 @@
 
 import threading
 import time
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ..decoding.found import Found
@@ -16,7 +17,7 @@ from .failures import RELEASED, Failure, InvalidContext, Journal
 from .tensors import RocalTensor, RocalTensorList
 from .timing import Timing
 
-_SECONDS_FOR_FIRST_FEED, _SECONDS_FOR_FEED = 5, 600
+_SECONDS_FOR_NEW_FEEDER, _SECONDS_FOR_FEED = 5, 600
 
 
 @dataclass
@@ -24,6 +25,7 @@ class Feeding:
     """Of an external source."""
 
     mode: RocalExternalSourceMode
+    canvas: Sequence[int]  # the width and the height
     thread: threading.Thread | None = None  # that has fed it last
     has_labels: bool = False
     labels: RocalTensorList | None = None  # the current batch's, which the caller fills in
@@ -124,16 +126,13 @@ class Engine:
         return [self.output(number) for number in range(len(self.batch.canvases))]
 
     def _wait_for_feed(self, runner: FedRunner, feeding: Feeding) -> None:
-        """Only while another thread may still feed."""
+        """Briefly, unless another thread has been feeding: one may be about to begin."""
         began = time.monotonic()
         while runner.remaining > runner.ready:
-            feeder, waited = feeding.thread, time.monotonic() - began
-            if feeder is None:
-                gives_up = waited > _SECONDS_FOR_FIRST_FEED
-            else:
-                is_able = feeder.is_alive() and feeder is not threading.current_thread()
-                gives_up = not is_able or waited > _SECONDS_FOR_FEED
-            if gives_up:
+            feeder = feeding.thread
+            is_able = feeder and feeder.is_alive() and feeder is not threading.current_thread()
+            patience = _SECONDS_FOR_FEED if is_able else _SECONDS_FOR_NEW_FEEDER
+            if time.monotonic() - began > patience:
                 raise Failure(
                     f"Only {runner.order.waiting} of the batch's {runner.order.batch_size} samples "
                     "have been fed. Call rocalExternalSourceFeedInput first, with eos=True if "

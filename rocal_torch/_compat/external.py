@@ -68,10 +68,8 @@ def rocalJpegExternalFileSource(
             "An external source cannot know its samples ahead, so it takes no shuffle, no "
             "shard_size and no MAX_SIZE policy."
         )
-    canvas, colour = (
-        sides(max_width=max_width, max_height=max_height),
-        colour_of(rocal_color_format),
-    )
+    canvas = sides(max_width=max_width, max_height=max_height)
+    colour = colour_of(rocal_color_format)
     sizing = (GIVEN[0] if policy is MOST_FREQUENT else policy, *canvas)
     if mode is _Mode.ROCAL_EXTSOURCE_RAW_UNCOMPRESSED:  # they are in the color format already
         sizing, colour = unscaled_on(*canvas), Colour.RGB if colour.channels == 3 else colour
@@ -79,7 +77,7 @@ def rocalJpegExternalFileSource(
         Appearance(colour), order.batch_size, order.last_batch, order.repeats_last, order.loops
     )
     images = add_images(reading, fed, rocal_color_format, sizing, rocal_decoder_type)  # type: ignore[arg-type]
-    engine_of(p_context).feeding = Feeding(mode)
+    engine_of(p_context).feeding = Feeding(mode, canvas)
     return images
 
 
@@ -116,11 +114,10 @@ def rocalExternalSourceFeedInput(
                 f"roi_xywh must hold a ROIxywh for each of the {len(buffers)} buffers."
             )
         take: Callable[..., Any] = _encoded
-        if feeding.mode is _Mode.ROCAL_EXTSOURCE_RAW_UNCOMPRESSED:
-            canvas = sides(max_height=max_height, max_width=max_width, channels=channels)
-            take = partial(
-                _pixels, canvas, _has_channels_last(engine.blueprint.sources[0], channels, layout)
-            )
+        if buffers and feeding.mode is _Mode.ROCAL_EXTSOURCE_RAW_UNCOMPRESSED:
+            shape = sides(max_height=max_height, max_width=max_width, channels=channels)
+            channels_last = _has_channels_last(engine.blueprint.sources[0], channels, layout)
+            take = partial(_pixels, feeding.canvas, shape, channels_last)
         names = [""] * len(buffers)
         images = [take(f"input_buffer[{i}]", buffers[i], roi) for i, roi in enumerate(rois)]
     if not (images or eos):
@@ -129,16 +126,15 @@ def rocalExternalSourceFeedInput(
         map(os.fsdecode, names), (GivenSample(image, -1) for image in images), strict=True
     )
     runner.feed(list(samples), bool(eos))
-    feeding.thread, feeding.has_labels = (
-        threading.current_thread(),
-        feeding.has_labels or bool(is_labels),
-    )
+    feeding.thread = threading.current_thread()
+    feeding.has_labels |= bool(is_labels)
     engine.journal.changed.notify_all()
     return RocalStatus.ROCAL_OK
 
 
 def _listed(name: str, given: Any) -> list[Any]:
-    if isinstance(given, str | bytes | bytearray) or not hasattr(given, "__len__"):
+    is_list = isinstance(given, Sequence) or getattr(given, "ndim", 0) > 0  # or an array
+    if isinstance(given, str | bytes | bytearray) or not is_list:
         raise ArgumentError(f"{name} must be a list, not {given!r:.80}.")
     return list(given)
 
@@ -161,9 +157,14 @@ def _encoded(name: str, buffer: Buffer, roi: ROIxywh) -> bytes:
 
 
 def _pixels(
-    canvas: Sequence[int], channels_last: bool, name: str, buffer: Buffer, roi: ROIxywh
+    canvas: Sequence[int],
+    sizes: Sequence[int],
+    channels_last: bool,
+    name: str,
+    buffer: Buffer,
+    roi: ROIxywh,
 ) -> Bytes:
-    data, (height, width, channels) = readable(name, buffer), canvas
+    data, (height, width, channels) = readable(name, buffer), sizes
     shape = (height, width, channels) if channels_last else (channels, height, width)
     if data.squeeze().shape not in ((height * width * channels,), tuple(n for n in shape if n > 1)):
         raise ArgumentError(
@@ -174,5 +175,9 @@ def _pixels(
     w, h = lengths("Each roi_xywh's w and h", (roi.w, roi.h))
     if x + w > width or y + h > height:
         raise ArgumentError(f"{roi} of {name} does not lie within {width} x {height}.")
+    if w > canvas[0] or h > canvas[1]:
+        raise ArgumentError(
+            f"{roi} of {name} does not fit the source's canvas of {canvas[0]} x {canvas[1]}."
+        )
     pixels = data.reshape(shape) if channels_last else data.reshape(shape).transpose(1, 2, 0)
     return pixels[y : y + h, x : x + w].copy()
