@@ -9,7 +9,7 @@ import numpy as np
 
 from .. import datasets
 from ..datasets._audio import SOUNDS
-from ..datasets._columns import IMAGES
+from ..datasets._columns import IMAGES, Listed
 from ..datasets._files import ListedFiles
 from ..datasets._label_list import read_label_list
 from ..datasets._labelling import Labelling
@@ -25,8 +25,9 @@ from ..values.objects import Objects
 from ..values.paths import PathTable
 from .sources import Source, files_of
 
-_MEDIA = {datasets.Audio: SOUNDS, datasets.Video: VIDEOS}
-_ANY_FILES = replace(IMAGES, endings=IMAGES.endings + SOUNDS.endings + VIDEOS.endings)
+_ARRAYS = Listed((b".npy",), "NumPy file", "cats/1.npy 3")
+_MEDIA = {datasets.Audio: SOUNDS, datasets.Video: VIDEOS, datasets.NumpyFiles: _ARRAYS}
+_ANY_FILES = replace(IMAGES, endings=sum((one.endings for one in _MEDIA.values()), IMAGES.endings))
 
 
 @dataclass(kw_only=True)

@@ -42,6 +42,7 @@ class NumpyFiles(FileDataset):
     """
 
     holds_arrays = True
+    ends_in_channels = False  # for the sizes of arrays that have no `layout` to rearrange them
 
     def __init__(
         self,
@@ -68,7 +69,11 @@ class NumpyFiles(FileDataset):
         with workspace.report.during("read"):
             busy = workspace.report.watch(len(indices), lambda i: self.paths[indices[i]])
             workspace.pool.call_each(load, busy)
-        return ArraySamples(arrays, FileStore(self.paths), indices, workspace, bool(self.layout))
+        samples = ArraySamples(arrays, FileStore(self.paths), indices, workspace, bool(self.layout))
+        if self.ends_in_channels:
+            sizes = [(1, 1, 1, *getattr(array, "shape", ()))[-3:-1] for array in arrays]
+            samples.heights, samples.widths = np.array(sizes, np.int64).T
+        return samples
 
     def forms(self) -> Iterator[tuple[tuple[int, ...], str]]:
         """Each file's shape, and the name of its type, from its header."""
