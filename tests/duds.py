@@ -57,10 +57,10 @@ class Duds:
 
         return call
 
-    def is_noticed_by(self, item, name, following):
+    def is_noticed_by(self, item, name):
         self.dud, self.calls = name, 0
         item._initrequest()
-        reports = runtestprotocol(item, log=False, nextitem=following)
+        reports = runtestprotocol(item, log=False, nextitem=item.session)  # keeps its fixtures
         return self.calls and any(report.when == "call" and report.failed for report in reports)
 
     def pytest_runtestloop(self, session):
@@ -75,11 +75,7 @@ class Duds:
             return sorted(items, key=remoteness)
 
         for name in self.names:
-            # With a different test to follow, the session's fixtures are kept.
-            if not any(
-                self.is_noticed_by(item, name, items[item is items[0]])
-                for item in likeliest_first(name)
-            ):
+            if not any(self.is_noticed_by(item, name) for item in likeliest_first(name)):
                 self.unnoticed.append(name)
         return True
 

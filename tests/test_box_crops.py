@@ -85,12 +85,7 @@ CUTS = {
 }
 
 
-INEXACT = pytest.mark.xfail(strict=True, reason="areas are only estimated under perspective")
-
-
-@pytest.mark.parametrize(
-    "name", [pytest.param(name, marks=[INEXACT] * ("perspective" in name)) for name in CUTS]
-)
+@pytest.mark.parametrize("name", CUTS)
 def test_keep_visible_goes_by_the_share_that_is_left(scattered, name):
     for least in (0.25, 0.7, 1):
         check_shares(scattered, *CUTS[name], least)
@@ -110,7 +105,7 @@ def check_shares(scattered, before, cut, least):
 
 @pytest.mark.parametrize(
     "warp",
-    [pytest.param(LEANING, marks=INEXACT), T.RandomRotation(180, expand=True), T.Resize((7, 301))],
+    [LEANING, T.RandomRotation(180, expand=True), T.Resize((7, 301))],
 )
 def test_keep_visible_keeps_all_of_which_nothing_is_cut(scattered, warp):
     chain = T.Compose([T.Pad(9), T.KeepVisible(warp, 1)])

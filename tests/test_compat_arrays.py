@@ -148,12 +148,9 @@ def test_with_an_images_layout_they_take_augmentations(create, tmp_path, loader,
         assert_same(actual, image.flip(2))
 
 
-NEEDS_LOADER = pytest.mark.xfail(strict=True, reason="array_loaders.py has to change")
-
-
 @pytest.mark.parametrize(
     "layout, shape",
-    [pytest.param(R.ROCAL_NHWC, (4, 9, 3), marks=NEEDS_LOADER), (R.ROCAL_NCHW, (3, 4, 9))],
+    [(R.ROCAL_NHWC, (4, 9, 3)), (R.ROCAL_NCHW, (3, 4, 9))],
 )
 def test_image_sizes_go_by_the_layout(create, tmp_path, layout, shape):
     np.save(tmp_path / "0.npy", np.ones(shape, np.uint8))

@@ -252,12 +252,7 @@ MISTAKES = [
     ("rocalROIResize", (5, 0, True, 0, 0), "dest_height"),
     ("rocalROIResize", (5, 5, True, None, 0), "roi_h"),
     ("rocalROIResize", (5, 5, True, 0, 0, None), "roi_pos_x"),
-    pytest.param(
-        "rocalBrightnessFixed",
-        (True, 1.5, 20),
-        "is_output",
-        marks=pytest.mark.xfail(strict=True, reason="anything passes for is_output"),
-    ),
+    ("rocalBrightnessFixed", (True, 1.5, 20), "is_output"),
 ]
 
 

@@ -169,7 +169,6 @@ def test_annotations_follow_each_augmentation(create, painted, name):
     assert min(check_paint(create, painted, lambda c: step(c, whole(c, painted, False), True))) >= 4
 
 
-@pytest.mark.xfail(strict=True, reason="rocalTranspose gives up the objects of computed images")
 @pytest.mark.parametrize("perm", [[2, 0, 1], [2, 1, 0], [1, 0, 2]])
 def test_annotations_follow_rocalTranspose_after_arithmetic(create, painted, perm):
     def build(context):

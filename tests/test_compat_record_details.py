@@ -186,17 +186,14 @@ def test_missing_members(create, tmp_path, missing, kept, reader_first):
     assert R.rocalGetAsciiDatas(context).at(1).at(0).data_type() == R.ROCAL_UINT8
 
 
-NEEDS_READER = pytest.mark.xfail(strict=True, reason="the reader does not call open_archives")
-
-
 @pytest.mark.parametrize("reader_first", [True, False])
 @pytest.mark.parametrize(
     "extensions",
     [
         None,
         {"jpg", "png"},
-        pytest.param({"jpg"}, marks=NEEDS_READER),
-        pytest.param({"png"}, marks=NEEDS_READER),
+        {"jpg"},
+        {"png"},
     ],
     ids=["no reader", "both", "jpg", "png"],
 )

@@ -6,7 +6,8 @@ from typing import Any
 
 from .. import transforms as T
 from ..decoding.batch import Batch
-from ..decoding.chain import chain_of
+from ..decoding.chain import chain_of, run_chain
+from ..decoding.padded import Padded
 from ..decoding.workspace import Workspace
 from ..loader._graph import Chained
 from ..native.draws import Draws
@@ -137,11 +138,17 @@ def rocalTranspose(
         shape=tuple(form.shape[axis] for axis in axes),
         layout=natural if named is OWN_LAYOUT else named,
     )
-    if not form.is_padded and made.layout is natural and natural in IMAGE_LAYOUTS:
-        swap = chain_of([T.Transpose()] if moved != upright else [])
+    is_image = made.layout is natural and natural in IMAGE_LAYOUTS
+    swap = chain_of([T.Transpose()] if moved != upright else [])
+    if is_image and not form.is_padded:
         return NodeTensor(source._context, source._then(Chained(swap)), made, is_output)
-    made = replace(made, is_padded=True, loses_objects_in=form.loses_objects_in or "rocalTranspose")
-    return computed(made, lambda draws, padded: padded.permuted(axes), is_output, source)
+
+    def compute(draws: Draws, padded: Padded) -> Padded:
+        origin = padded.origin if is_image else None
+        return replace(padded.permuted(axes), origin=origin and run_chain(swap, origin, draws))
+
+    lost = form.loses_objects_in or ("" if is_image else "rocalTranspose")
+    return computed(replace(made, loses_objects_in=lost), compute, is_output, source)
 
 
 def _blend(

@@ -23,7 +23,7 @@ from .loading import GIVEN, MAX_SIZE, MOST_FREQUENT, Reading, add_source, one_sh
 from .nodes import Form, NodeTensor
 from .sources import Source
 from .structs import RocalShardingInfo
-from .tensors import DTYPES, RocalTensor, check_rank
+from .tensors import CHANNELS_LAST, DTYPES, RocalTensor, check_rank
 
 __all__ = [
     "rocalAudioFileSource",
@@ -168,6 +168,7 @@ def _add_arrays(
     if not is_list or not all(isinstance(name, str | bytes | os.PathLike) for name in names):
         raise ArgumentError(f"files must be a list of paths, not {names!r:.80}.")
     arrays = datasets.NumpyFiles(_found_in(folder, names, (b".npy",), "NumPy files"), shard=None)
+    arrays.ends_in_channels = layout in CHANNELS_LAST
     forms = list(arrays.forms())
     first, kind = forms[0]
     for i, (shape, name) in enumerate(forms):

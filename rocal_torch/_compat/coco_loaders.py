@@ -103,10 +103,8 @@ def rocalJpegCOCOFileSourcePartial(
         rocal_sharding_info,
         internal_shard_count=internal_shard_count,
     )
-    sizing, crop = (
-        (decode_size_policy, max_width, max_height),
-        area_crop(area_factor, aspect_ratio, num_attempts),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    crop = area_crop(area_factor, aspect_ratio, num_attempts)
     return _add_coco(reading, source_path, json_path, rocal_color_format, sizing, TJPEG, crop)
 
 
@@ -133,10 +131,8 @@ def rocalJpegCOCOFileSourcePartialSingleShard(
     reading = one_shard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, crop = (
-        (decode_size_policy, max_width, max_height),
-        area_crop(area_factor, aspect_ratio, num_attempts),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    crop = area_crop(area_factor, aspect_ratio, num_attempts)
     return _add_coco(reading, source_path, json_path, rocal_color_format, sizing, TJPEG, crop)
 
 

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..values.errors import count_within, whole_number
+from ..values.errors import Error, count_within, whole_number
 from .blueprint import Blueprint
+from .cures import in_rocals_terms
 from .engine import Engine
 from .failures import RELEASED, Failure, InvalidContext, Journal, Journalled
 from .looping import torch_batch
@@ -76,6 +77,8 @@ class RocalContext(Journalled):
                 if not engine.run():
                     return None
             except Exception as error:
+                if isinstance(error, Error):
+                    error.args = (in_rocals_terms(str(error)),)
                 self._journal.record(f"a loop over the context: {error}")
                 raise
             return torch_batch(engine)

@@ -9,7 +9,10 @@ from contextlib import AbstractContextManager
 from enum import IntEnum
 from typing import Any, ClassVar, ParamSpec, TypeVar
 
+import numpy as np
+
 from ..values.errors import ArgumentError, Error, log, whole_number
+from .cures import in_rocals_terms
 from .enums import RocalStatus
 
 Arguments = ParamSpec("Arguments")
@@ -18,22 +21,6 @@ Member = TypeVar("Member", bound=IntEnum)
 
 ITS_STATUS: Any = object()
 RELEASED = "The context has been released. Create a new one."
-
-# Where a cure names an argument of the native API, the caller needs rocAL's.
-_CURES = {
-    "image_key": "the key of the image",
-    "as label_key": "as user_key_for_label",
-    "as name_key, or None": 'as user_key_for_filename, or ""',
-    "another label_key, or None": "another user_key_for_label",
-    "Pass remap_labels=True": "Pass avoid_class_remapping=False",
-    "Pass another background=, or give Coco remap_labels=True": "Number the classes from 1",
-    "Leave out detection=True": "Check the keys, or take the reader of labels",
-    "pass shape=(height, width, channels)": "check out_width, out_height and the color format",
-    'pass unit="seconds"': "pass file_list_frame_num=False",
-    " or stride, or pass pad_short=True": " or stride",
-    'out_of_bounds="pad" or "trim"': "ROCAL_PAD or ROCAL_TRIMTOSHAPE",
-    'missing="skip" or "empty"': "ROCAL_MISSING_COMPONENT_SKIP or ROCAL_MISSING_COMPONENT_EMPTY",
-}
 
 
 class Failure(Error):
@@ -107,6 +94,8 @@ def reported(
     def decorate(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         signature = inspect.signature(function)
         first = next(iter(signature.parameters))
+        parameters = enumerate(signature.parameters.values())
+        flags = [(place, one.name) for place, one in parameters if one.annotation is bool]
 
         @functools.wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
@@ -116,12 +105,14 @@ def reported(
                 if not isinstance(subject, Journalled):
                     return function(*args, **kwargs)
                 with journal.lock():
+                    for place, name in flags:
+                        _check_flag(name, args[place] if place < len(args) else kwargs.get(name, 0))
                     return function(*args, **kwargs)
             except Exception as error:
                 signature.bind(*args, **kwargs)  # a call that C would not compile raises
                 expected = isinstance(error, Error)
                 cause = (
-                    _in_rocals_terms(str(error)) if expected else f"{type(error).__name__}: {error}"
+                    in_rocals_terms(str(error)) if expected else f"{type(error).__name__}: {error}"
                 )
                 message = f"{function.__name__}: {cause}"
                 log.error("rocal_torch: %s", message, exc_info=not expected)
@@ -138,10 +129,13 @@ def reported(
     return decorate
 
 
-def _in_rocals_terms(message: str) -> str:
-    for native, own in _CURES.items():
-        message = message.replace(native, own)
-    return message
+def _check_flag(name: str, value: Any) -> None:
+    """Anything else is a mistake in the order of the arguments, and would pass for one."""
+    is_whole = isinstance(value, int | np.integer | np.bool_) and not isinstance(value, IntEnum)
+    if not is_whole or value not in (0, 1):
+        raise ArgumentError(
+            f"{name} must be True or False, not {value!r:.80}. Check the order of the arguments."
+        )
 
 
 def member_of(kind: type[Member], name: str, value: Any) -> Member:

@@ -103,10 +103,8 @@ def rocalFusedJpegCrop(
     reading = whole_set(
         context, is_output, shuffle, loop, rocal_sharding_info, num_threads=num_threads
     )
-    sizing, crop = (
-        (decode_size_policy, max_width, max_height),
-        area_crop(area_factor, aspect_ratio, num_attempts),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    crop = area_crop(area_factor, aspect_ratio, num_attempts)
     return add_files(reading, source_path, rocal_color_format, sizing, TJPEG, crop)
 
 
@@ -132,10 +130,8 @@ def rocalFusedJpegCropSingleShard(
     reading = one_shard(
         context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    sizing, crop = (
-        (decode_size_policy, max_width, max_height),
-        area_crop(area_factor, aspect_ratio, num_attempts),
-    )
+    sizing = (decode_size_policy, max_width, max_height)
+    crop = area_crop(area_factor, aspect_ratio, num_attempts)
     return add_files(reading, source_path, color_format, sizing, TJPEG, crop)
 
 

@@ -28,6 +28,7 @@ from .enums import RocalMissingComponentsBehaviour
 from .failures import RELEASED, Failure, InvalidContext, member_of, reported
 from .lists import box_list, label_list, match_list, member_list, polygon_list
 from .readers import ByPath, CocoObjects, InRecords, Reader, VideoLabels
+from .sources import JPEG_MEMBERS, open_archives
 from .tensors import RocalMetaData, RocalTensor, RocalTensorList
 
 __all__ = [
@@ -53,7 +54,6 @@ _MISSING = {
     _Missing.ROCAL_MISSING_COMPONENT_SKIP: "skip",
     _Missing.ROCAL_MISSING_COMPONENT_EMPTY: "empty",
 }
-_JPEG_MEMBERS = {"jpg", "jpeg", "jpe"}
 _PERSON = 1
 
 
@@ -101,10 +101,8 @@ def rocalCreateTFReader(
     user_key_for_filename: str,
 ) -> RocalMetaData | None:
     """Labels a TFRecord's samples by a feature."""
-    engine, options = (
-        _without_reader(rocal_context),
-        _tfrecord_keys(user_key_for_label, user_key_for_filename),
-    )
+    engine = _without_reader(rocal_context)
+    options = _tfrecord_keys(user_key_for_label, user_key_for_filename)
     return _add(
         engine, InRecords(datasets.TFRecord, tfrecord_files(source_path, any_splits=True), options)
     )
@@ -124,10 +122,8 @@ def rocalCreateTFReaderDetection(
     user_key_for_filename: str,
 ) -> RocalMetaData | None:
     """Reads a TFRecord's boxes, which are stored as shares. Nothing returns the text."""
-    engine, options = (
-        _without_reader(rocal_context),
-        _tfrecord_keys(user_key_for_label, user_key_for_filename),
-    )
+    engine = _without_reader(rocal_context)
+    options = _tfrecord_keys(user_key_for_label, user_key_for_filename)
     keys = (user_key_for_xmin, user_key_for_ymin, user_key_for_xmax, user_key_for_ymax)
     if not all(key and isinstance(key, str) for key in keys) or len(set(keys)) < 4:
         raise ArgumentError(
@@ -278,7 +274,7 @@ def rocalCreateWebDatasetReader(
     ]
     options: dict[str, Any] = {"image_key": image, "members": members, "missing": missing}
     options |= {"index": index_path} if index_path else {}
-    records = datasets.WebDataset(source_path, label_key=None, **options)
+    records = open_archives(source_path, **options)
     reader = replace(InRecords.like(records, **options), members=members)
     return _add(engine, reader, *(partial(member_list, member=member) for member in members))
 
@@ -342,5 +338,6 @@ def _image_and_members(extensions: Any) -> tuple[str | None, tuple[str, ...]]:
         )
     names = {name.lstrip(".").lower() for name in first}
     pictures = {name for name in names if f".{name}".encode() in EXTENSIONS}
-    images = (pictures & _JPEG_MEMBERS) or pictures
-    return min(images) if len(images) == 1 < len(pictures) else None, tuple(sorted(names - images))
+    images = pictures.intersection(JPEG_MEMBERS) or pictures
+    is_choice = len(images) == 1 and pictures.difference(JPEG_MEMBERS)
+    return min(images) if is_choice else None, tuple(sorted(names - images))

@@ -96,10 +96,8 @@ def rocalGetJointsDataPtr(
     data.image_id_batch = image_ids(engine)
     data.annotation_id_batch = objects.ids[objects.records.firsts[found.records]].tolist()
     data.image_path_batch = names_of(dataset, found.records)
-    data.center_batch, data.scale_batch = (
-        found.made["center"].tolist(),
-        found.made["scale"].tolist(),
-    )
+    data.center_batch = found.made["center"].tolist()
+    data.scale_batch = found.made["scale"].tolist()
     data.joints_batch = joints[..., :2].tolist()
     data.joints_visibility_batch = np.minimum(joints[..., [2, 2]], 1).tolist()
     data.score_batch, data.rotation_batch = [1.0] * count, [0.0] * count

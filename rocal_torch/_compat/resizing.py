@@ -49,10 +49,8 @@ def rocalResize(
     output_datatype: RocalTensorOutputType = UINT8,
 ) -> RocalTensor | None:
     """Resizes with `transforms.Rescale`. The default filter does not antialias; TRIANGULAR does."""
-    size, output = (
-        (dest_width, dest_height, resize_shorter, resize_longer),
-        (is_output, output_layout, output_datatype),
-    )
+    size = (dest_width, dest_height, resize_shorter, resize_longer)
+    output = (is_output, output_layout, output_datatype)
     return resized(
         node_of(context, "input", input), size, scaling_mode, max_size, interpolation_type, *output
     )

@@ -65,10 +65,8 @@ def rocalRotateFixed(
     output_datatype: RocalTensorOutputType = UINT8,
 ) -> RocalTensor | None:
     """rocalRotate with a constant."""
-    turn, output = (
-        partial(T.Rotate, **fixed(T.Rotate, angle=angle)),
-        (is_output, output_layout, output_datatype),
-    )
+    turn = partial(T.Rotate, **fixed(T.Rotate, angle=angle))
+    output = (is_output, output_layout, output_datatype)
     return _warped(context, input, turn, dest_width, dest_height, interpolation_type, output)
 
 

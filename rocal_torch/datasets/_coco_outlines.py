@@ -30,11 +30,9 @@ def compacted(segmentation: Any) -> Any:
 
 def all_as_polygons(outlines: Outlines, heights: Ints) -> Outlines:
     """Run lengths become upright rectangles that cover just the same pixels."""
-    words, lengths, objects = (
-        [outlines.words],
-        [np.diff(outlines.part_starts)],
-        outlines.objects.copy(),
-    )
+    words = [outlines.words]
+    lengths = [np.diff(outlines.part_starts)]
+    objects = outlines.objects.copy()
     parts = len(lengths[0])
     for row in np.flatnonzero(objects[:, 2]).tolist():
         first, end = outlines.part_starts[objects[row, :2]]

@@ -51,7 +51,7 @@ class TFRecord(RecordDataset):
         path: a file, a folder, a pattern, or a list of these.
         image_key, label_key, name_key: features. "auto" tries the usual keys. With None there is
             no label, or no name.
-        shape: (height, width) or (height, width, channels) of pixels whose records do not say.
+        shape: (height, width) or (height, width, channels) of pixels, in place of the records' own.
         layout: of uint8 pixels: "HWC" or "CHW".
         detection: whether samples are an image and its objects.
         box_format: what their four numbers mean, if they are not stored in a usual way.
@@ -149,8 +149,10 @@ def _keys(argument: str, given: str | None, usual: tuple[str, ...]) -> tuple[str
 
 def _box_keys(given: Sequence[str]) -> tuple[str, ...]:
     is_list = isinstance(given, list | tuple) and len(given) == 4
-    if not is_list or not all(isinstance(key, str) for key in given):
-        raise ArgumentError(f"box_keys must be the names of four features, not {given!r}.")
+    if not is_list or not all(isinstance(key, str) for key in given) or len(set(given)) < 4:
+        raise ArgumentError(
+            f"box_keys must be the names of four different features, not {given!r}."
+        )
     return tuple(given)
 
 

@@ -73,7 +73,7 @@ class Placed:
         self.workspace, self._placements = images.source.workspace, images.placements
         self.objects = objects = annotations.objects
         relative = objects.records.relative[annotations.records]
-        self.rows, self.starts, self.boxes, self.areas = self._placements.boxes(
+        self.rows, self.starts, self.boxes, self.areas, self.shares = self._placements.boxes(
             objects.boxes, objects.areas, relative, annotations.rows, annotations.starts
         )
         self.counts = np.diff(self.starts)
@@ -98,16 +98,6 @@ class Placed:
         """[objects, 4]: what a box is divided by, to make it shares of its image."""
         sizes = np.array([self.images.widths, self.images.heights] * 2, np.float32)
         return np.asarray(self.for_each_object(sizes.T))
-
-    def stored_areas(self) -> Floats:
-        """Of what is left of each object, in pixels of its file."""
-        matrices, centres = self._placements.matrices(), (self.boxes[:, :2] + self.boxes[:, 2:]) / 2
-        # With perspective, areas grow by the determinant over the cube of the depth.
-        normals = np.cross(matrices[:, :, 0], matrices[:, :, 1])
-        determinants = self.for_each_object((normals * matrices[:, :, 2]).sum(axis=1))
-        normals = self.for_each_object(normals)
-        depths = determinants / ((normals[:, :2] * centres).sum(axis=1) + normals[:, 2])
-        return np.asarray(self.areas * abs(depths**3 / determinants))
 
     def numbers_of(self, later: "Placed") -> Ints:
         """Where among these objects each of those is that the same samples have `later`."""

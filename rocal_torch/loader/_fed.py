@@ -64,10 +64,8 @@ class FedSamples:
 
     def step(self, epoch: int, number: int) -> Step:
         count, slots = len(self._batches[number]), np.arange(self.batch_size)
-        own, start = (
-            np.minimum(slots, count - 1) if self.repeats_last else slots % count,
-            number * self.batch_size,
-        )
+        own = np.minimum(slots, count - 1) if self.repeats_last else slots % count
+        start = number * self.batch_size
         return Step(start + own, start + slots, slots >= count, number + 1, epoch=epoch)
 
     def read(self, indices: Ints, workspace: Workspace) -> Samples:

@@ -99,10 +99,8 @@ class Graph:
 
     def make(self, step: Step, workspace: Workspace) -> Made:
         first, *_ = read = [source.read(step.indices, workspace) for source in self.sources]
-        draws, field = (
-            Draws(key_of("draws", self.seed, step.epoch), step.places),
-            self.sources[0].field,
-        )
+        draws = Draws(key_of("draws", self.seed, step.epoch), step.places)
+        field = self.sources[0].field
         try:
             for samples in read:
                 samples.raise_problems()

@@ -275,8 +275,8 @@ class Placements:
     def are_mirrored(self) -> Bools: ...
     def boxes(
         self, boxes: Singles, areas: Singles, relative: Bools, rows: Ints, starts: Ints
-    ) -> tuple[Ints, Ints, Singles, Singles]:
-        """The rows, starts, boxes and areas of the objects of which something is left."""
+    ) -> tuple[Ints, Ints, Singles, Singles, Singles]:
+        """Of the objects of which something is left: rows, starts, boxes, areas, and what share."""
     def points(self, points: Singles, origin: float, rows: Ints, starts: Ints) -> Singles:
         """Those that are not labelled, or have been cut off, are zeros."""
     def polygons(

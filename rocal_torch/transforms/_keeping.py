@@ -12,7 +12,7 @@ from ..native.draws import Draws
 from ..values.errors import ArgumentError, fraction, number_within
 from ._base import Container, Transform
 
-_ROUNDING = 1e-6  # of areas in float32
+_ROUNDING = 1e-6  # of shares in float32
 
 
 @dataclass
@@ -62,8 +62,8 @@ class KeepVisible(Container):
         if batch.annotations is None or made.images.placements is batch.images.placements:
             return made
         before, after = batch.placed(self), made.placed(self)
-        needed = self.min_visible * before.stored_areas()[before.numbers_of(after)]
-        kept = after.stored_areas() >= needed * (1 - _ROUNDING)
+        needed = self.min_visible * before.shares[before.numbers_of(after)]
+        kept = after.shares >= needed * (1 - _ROUNDING)
         return replace(made, annotations=after.keeping(kept))
 
 

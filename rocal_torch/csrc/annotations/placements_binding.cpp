@@ -96,7 +96,7 @@ class Placements {
   py::tuple boxes(const Array<float>& boxes, const Array<float>& areas,
                   const Converted<bool>& relative, Ints rows, Ints starts) const {
     std::vector<i64> kept, counts(size() + 1);
-    std::vector<float> placed, placed_areas;
+    std::vector<float> placed, placed_areas, shares;
     auto released = released_if(rows.size() > kManyObjects);
     each_object(starts, [&, is_relative = each(relative)](const Placement& one, auto sample,
                                                           i64 i) {
@@ -106,7 +106,7 @@ class Placements {
         return std::clamp(boxes.at(row, column) * (is_relative[sample] ? length : 1), 0.0, length);
       };
       const Polygon whole = Rectangle{side(0), side(1), side(2), side(3)}.corners();
-      const Polygon shown = one.placed(one.clipped(whole));
+      const Polygon left = one.clipped(whole), shown = one.placed(left);
       const Rectangle box = Rectangle::around(shown);
       const auto is_left = [](float low, float high) { return high - low >= kLeastSide; };
       const double area = area_of(whole), new_area = area_of(shown);
@@ -114,13 +114,14 @@ class Placements {
       kept.push_back(row), counts[sample + 1]++;
       placed.insert(placed.end(),
                     {float(box.left), float(box.top), float(box.right), float(box.bottom)});
+      shares.push_back(float(area_of(left) / area));
       const double stated = areas.at(row);
       placed_areas.push_back(float(std::isnan(stated) ? new_area : stated * (new_area / area)));
     });
     std::partial_sum(counts.begin(), counts.end(), counts.begin());
     released.reset();
     return py::make_tuple(array_of(kept), array_of(counts), array_of(placed, 4),
-                          array_of(placed_areas));
+                          array_of(placed_areas), array_of(shares));
   }
 
   Array<float> points(const Array<float>& points, double origin, Ints rows, Ints starts) const {

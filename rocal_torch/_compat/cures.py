@@ -1,0 +1,40 @@
+"""Where an error of the native API names one of its arguments, the caller needs rocAL's."""
+
+_CURES = {
+    # Records
+    "Pass one as image_key": "List one in the reader's extensions",
+    "Check image_key": "Check the reader's extensions",
+    "as image_key": "as the key of the image",
+    "another image_key": "another key of the image",
+    "as label_key, or None": "as user_key_for_label",
+    "as label_key": "as user_key_for_label",
+    "another label_key, or None": "another user_key_for_label",
+    "as name_key, or None": 'as user_key_for_filename, or ""',
+    "pass shape=(height, width, channels)": "check out_width, out_height and the color format",
+    ", and needs label_arrays=True": "",
+    'missing="skip" or "empty"': "ROCAL_MISSING_COMPONENT_SKIP or ROCAL_MISSING_COMPONENT_EMPTY",
+    # Annotations
+    "Pass remap_labels=True": "Pass avoid_class_remapping=False",
+    "Pass another background=, or give Coco remap_labels=True": "Number the classes from 1",
+    "Leave out detection=True": "Check the keys, or take the reader of labels",
+    ', when it is read as box_format="normalized_xyxy"': "",
+    ', when it is read as box_format="xywh"': "",
+    "Say what they mean with box_format=, one of ('xyxy', 'xywh', 'normalized_xyxy', "
+    "'normalized_xywh')": "Read them with the native API",
+    "Give Coco flip_pairs=[(1, 2), ...], or flip_pairs=[] if no point has a twin": (
+        'Name them so in its "keypoints", or do not mirror'
+    ),
+    # Video and sound
+    'pass unit="seconds"': "pass file_list_frame_num=False",
+    "Pass the folder where its paths start as root=": (
+        "Its paths count from the working directory, or else from its own folder"
+    ),
+    " or stride, or pass pad_short=True": " or stride",
+    'out_of_bounds="pad" or "trim"': "ROCAL_PAD or ROCAL_TRIMTOSHAPE",
+}
+
+
+def in_rocals_terms(message: str) -> str:
+    for native, own in _CURES.items():
+        message = message.replace(native, own)
+    return message
