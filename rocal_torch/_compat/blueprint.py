@@ -116,10 +116,10 @@ class Blueprint:
         if isinstance(fed := source.samples, FedSamples):
             if reader:
                 raise ArgumentError("An external source takes no meta-data reader. Leave that out.")
-            return FedRunner(graph([fed], fields=["names"]), fed, *means, changes)
+            return FedRunner(graph([fed], fields=["labels", "names"]), fed, *means, changes)
         records = self._records()
         endings = [*(reader.endings if reader else ()), *self.endings.values()]
-        made = graph(records, endings=endings, fields=(reader and reader.members) or ())
+        made = graph(records, endings=endings, fields=reader.fields if reader else ["labels"])
         return Runner(made, self._order(records[0]), *means, changes)
 
     def _nodes(self) -> list[Node]:

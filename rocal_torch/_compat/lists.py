@@ -7,8 +7,10 @@ import torch
 
 from ..decoding.found import Polygons
 from ..values.arrays import Ints, starts_of
+from .buffers import Buffer
 from .engine import Engine
-from .failures import Failure
+from .enums import RocalTensorLayout
+from .failures import Failure, Journal
 from .tensors import RocalTensor, RocalTensorList
 
 _MAKERS = {
@@ -35,7 +37,7 @@ def label_list(engine: Engine) -> RocalTensorList:
     if (feeding := engine.feeding) is None:
         labels, starts = labels_of(engine)
         return _listed(engine, torch.from_numpy(labels.astype(np.int32)), starts)
-    count = len(engine.batch.labels)
+    count = len(engine.batch.step.indices)
     if not feeding.has_labels:
         raise Failure(
             "The context has no labels. Feed it with is_labels=True for places to keep them."
@@ -73,8 +75,7 @@ def for_anchors(engine: Engine, name: str) -> torch.Tensor:
 
 
 def anchor_list(engine: Engine, name: str) -> RocalTensorList:
-    values = for_anchors(engine, name)
-    return _listed(engine, values.flatten(0, 1), values.shape[1] * np.arange(len(values) + 1))
+    return _listed(engine, for_anchors(engine, name))
 
 
 def match_list(engine: Engine) -> RocalTensorList:
@@ -87,11 +88,35 @@ def member_list(engine: Engine, member: str) -> RocalTensorList:
     return _listed(engine, torch.from_numpy(text), starts_of(np.array(list(map(len, contents)))))
 
 
-def _listed(engine: Engine, values: torch.Tensor, starts: Ints) -> RocalTensorList:
-    journal = engine.journal
+def _listed(engine: Engine, values: torch.Tensor, starts: Ints | None = None) -> RocalTensorList:
+    """Without `starts`, each sample has one row."""
+    journal, count = engine.journal, engine.blueprint.batch_size
+    if starts is None:
+        return RocalTensorList(journal, count, lambda i: _Entry(journal, values, i, i))
+    bounds = starts.tolist()
+    return RocalTensorList(
+        journal, count, lambda i: _Entry(journal, values, bounds[i], slice(*bounds[i : i + 2]))
+    )
 
-    def entry(sample: int) -> RocalTensor:
-        rest = values[int(starts[sample]) :]
-        return RocalTensor(journal, rest[: int(starts[sample + 1] - starts[sample])], span=rest)
 
-    return RocalTensorList(journal, len(starts) - 1, entry)
+class _Entry(RocalTensor):
+    """Its views are made only on demand: each costs the caller's thread the GIL."""
+
+    def __init__(
+        self, journal: Journal, values: torch.Tensor, first: int, own: int | slice
+    ) -> None:
+        self._journal, self._values, self._first, self._own = journal, values, first, own
+        self._layout, self._extents, self._rates = RocalTensorLayout.ROCAL_NONE, None, None
+
+    @functools.cached_property
+    def _data(self) -> torch.Tensor:  # type: ignore[override]
+        return self._values[self._own]
+
+    def set_mem_handle(self, buffer: Buffer) -> None:
+        before = self._data
+        super().set_mem_handle(buffer)
+        if self._data is not before:
+            self._values, self._first = self._data, 0
+
+    def _span(self) -> torch.Tensor:
+        return self._values[self._first :] if self._first else self._values

@@ -17,10 +17,8 @@ def torch_batch(engine: Engine) -> tuple[Any, ...]:
     batch, reader = engine.batch, engine.blueprint.reader
     if reader and reader.has_objects:
         rest = _of_objects(engine, engine.found)
-    elif reader and reader.members is not None:
-        rest = list(batch.fields.values())
     else:
-        rest = [batch.labels]
+        rest = [batch.fields[name] for name in (reader.fields if reader else ["labels"])]
     fields = (*(canvas.values for canvas in batch.canvases), *rest)
     if engine.runner.order.last_batch != "partial":
         return fields

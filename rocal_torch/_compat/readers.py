@@ -38,6 +38,13 @@ class Reader(ABC):
     groups: bool = False  # by aspect ratio
     allows_matcher: bool = True
 
+    @property
+    def fields(self) -> tuple[str, ...]:
+        """What a batch needs of the dataset beside its samples."""
+        if self.members is not None:
+            return self.members
+        return () if self.has_objects else ("labels",)
+
     @abstractmethod
     def join(self, source: Source) -> Records:
         """Those of the samples that it knows."""

@@ -81,12 +81,10 @@ class RocalTensor(Journalled):
         data: torch.Tensor,
         layout: RocalTensorLayout = RocalTensorLayout.ROCAL_NONE,
         extents: Ints | None = None,
-        span: torch.Tensor | None = None,
         rates: Ints | None = None,
     ) -> None:
         self._journal, self._data, self._layout, self._rates = journal, data, layout, rates
         self._extents = extents  # [samples, axes], unless they fill the canvas
-        self._span = span  # the memory from here to the end of this tensor's list
 
     def __repr__(self) -> str:
         return f"RocalTensor({self.dims()}, {self.data_type().name}, {self._layout.name})"
@@ -149,8 +147,7 @@ class RocalTensor(Journalled):
     @reported()
     def buffer(self) -> NDArray[Any] | torch.Tensor | None:
         """The data, flat and not copied: a NumPy array on the CPU, a torch tensor on a GPU."""
-        tensor = self._filled()
-        flat = (tensor._data if tensor._span is None else tensor._span).flatten()
+        flat = self._filled()._span().flatten()
         return flat if flat.is_cuda else flat.numpy()
 
     @reported()
@@ -206,7 +203,6 @@ class RocalTensor(Journalled):
         self._check_editable()
         data = self._data
         self._data = writable("buffer", buffer, data.numel(), data.dtype).view(data.shape)
-        self._span = None
 
     @reported()
     def set_tensor_layout(self, layout: RocalTensorLayout) -> None:
@@ -237,6 +233,10 @@ class RocalTensor(Journalled):
     def _filled(self) -> "RocalTensor":
         """The tensor that has the data."""
         return self
+
+    def _span(self) -> torch.Tensor:
+        """What a pointer to the data would reach."""
+        return self._data
 
     def _on_gpu(self) -> bool:
         return self._data.is_cuda

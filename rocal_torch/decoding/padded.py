@@ -55,9 +55,12 @@ class Padded:
         values = images.canvas(width, height, channels_last)
         values = values.permute(0, 2, 3, 1) if channels_last else values
         values = torch.unflatten(values, 0, (-1, frames)) if batch.timing else values
-        extents = np.empty((len(values), values.ndim - 1), np.int64)
-        extents[:], rows = values.shape[1:], -2 - channels_last
-        extents[:, rows], extents[:, rows + 1] = images.heights[::frames], images.widths[::frames]
+        sides: list[Ints | int] = list(values.shape[1:])
+        sides[-2 - channels_last] = images.heights[::frames]
+        sides[-1 - channels_last] = images.widths[::frames]
+        extents = np.empty((values.shape[0], len(sides)), np.int64)
+        for axis, side in enumerate(sides):  # all at once, NumPy would give up the GIL
+            extents[:, axis] = side
         name_of = batch.timing.name_of if batch.timing else batch.name_of
         origin = batch.with_images(images)
         return Padded(values, extents, images.source.workspace, name_of, None, origin)

@@ -70,7 +70,6 @@ class GraphBatch(NamedTuple):
     step: Step
     draws: Draws
     canvases: list[Canvas]
-    labels: torch.Tensor
     stored_sizes: tuple[Ints, Ints]  # widths and heights
     fields: dict[str, Any]
 
@@ -87,7 +86,7 @@ class Graph:
     outputs: Sequence[Output]
     seed: int
     endings: Sequence[Ending] = ()  # for each output's objects
-    fields: Sequence[str] = ()
+    fields: Sequence[str] = ("labels",)
 
     @cached_property
     def _users(self) -> Counter[int]:
@@ -100,13 +99,12 @@ class Graph:
     def make(self, step: Step, workspace: Workspace) -> Made:
         first, *_ = read = [source.read(step.indices, workspace) for source in self.sources]
         draws = Draws(key_of("draws", self.seed, step.epoch), step.places)
-        field = self.sources[0].field
         try:
             for samples in read:
                 samples.raise_problems()
+            fields = {name: self.sources[0].field(name, first) for name in self.fields}
             with workspace.report.during("copy"):
-                labels = workspace.upload_arrays({"": field("labels", first)})[""]
-            fields = {name: field(name, first) for name in self.fields}
+                fields = workspace.upload_arrays(fields)
             results = self._results(read, draws)
             canvases = [
                 self._canvas(lay_out, results[node], workspace) for node, lay_out in self.outputs
@@ -115,11 +113,14 @@ class Graph:
             bad = next(samples for samples in read if samples.problems)
             problem = bad.describe_problem(min(bad.problems))
             raise BadRecordError(f"{problem}. Replace or remove the file.") from None
-        tensors = [labels, *(canvas.values for canvas in canvases)]
+        tensors = [
+            *filter(torch.is_tensor, fields.values()),
+            *(canvas.values for canvas in canvases),
+        ]
         tensors += [
             tensor for canvas in canvases if canvas.found for tensor in canvas.found.tensors
         ]
-        batch = GraphBatch(step, draws, canvases, labels, (first.widths, first.heights), fields)
+        batch = GraphBatch(step, draws, canvases, (first.widths, first.heights), fields)
         return Made(batch, tensors, len(step.indices), {})
 
     def _results(self, read: Sequence[Samples], draws: Draws) -> dict[int, Value]:
