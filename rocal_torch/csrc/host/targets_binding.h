@@ -15,8 +15,9 @@ struct Targets {
   int size() const { return int(offsets.size()) - 1; }
   size_t bytes() const { return size_t(offsets.data()[size()]) * style.element_size; }
 
+  // Runs without the GIL, so it must not ask for nbytes(), which takes a reference to the dtype.
   BatchTargets checked() const {
-    require(size_t(windows.nbytes()) == size() * sizeof(Window), "one window for each image");
+    require(windows.size() * sizeof(int) == size() * sizeof(Window), "one window for each image");
     require(tone.size() == style.channels * 256 * style.element_size, "a whole tone table");
     return {reinterpret_cast<const Window*>(windows.data()), offsets.data(), style, tone.data()};
   }
