@@ -113,6 +113,12 @@ def test_keep_visible_keeps_all_of_which_nothing_is_cut(scattered, warp):
         assert len(target["labels"]) == len(SCATTERED)
 
 
+def test_keep_visible_changes_no_draw(scattered):
+    crop, many = T.RandomResizedCrop(20), {"sampler": [0] * 5}
+    kept, plain = (samples_of(scattered, one, **many) for one in (T.KeepVisible(crop), crop))
+    assert all(torch.equal(one[0], other[0]) for one, other in zip(kept, plain, strict=True))
+
+
 def test_keep_visible_counts_only_what_its_own_transform_cuts(tmp_path):
     dataset = Coco(*chart_with(tmp_path, [(0, 0, 100, 80), (0, 0, 20, 8)]))
     first, second = T.Crop((80, 20)), T.Crop((8, 20))

@@ -220,6 +220,10 @@ MISTAKES = {
     "swapped thresholds": (lambda c, x: R.rocalBoxIouMatcher(c, FLAT, 0.4, 0.5), "low_threshold"),
     "no flag": (lambda c, x: R.rocalBoxIouMatcher(c, FLAT, 0.5, 0.4), "is_box_iou_matcher=True"),
     "no partial decoder": (lambda c, x: bbox_crop(c), "partial decoder"),
+    "a crop that never crops": (
+        lambda c, x: bbox_crop(c, scaling=R.rocalCreateFloatParameter(1)),
+        "pass None",
+    ),
     "two crops": (lambda c, x: (bbox_crop(c), bbox_crop(c)), "one already"),
     "a late crop": (lambda c, x: (R.rocalVerify(c), bbox_crop(c)), "too late"),
     "no shape": (lambda c, x: bbox_crop(c, has_shape=True, crop_height=9), "crop_width"),

@@ -187,6 +187,39 @@ def test_rocalNormalize_takes_what_is_given_and_computes_the_rest(create, load, 
     assert_all_close(*outputs_of(context), [normalized(x, axes, mean, std) for x in arrays], 1e-5)
 
 
+def test_rocalNormalize_to_bytes_rounds_and_clamps(create, load):
+    context, arrays = create(2), noise([(4, 5), (2, 3)])
+    R.rocalNormalize(context, load(context, arrays), [0, 1], [3], [2], True, 20, 99, R.ROCAL_UINT8)
+    [actual] = outputs_of(context)
+    assert actual[0].dtype == np.uint8 and {0, 255} < {*actual[0].flat}
+    assert_all_close(actual, [(10 * (x - 3) + 99).round().clip(0, 255) for x in arrays])
+
+
+def test_three_equal_statistics_suit_one_channel(create, load):
+    context, arrays = create(1), noise([(4, 5, 1)])
+    R.rocalNormalize(context, load(context, arrays), [0, 1], [3] * 3, [2] * 3, True)
+    assert_all_close(*outputs_of(context), [(arrays[0] - 3) / 2], 1e-5)
+
+
+def test_arithmetic_on_the_way_shrinks_no_image(create, photos):
+    context = create(2)
+    policy = R.ROCAL_USE_USER_GIVEN_SIZE_RESTRICTED
+    images = source(context, photos, decode_size_policy=policy, max_width=20, max_height=20)
+    for tensor in (images, R.rocalTensorMulScalar(context, images, False, 1)):
+        R.rocalCropCenterFixed(context, tensor, 16, 16, 1, True, R.ROCAL_NHWC, tensor.data_type())
+    assert_all_close(*outputs_of(context))
+
+
+def test_no_two_outputs_share_memory(create, load):
+    context, arrays = create(1), noise([(4, 3)])
+    tensor = load(context, arrays, is_output=True)
+    R.rocalCopy(context, tensor, True), R.rocalTranspose(context, tensor, [0, 1], True)
+    [outputs] = batches_of(context)
+    for output in outputs:
+        assert np.array_equal(torch.from_dlpack(output).cpu(), arrays)
+        torch.from_dlpack(output).zero_()
+
+
 WITHIN = [
     [(1, 0, 2), (2, 4, 3)],
     [(0, 5, 0), (2, 1, 3)],

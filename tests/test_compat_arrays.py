@@ -175,6 +175,16 @@ def test_a_label_reader_labels_and_filters_all_the_sources(create, tmp_path, lis
     assert R.rocalGetImageLabels(context).at(0).buffer().tolist() == labels
 
 
+@pytest.mark.parametrize("listing", ["", "a/0.npy 0\nb/4.npy 1\nb/5.npy 1\n"])
+def test_files_of_one_class_keep_its_label(create, tmp_path, listing):
+    arrays, context = write(root := tmp_path / "x"), create(3)
+    (tmp_path / "list").write_text(listing)
+    R.rocalCreateLabelReader(context, root, listing and tmp_path / "list")
+    add(context, root, files=["b/5.npy", "b/4.npy", "b/5.npy"])
+    assert order_of(context, arrays) == [5, 4, 5]
+    assert R.rocalGetImageLabels(context).at(0).buffer().tolist() == [1, 1, 1]
+
+
 def saved(array):
     np.save(file := io.BytesIO(), array)
     return file.getvalue()

@@ -95,6 +95,7 @@ def frames_that_differ(places):
 
 
 MISTAKES = [
+    (loading("VideoFileSource", step=R.ROCAL_DECODER_VIDEO_FFMPEG_SW), "step is", "the order"),
     *(
         row
         for name in ("SequenceReader", "VideoFileSource", "VideoFileResizeSingleShard")

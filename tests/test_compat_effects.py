@@ -118,6 +118,10 @@ def test_rain_lights_only_its_streaks(on_flat, name, options, chance, drift):
     assert np.array_equal(ndimage.binary_opening(wet, streak)[inner], wet[inner])
 
 
+def test_a_streaks_size_of_0_is_the_default(on_flat):
+    assert_same(*(on_flat("rocalRainFixed", 20, 0.5, *size, 0.5) for size in [(0, 0), (1, 15)]))
+
+
 def test_a_rain_percentage_means_the_same_in_grey(on_flat):
     made = on_flat("rocalRain", 20, 0.5, 2, 9, 0.5, colour=R.ROCAL_COLOR_U8, rain_percentage=0.75)
     assert (made > 20).double().mean() == pytest.approx(1 - (1 - 0.003) ** 18, abs=0.01)

@@ -84,6 +84,15 @@ def test_with_loop_eos_ends_only_the_batch(create, paths):
         assert not R.rocalIsEmpty(context)
 
 
+def test_with_loop_each_batch_has_its_own_padding(create, paths):
+    info, sizes = R.RocalShardingInfo(R.ROCAL_LAST_BATCH_PARTIAL), [3, 4, 1]
+    context = started(create(4), loop=True, rocal_sharding_info=info)
+    for size in sizes:
+        feed(context, paths[:size], eos=True)
+    for size, (images, _) in zip(sizes, context, strict=False):
+        assert (len(images), R.rocalGetLastBatchPaddedSize(context)) == (size, 4 - size)
+
+
 def test_a_reset_discards_what_was_fed(create, paths):
     context = started(create(2))
     for first, eos in [(0, False), (3, True), (5, False)]:
@@ -330,6 +339,10 @@ MISTAKES = {
     ),
     "is_labels=True": lambda c, p: (feed(started(c), [p]), R.rocalRun(c), R.rocalGetImageLabels(c)),
     "no current batch": lambda c, p: R.rocalGetImageLabels(started(c)),
+    "the caller's own": lambda c, p: (
+        *(feed(started(c), [p], is_labels=True), R.rocalRun(c)),
+        R.rocalGetOneHotImageLabels(c, np.zeros(3, np.int32), 3, R.ROCAL_MEMCPY_HOST),
+    ),
     "absent.jpg": lambda c, p: (feed(started(c), ["absent.jpg"]), R.rocalRun(c)),
 }
 

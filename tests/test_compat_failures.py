@@ -204,7 +204,7 @@ MISTAKES = [
     ("rocalBrightnessFixed", (WIDE, 0, True), "alpha must be a number"),
     ("rocalBrightnessFixed", (1, None, True), "beta must be a number"),
     ("rocalBrightnessFixed", (10**400, 0, True), "alpha must be a number"),
-    ("rocalContrastFixed", (1, 300, True), "contrast_center must be from 0 to 255"),
+    ("rocalContrastFixed", (1, 1e9, True), "contrast_center must be from"),
     ("rocalGammaFixed", (-1, True), "gamma must be from 0"),
     ("rocalExposure", (True, (0, 1)), "exposure_factor takes a number"),
     ("rocalColorTemp", (True, WIDE), "adjustment must be a RocalIntParam"),

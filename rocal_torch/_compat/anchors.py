@@ -24,6 +24,14 @@ __all__ = [
 ]
 
 
+class _EncodeBoxes(T.EncodeBoxes):
+    whole_type = torch.int32
+
+
+class _MatchAnchors(T.MatchAnchors):
+    whole_type = torch.int32
+
+
 @reported(builds=True)
 def rocalBoxEncoder(
     p_context: RocalContext | None,
@@ -38,7 +46,7 @@ def rocalBoxEncoder(
     blueprint = engine_of(p_context).unverified
     number_within("scale", scale, 1e-30, 1e30)  # it multiplies boxes and anchors alike
     terms = (True, means, stds) if offset else ()
-    _add(blueprint, "rocalBoxEncoder", T.EncodeBoxes, anchors, criteria, *terms)
+    _add(blueprint, "rocalBoxEncoder", _EncodeBoxes, anchors, criteria, *terms)
 
 
 @reported(builds=True)
@@ -52,7 +60,7 @@ def rocalBoxIouMatcher(
     """Turns on `transforms.MatchAnchors`. Anchors are pixels, or shares of the image."""
     blueprint = engine_of(p_context).unverified
     rule = (high_threshold, low_threshold, bool(allow_low_quality_matches))
-    _add(blueprint, "rocalBoxIouMatcher", T.MatchAnchors, anchors, *rule)
+    _add(blueprint, "rocalBoxIouMatcher", _MatchAnchors, anchors, *rule)
 
 
 @reported()
@@ -93,8 +101,8 @@ def rocalGetMatchedIndices(p_context: RocalContext | None) -> RocalTensorList | 
 
 
 def _add(blueprint: Blueprint, function: str, kind: Any, anchors: Any, *rule: Any) -> None:
-    if kind in blueprint.endings:
+    if function in blueprint.endings:
         raise Failure("The context has one already.")
     anchors = checked_anchors(anchors)
-    blueprint.endings[kind] = kind(anchors, *rule, normalized=seem_normalized(anchors))
+    blueprint.endings[function] = kind(anchors, *rule, normalized=seem_normalized(anchors))
     blueprint.needs_objects = function

@@ -1,6 +1,5 @@
 """Makes handles, numbers and NULL into the arguments of a transform."""
 
-from enum import IntEnum
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,7 @@ from ..transforms._distributions import Distribution, Drawn, Tied, distribution_
 from ..transforms._drawn import WithDrawnArguments
 from ..values.errors import ArgumentError
 from .context import engine_of
-from .failures import InvalidParameter, strays
+from .failures import InvalidParameter, no_enum, strays
 from .parameters import Parameter, RocalFloatParam, RocalIntParam, c_int, handle_of
 
 Kind = type[WithDrawnArguments]
@@ -34,8 +33,8 @@ def checked(context: Any, name: str, given: Any, limits: tuple[float, float]) ->
         kind = RocalIntParam if name in _WHOLE else RocalFloatParam
         engine_of(context).unverified.number_of(handle_of(given, kind, name))
     elif name in _WHOLE and not isinstance(given, Distribution):
-        given = c_int(name, _no_enum(name, given))
-    distribution_of(name, _no_enum(name, given), *limits)
+        given = c_int(name, no_enum(name, given))
+    distribution_of(name, no_enum(name, given), *limits)
     drawn: Drawn = given
     return drawn
 
@@ -50,7 +49,7 @@ def shared(context: Any, value: Drawn) -> Drawn:
 def flag(context: Any, name: str, given: Any) -> Drawn:
     """For a flip."""
     if is_null(name, given) or isinstance(given, int | np.integer):
-        return int(_no_enum(name, given) or 0)
+        return int(no_enum(name, given) or 0)
     return shared(context, handle_of(given, RocalIntParam, name))
 
 
@@ -78,10 +77,3 @@ def fixed(kind: Kind, **given: Any) -> dict[str, Any]:
         if value is None or isinstance(value, Distribution):
             raise ArgumentError(f"{name} must be a number, not {value!r}.")
     return afresh(None, kind, **given)
-
-
-def _no_enum(name: str, given: Any) -> Any:
-    """A layout that comes one place early must not pass for the number 0 or 1."""
-    if isinstance(given, IntEnum):
-        raise ArgumentError(f"{name} is {given.name}. Check the order of the arguments.")
-    return given

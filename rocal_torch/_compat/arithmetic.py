@@ -18,9 +18,9 @@ from ..transforms._arguments import finite_numbers, lengths
 from ..transforms._distributions import Distribution
 from ..transforms._drawn import SIGNED
 from ..values.errors import ArgumentError, count_within, number_within, whole_number
-from ..values.tone import Logarithm
+from ..values.tone import Logarithm, Saturate
 from .arguments import fixed
-from .augmenting import FP32, OWN_LAYOUT
+from .augmenting import FP32, OWN_LAYOUT, UINT8
 from .computing import along, as_floats, columns_of, computed, is_empty, per_sample, time_axis
 from .context import RocalContext, engine_of
 from .enums import RocalOutOfBoundsPolicy, RocalTensorOutputType
@@ -151,9 +151,13 @@ def rocalNormalize(
     def compute(draws: Draws, padded: Padded) -> Padded:
         for name, values in given.items():
             _check_spans(name, len(values or [0]), padded, kept, canvas)
-        return padded.to(torch.float32).along(time, chain, draws)
+        made = padded.to(torch.float32).along(time, chain, draws)
+        return replace(made, values=Saturate()(made.values)) if in_bytes else made
 
-    return computed(as_floats(source._form, output_datatype), compute, is_output, source)
+    in_bytes = member_of(RocalTensorOutputType, "output_datatype", output_datatype) is UINT8
+    form = as_floats(source._form, FP32 if in_bytes else output_datatype)
+    form = replace(form, dtype=torch.uint8, in_levels=True) if in_bytes else form
+    return computed(form, compute, is_output, source)
 
 
 @reported(builds=True)
@@ -217,6 +221,8 @@ def _statistic(name: str, given: Any, kept: list[int]) -> tuple[float, ...] | No
     if is_empty(given):
         return None
     values = finite_numbers(name, given)
+    if len(values) == 3 and len(set(values)) == 1:  # rocAL programs give those to grey images too
+        return values[:1]
     if len(values) not in np.cumprod([1, *reversed(kept)]):
         raise ArgumentError(
             f"{name} has {len(values)} values, but axes leaves {kept} of each sample."

@@ -157,7 +157,7 @@ def _add_sounds(
     form = Form(
         (max(samples, 1), 1 if downmix else channels), torch.float32, RocalTensorLayout.ROCAL_NHW
     )
-    return _add(reading, sounds, form)
+    return _add(reading, folder, sounds, form)
 
 
 def _add_arrays(
@@ -182,7 +182,7 @@ def _add_arrays(
     check_rank("output_layout", layout, len(canvas))
     form = Form(tuple(canvas), _NUMPY_TYPES[kind], layout, in_levels=kind == "uint8")
     order = replace(reading.order, seed=whole_number("seed", seed))
-    return _add(reading._replace(order=order), arrays, form)
+    return _add(reading._replace(order=order), folder, arrays, form)
 
 
 def _found_in(
@@ -199,7 +199,10 @@ def _found_in(
     return files
 
 
-def _add(reading: Reading, dataset: datasets.Dataset, form: Form) -> RocalTensor:
+def _add(reading: Reading, folder: Path, dataset: datasets.Dataset, form: Form) -> RocalTensor:
     with engine_of(reading.context).unverified.adding_loader():
-        node = add_source(reading, Source(dataset, _ONE_PLANE, reading.order, reading.threads))
+        node = add_source(
+            reading,
+            Source(dataset, _ONE_PLANE, reading.order, reading.threads, folder=absolute(folder)),
+        )
         return NodeTensor(reading.context, node, form, reading.is_output)

@@ -48,7 +48,7 @@ class Blueprint:
     outputs: list[PlannedOutput] = field(default_factory=list)
     parameters: list[Watched] = field(default_factory=list)
     box_crop: Chained | None = None  # in place of a partial decoder's own
-    endings: dict[type, Ending] = field(default_factory=dict)
+    endings: dict[str, Ending] = field(default_factory=dict)  # by the function
     needs_objects: str = ""  # a function that does
 
     @contextmanager
@@ -127,7 +127,7 @@ class Blueprint:
         nodes, reader, window = list(self.nodes), self.reader, self.sources[0].window
         if reader and reader.has_objects:
             self.check_has_objects(0)
-            if T.MatchAnchors in self.endings and not reader.allows_matcher:
+            if "rocalBoxIouMatcher" in self.endings and not reader.allows_matcher:
                 raise ArgumentError(
                     "rocalBoxIouMatcher needs a reader with is_box_iou_matcher=True."
                 )

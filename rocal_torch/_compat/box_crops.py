@@ -51,6 +51,8 @@ def rocalRandomBBoxCrop(
         attempts=num_attempts,
         total_attempts=total_num_attempts or _ROUNDS * int(num_attempts),
     )
+    if not has_shape and crop._distributions["side"].bounds[0] == 1:
+        raise ArgumentError("scaling is always 1, which never crops. For 0.3 to 1, pass None.")
     blueprint.box_crop = Chained(chain_of([crop]), whole_number("seed", seed))
     blueprint.needs_objects = "rocalRandomBBoxCrop"
 

@@ -199,8 +199,8 @@ def rocalRain(
 ) -> RocalTensor | None:
     """Adds streaks. A `rain_percentage` replaces `rain_value`; the slant is in radians."""
     given = {
-        "rain_width": rain_width,
-        "rain_height": rain_height,
+        "rain_width": _unless_zero(rain_width, T.Rain.width),
+        "rain_height": _unless_zero(rain_height, T.Rain.length),
         "rain_transparency": rain_transparency,
     }
     streaks = tied(context, T.Rain, rain_value=rain_value, **given)
@@ -224,8 +224,8 @@ def rocalRainFixed(
 ) -> RocalTensor | None:
     """rocalRain with constants."""
     given = {
-        "rain_width": rain_width,
-        "rain_height": rain_height,
+        "rain_width": _unless_zero(rain_width, T.Rain.width),
+        "rain_height": _unless_zero(rain_height, T.Rain.length),
         "rain_transparency": rain_transparency,
     }
     streaks = fixed(T.Rain, rain_value=rain_value, **given)
@@ -285,3 +285,8 @@ def _rain(
     steepest = math.radians(T.Rain.limits["slant"][1])
     slant = number_within("rain_slant_angle, in radians,", slant, -steepest, steepest)
     return T.Rain(**streaks, slant=round(math.degrees(slant), 9))
+
+
+def _unless_zero(size: Any, default: Any) -> Any:
+    """Later releases have 0 as the default."""
+    return default if type(size) is int and size == 0 else size

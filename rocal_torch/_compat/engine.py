@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..decoding.found import Found
@@ -28,7 +28,6 @@ class Feeding:
     canvas: Sequence[int]  # the width and the height
     thread: threading.Thread | None = None  # that has fed it last
     has_labels: bool = False
-    labels: RocalTensorList | None = None  # the current batch's, which the caller fills in
 
 
 class Engine:
@@ -41,6 +40,7 @@ class Engine:
         self.feeding: Feeding | None = None
         self.described = 0  # the output whose pixels the getters go by
         self._batch: GraphBatch | None = None
+        self._lists: dict[object, RocalTensorList] = {}  # of the current batch
         self._stopped = False
 
     @property
@@ -92,15 +92,20 @@ class Engine:
             )
         return found
 
+    def kept(self, make: Callable[["Engine"], RocalTensorList]) -> RocalTensorList:
+        """The same list each time, for as long as the batch and the output are the same."""
+        if (key := (make, self.described)) not in self._lists:
+            self._lists[key] = make(self)
+        return self._lists[key]
+
     def verify(self) -> None:
         if self.started is None:
             self.started = self.blueprint.start()
 
     def run(self) -> bool:
         """False at the end of the data."""
-        self._batch = None
+        self._batch, self._lists = None, {}
         if self.feeding and isinstance(runner := self.runner, FedRunner):
-            self.feeding.labels = None
             self._wait_for_feed(runner, self.feeding)
         if self.runner.remaining:
             self._batch = batch = self.runner.take()
@@ -109,7 +114,7 @@ class Engine:
         return self._batch is not None
 
     def start_epoch(self, epoch: int) -> None:
-        self._batch = None
+        self._batch, self._lists = None, {}
         self.runner.start_epoch(epoch)
 
     def stop(self) -> None:

@@ -83,6 +83,25 @@ class _Strays(threading.local):
 strays = _Strays()
 
 
+def _check_flag(name: str, value: Any) -> None:
+    """Anything else is a mistake in the order of the arguments, and would pass for one."""
+    is_whole = isinstance(value, int | np.integer | np.bool_) and not isinstance(value, IntEnum)
+    if not is_whole or value not in (0, 1):
+        raise ArgumentError(
+            f"{name} must be True or False, not {value!r:.80}. Check the order of the arguments."
+        )
+
+
+def no_enum(name: str, value: Any) -> Any:
+    """A layout that comes one place early must not pass for the number 0 or 1."""
+    if isinstance(value, IntEnum):
+        raise ArgumentError(f"{name} is {value.name}. Check the order of the arguments.")
+    return value
+
+
+_CHECKS: dict[type, Callable[[str, Any], Any]] = {bool: _check_flag, int: no_enum, float: no_enum}
+
+
 def reported(
     on_failure: Any = None, builds: bool = False
 ) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
@@ -95,7 +114,11 @@ def reported(
         signature = inspect.signature(function)
         first = next(iter(signature.parameters))
         parameters = enumerate(signature.parameters.values())
-        flags = [(place, one.name) for place, one in parameters if one.annotation is bool]
+        checks = [
+            (place, one.name, _CHECKS[one.annotation])
+            for place, one in parameters
+            if one.annotation in (bool, int, float)
+        ]
 
         @functools.wraps(function)
         def call(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Any:
@@ -105,8 +128,8 @@ def reported(
                 if not isinstance(subject, Journalled):
                     return function(*args, **kwargs)
                 with journal.lock():
-                    for place, name in flags:
-                        _check_flag(name, args[place] if place < len(args) else kwargs.get(name, 0))
+                    for place, name, check in checks:
+                        check(name, args[place] if place < len(args) else kwargs.get(name, 0))
                     return function(*args, **kwargs)
             except Exception as error:
                 signature.bind(*args, **kwargs)  # a call that C would not compile raises
@@ -127,15 +150,6 @@ def reported(
         return call
 
     return decorate
-
-
-def _check_flag(name: str, value: Any) -> None:
-    """Anything else is a mistake in the order of the arguments, and would pass for one."""
-    is_whole = isinstance(value, int | np.integer | np.bool_) and not isinstance(value, IntEnum)
-    if not is_whole or value not in (0, 1):
-        raise ArgumentError(
-            f"{name} must be True or False, not {value!r:.80}. Check the order of the arguments."
-        )
 
 
 def member_of(kind: type[Member], name: str, value: Any) -> Member:

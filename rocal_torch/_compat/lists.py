@@ -23,6 +23,8 @@ _MAKERS = {
 def labels_of(engine: Engine) -> tuple[Ints, Ints]:
     """All the labels, and where each sample's start."""
     reader, each = engine.blueprint.reader, np.arange(engine.blueprint.batch_size + 1)
+    if engine.feeding:
+        raise Failure("An external source's labels are the caller's own, and unknown here.")
     if reader is None or reader.members is not None:
         raise Failure(
             "The context has no labels. Call rocalCreateLabelReader, or the reader of the loader's "
@@ -37,15 +39,18 @@ def label_list(engine: Engine) -> RocalTensorList:
     if (feeding := engine.feeding) is None:
         labels, starts = labels_of(engine)
         return _listed(engine, torch.from_numpy(labels.astype(np.int32)), starts)
-    count = len(engine.batch.step.indices)
+    places = engine.kept(_labels_to_fill_in)
     if not feeding.has_labels:
         raise Failure(
             "The context has no labels. Feed it with is_labels=True for places to keep them."
         )
-    if feeding.labels is None:
-        blank = _listed(engine, torch.full((count,), -1, dtype=torch.int32), np.arange(count + 1))
-        feeding.labels = RocalTensorList(engine.journal, count, functools.cache(blank.__getitem__))
-    return feeding.labels
+    return places
+
+
+def _labels_to_fill_in(engine: Engine) -> RocalTensorList:
+    count = len(engine.batch.step.indices)
+    blank = _listed(engine, torch.full((count,), -1, dtype=torch.int32), np.arange(count + 1))
+    return RocalTensorList(engine.journal, count, functools.cache(blank.__getitem__))
 
 
 def box_list(engine: Engine) -> RocalTensorList:

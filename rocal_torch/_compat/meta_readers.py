@@ -296,7 +296,7 @@ def _add(
     def entry(getter: Callable[[Engine], RocalTensorList], sample: int) -> RocalTensor:
         if (engine := owner()) is None:
             raise InvalidContext(RELEASED)
-        return getter(engine)[sample]
+        return engine.kept(getter)[sample]
 
     return RocalMetaData(
         journal, len(getters), lambda i: RocalTensorList(journal, size, partial(entry, getters[i]))

@@ -9,8 +9,10 @@ import torch
 
 from ..decoding.batch import Batch
 from ..decoding.padded import Padded
+from ..decoding.workspace import Workspace
 from ..loader._graph import Output, Work
 from ..native import _host
+from ..native.draws import Draws
 from ..values.errors import ArgumentError, warn_once
 from .context import RocalContext, engine_of
 from .enums import RocalTensorLayout
@@ -50,8 +52,10 @@ class Form:
         return self.shape[0] if self.layout in IMAGE_LAYOUTS and len(self.shape) == 4 else None
 
     def laid_out(self, value: Batch | Padded) -> Padded:
+        last = self.layout in CHANNELS_LAST
+        if isinstance(value, Padded) and value.origin and (value.extents > self.shape).any():
+            value = value.as_images(last)  # to be shrunk, as before the arithmetic
         if isinstance(value, Batch):
-            last = self.layout in CHANNELS_LAST
             value = Padded.of_images(value, self.shape[-1 - last], self.shape[-2 - last], last)
             if value.values.shape[1:] == self.shape:  # arrays may have fewer frames or channels
                 return value
@@ -90,10 +94,15 @@ class NodeTensor(RocalTensor):
 
     def _as_padded(self) -> int:
         """A node with the same data as arrays."""
-        form = self._form
-        if form.is_padded:
+        if self._form.is_padded:
             return self._node
-        return self._then(lambda draws, workspace, batch: form.laid_out(batch))
+        last = self._layout in CHANNELS_LAST
+
+        def work(draws: Draws, workspace: Workspace, batch: Batch) -> Padded:
+            axes = batch.images.windows.axes
+            return Padded.of_images(batch, axes.widest, axes.tallest, last)
+
+        return self._then(work)
 
     def _make_output(self) -> None:
         blueprint, form = engine_of(self._context).unverified, self._form

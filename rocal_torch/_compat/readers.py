@@ -73,7 +73,7 @@ class ByPath(Reader):
             tree = Tree.read(self._path, listed.endings, f"{listed.noun}s")
             labelling = replace(labelling, labels=tree)
         paths, rows = files_of(dataset, np.arange(len(dataset)))
-        labels, known = labelling.find(paths)
+        labels, known = labelling.find(paths.counted_from(source.folder or paths.root))
         return Records(dataset, labels[rows], None if known.all() else np.flatnonzero(known[rows]))
 
 

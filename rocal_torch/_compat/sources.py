@@ -30,6 +30,7 @@ class Source:
     decoder: str = "auto"
     reopen: Callable[..., RecordDataset] | None = None  # with what a reader adds to the arguments
     window: int | None = None  # the node of a partial decoder's crop
+    folder: bytes | None = None  # from which a label list's paths count, if not the files' own
 
     @property
     def remaining_per_sample(self) -> int:

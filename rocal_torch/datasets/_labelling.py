@@ -52,6 +52,7 @@ class Labelling:
 
     def _match(self, paths: PathTable) -> tuple[Ints, Bools]:
         if isinstance(tree := self.labels, Tree):
+            paths = paths.counted_from(tree.paths.root)
             if np.array_equal(tree.paths.names, paths.names):
                 return tree.labels, tree.labelled
             rows = zip(_names(tree.paths), tree.labels.tolist(), tree.labelled, strict=True)
@@ -87,7 +88,7 @@ class Labelling:
         owners: dict[bytes, int] = {}
         for index, name in enumerate(_names(paths)):
             if index not in found and (end := _longest_end(root + name, unused)):
-                if owners.setdefault(end, index) != index:
+                if paths.encoded(owners.setdefault(end, index)) != paths.encoded(index):
                     raise ArgumentError(
                         f"{os.fsdecode(end)} in {self.origin} could be {paths[owners[end]]} or "
                         f"{paths[index]}. Give its path with the folder."

@@ -125,7 +125,7 @@ def run_chain(chain: Chain, batch: Batch, draws: Draws, first: int = 0) -> Batch
             batch = replace(batch, labels=relabelled(chain, batch.labels, batch.name_of))
         for number, operation in enumerate(chain[first:], first):
             before = _input_of(batch)
-            batch = _run(operation, batch, draws.for_operation(number))
+            batch = run_operation(operation, batch, draws.for_operation(number))
             if _input_of(batch) is not before:
                 report.passes.append([])
             report.passes[-1].append(number)
@@ -134,7 +134,7 @@ def run_chain(chain: Chain, batch: Batch, draws: Draws, first: int = 0) -> Batch
 
 def run_inner_chain(chain: Chain, batch: Batch, draws: Draws) -> Batch:
     for number, operation in enumerate(chain):
-        batch = _run(operation, batch, draws.for_operation(number))
+        batch = run_operation(operation, batch, draws.for_operation(number))
     return batch
 
 
@@ -150,10 +150,12 @@ def with_views(batch: Batch, views: Iterable[Batch]) -> Batch:
     return replace(batch, views=tuple(one for view in views for one in view.views or (view,)))
 
 
-def _run(operation: Operation, batch: Batch, draws: Draws) -> Batch:
+def run_operation(operation: Operation, batch: Batch, draws: Draws) -> Batch:
     if batch.views:
         views = enumerate(batch.views)
-        return with_views(batch, (_run(operation, v, draws.for_operation(i)) for i, v in views))
+        return with_views(
+            batch, (run_operation(operation, v, draws.for_operation(i)) for i, v in views)
+        )
     if batch.timing:
         draws = replace(draws, places=batch.spread(draws.places))
     if batch.unpadded is not None and operation.moves_pixels:

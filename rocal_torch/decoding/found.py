@@ -24,7 +24,7 @@ class Found(NamedTuple):
     labels: Ints
     polygons: Polygons | None
     keypoints: Singles | None
-    made: dict[str, Any]  # by the endings, with whole numbers in 32 bits
+    made: dict[str, Any]  # by the endings
 
     @staticmethod
     def of(placed: Placed, endings: Sequence[Ending]) -> "Found":
@@ -32,9 +32,6 @@ class Found(NamedTuple):
         for ending in endings:
             boxes = ending.boxes(boxes, placed)
             made |= ending.targets(placed)
-        for name, values in made.items():
-            if torch.is_tensor(values) and values.dtype == torch.int64:
-                made[name], placed.workspace.unfinished = values.int(), True
         polygons = Polygons(*placed.polygons()) if objects.outlines else None
         keypoints = placed.keypoints(objects.keypoints) if objects.keypoints else None
         records = placed.annotations.records

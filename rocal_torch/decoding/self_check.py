@@ -128,8 +128,10 @@ def _target_work() -> list[_host.Work]:
         placements.warped(True, backward, 170, 130).masks(
             _host.ThreadPool(0), *outline, one[:1], one
         ),
-        _host.match_anchors(anchors, boxes, starts, 0.5, 0.4, True),
-        _host.encode_boxes(anchors, boxes, starts, np.arange(9), 0.5, True, [0] * 4, [0.1] * 4, -1),
+        _host.match_anchors(anchors, boxes, starts, 0.5, 0.4, True, True),
+        _host.encode_boxes(
+            anchors, boxes, starts, np.arange(9), 0.5, True, [0] * 4, [0.1] * 4, -1, False
+        ),
     ]
 
 

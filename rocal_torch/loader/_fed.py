@@ -46,11 +46,14 @@ class FedSamples:
         end = len(queue) - (0 if ends and self.last_batch != "drop" else len(queue) % size)
         for first in range(0, end, size):
             self._batches[self._count] = batch = queue[first : first + size]
-            self._count, self._padding = self._count + 1, size - len(batch)
+            self._count += 1
+            self._padding = self._padding if self.loops else size - len(batch)
         self._waiting, self.ended = [] if ends else queue[end:], ends and not self.loops
 
     def release(self, step: int) -> None:
-        self._batches.pop(step, None)
+        """In a loop, any batch may be short, so the padding is that of the one last taken."""
+        if (batch := self._batches.pop(step, None)) and self.loops:
+            self._padding = self.batch_size - len(batch)
 
     def clear(self) -> None:
         self._waiting, self._batches = [], {}

@@ -10,7 +10,7 @@ import torch
 
 from ..decoding.annotations import Ending
 from ..decoding.batch import Batch
-from ..decoding.chain import Chain, run_chain
+from ..decoding.chain import Chain, run_inner_chain
 from ..decoding.decoded import PackedImages, TensorImages
 from ..decoding.found import Found
 from ..decoding.padded import Padded
@@ -48,7 +48,9 @@ class Chained:
 
     def __call__(self, draws: Draws, workspace: Workspace, batch: Batch) -> Batch:
         batch = replace(batch, annotations=None) if self.drops_annotations else batch
-        return run_chain(self.chain, batch, draws.for_operation(self.seed) if self.seed else draws)
+        return run_inner_chain(
+            self.chain, batch, draws.for_operation(self.seed) if self.seed else draws
+        )
 
 
 class Output(NamedTuple):
@@ -105,10 +107,8 @@ class Graph:
             fields = {name: self.sources[0].field(name, first) for name in self.fields}
             with workspace.report.during("copy"):
                 fields = workspace.upload_arrays(fields)
-            results = self._results(read, draws)
-            canvases = [
-                self._canvas(lay_out, results[node], workspace) for node, lay_out in self.outputs
-            ]
+            with workspace.report.during("transform"):
+                canvases = self._canvases(self._results(read, draws))
         except BadRecordError:
             bad = next(samples for samples in read if samples.problems)
             problem = bad.describe_problem(min(bad.problems))
@@ -132,24 +132,29 @@ class Graph:
                 value = value if is_made else value.with_images(value.images.in_memory())
             results[number] = value
 
-        with workspace.report.during("transform"):
-            for number, samples in enumerate(read):
-                keep(~number, samples.untransformed(draws))
-            for number, (inputs, work) in enumerate(self.nodes):
-                if self._users[number]:
-                    given = (results[input] for input in inputs)
-                    keep(number, work(draws.for_operation(number), workspace, *given))
+        for number, samples in enumerate(read):
+            keep(~number, samples.untransformed(draws))
+        for number, (inputs, work) in enumerate(self.nodes):
+            if self._users[number]:
+                given = (results[input] for input in inputs)
+                keep(number, work(draws.for_operation(number), workspace, *given))
         return results
 
-    def _canvas(
-        self, lay_out: Callable[[Any], Padded], value: Value, workspace: Workspace
-    ) -> Canvas:
-        with workspace.report.during("transform"):
-            padded = lay_out(value)
-        origin, seconds, found = padded.origin, None, None
-        if origin is not None and origin.timing:
-            seconds = origin.timing.seconds
-        if origin is not None and origin.annotations:
-            with workspace.report.during("targets"):
-                found = Found.of(origin.placed(self), self.endings)
-        return Canvas(padded.values, padded.extents, padded.rates, seconds, found)
+    def _canvases(self, results: dict[int, Value]) -> list[Canvas]:
+        canvases: list[Canvas] = []
+        for node, lay_out in self.outputs:
+            padded, seconds, found = lay_out(results[node]), None, None
+            values, origin = padded.values, padded.origin
+            if any(_share_memory(values, earlier.values) for earlier in canvases):
+                values = values.clone()
+            if origin is not None and origin.timing:
+                seconds = origin.timing.seconds
+            if origin is not None and origin.annotations:
+                with padded.workspace.report.during("targets"):
+                    found = Found.of(origin.placed(self), self.endings)
+            canvases.append(Canvas(values, padded.extents, padded.rates, seconds, found))
+        return canvases
+
+
+def _share_memory(one: torch.Tensor, other: torch.Tensor) -> bool:
+    return one.untyped_storage().data_ptr() == other.untyped_storage().data_ptr()

@@ -297,7 +297,13 @@ def runs_in(text: bytes) -> list[int] | None:
     """Of COCO's compressed run lengths; None if the text is not that."""
 
 def match_anchors(
-    anchors: Singles, boxes: Singles, starts: Ints, high: float, low: float, keeps_best: bool
+    anchors: Singles,
+    boxes: Singles,
+    starts: Ints,
+    high: float,
+    low: float,
+    keeps_best: bool,
+    narrow: bool,
 ) -> Work:
     """csrc/shared/anchor_job.h has the rules and the output, of this and the next."""
 
@@ -311,6 +317,7 @@ def encode_boxes(
     means: Sequence[float],
     stds: Sequence[float],
     background: int,
+    narrow: bool,
 ) -> Work: ...
 def park_threads_at_exit() -> None:
     """Keeps threads that would not stop from crashing the process as it ends."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -50,6 +50,7 @@ class _WithAnchors(Ending):
     anchors: Any = field(compare=False, repr=False)
     normalized: bool = field(default=False, kw_only=True)
     _anchors: bytes = field(init=False, repr=False)  # a copy, which can also be compared
+    whole_type: ClassVar[torch.dtype] = torch.int64  # of matches and labels; or int32
 
     def __post_init__(self) -> None:
         anchors = checked_anchors(self.anchors)
@@ -91,8 +92,10 @@ class MatchAnchors(_WithAnchors):
     def targets(self, placed: Placed) -> dict[str, Any]:
         rule = (self.high_threshold, self.low_threshold, bool(self.allow_low_quality_matches))
         anchors, boxes = self._in_one_unit(placed)
-        work = _host.match_anchors(anchors, boxes, placed.starts, *rule)
-        matches = placed.workspace.carry_out(work).view(torch.int64)
+        work = _host.match_anchors(
+            anchors, boxes, placed.starts, *rule, self.whole_type == torch.int32
+        )
+        matches = placed.workspace.carry_out(work).view(self.whole_type)
         return {"matches": matches.view(len(placed.images), -1)}
 
 
@@ -135,9 +138,11 @@ class EncodeBoxes(_WithAnchors):
             )
         rule = (self.criteria, bool(self.offset), self.means, self.stds, self.background)
         anchors, own = self._in_one_unit(placed)
-        work = _host.encode_boxes(anchors, own, placed.starts, labels, *rule)
+        work = _host.encode_boxes(
+            anchors, own, placed.starts, labels, *rule, self.whole_type == torch.int32
+        )
         boxes, labelled = placed.workspace.carry_out(work).split(count * len(self._anchors))
         return {
             "encoded_boxes": boxes.view(torch.float32).view(count, -1, 4),
-            "encoded_labels": labelled.view(torch.int64).view(count, -1),
+            "encoded_labels": labelled.view(self.whole_type).view(count, -1),
         }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..decoding.batch import Batch
-from ..decoding.chain import Chain, chain_of, run_inner_chain
+from ..decoding.chain import Chain, chain_of, run_inner_chain, run_operation
 from ..native.draws import Draws
 from ..values.errors import ArgumentError, fraction, number_within
 from ._base import Container, Transform
@@ -56,7 +56,10 @@ class KeepVisible(Container):
         return (chain_of([self.transform]),)
 
     def run(self, batch: Batch, draws: Draws) -> Batch:
-        made = run_inner_chain(self.chains[0], batch, draws)
+        if len(chain := self.chains[0]) == 1:  # it draws what it would draw alone
+            made = run_operation(chain[0], batch, draws)
+        else:
+            made = run_inner_chain(chain, batch, draws)
         if made.views:
             raise ArgumentError("KeepVisible takes one picture at a time. Put it inside MultiView.")
         if batch.annotations is None or made.images.placements is batch.images.placements:

@@ -37,7 +37,7 @@ class Contrast(Editing):
 
     factor: Drawn = _NEAR_ONE
     center: Drawn = 128
-    limits: ClassVar = {"factor": SIGNED, "center": (0, 255)}
+    limits: ClassVar = {"factor": SIGNED, "center": SIGNED}
 
     def edit(self, images: Images, drawn: Parameters) -> Edit:
         return _linear(drawn["factor"], drawn["center"] * (1 - drawn["factor"]))

@@ -1,7 +1,7 @@
 """rocAL's order: sample i belongs to shard i mod count, and is shuffled within that shard."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -34,6 +34,8 @@ class FixedShards:
     sticks: bool = True
     length: int | None = None
     grouping: Grouping | None = None
+    # Each change of a parameter asks for the steps anew, and a shuffle takes long.
+    _latest: dict[tuple[int, int], Ints] = field(default_factory=dict, init=False, compare=False)
 
     def __len__(self) -> int:
         if self.last_batch == "drop":
@@ -50,12 +52,14 @@ class FixedShards:
         size, (rank, ranks) = self.batch_size, self.shard
         while steps := len(self):
             lap, done = divmod(first, steps) if self.loops else (0, first)
-            indices = self._indices(epoch, lap).reshape(steps, size)
-            padding = np.arange(indices.size) >= indices.size - self.padding(epoch)
+            if (indices := self._latest.get((epoch, lap))) is None:
+                self._latest.clear()
+                indices = self._latest[epoch, lap] = self._indices(epoch, lap).reshape(steps, size)
+            real = indices.size - self.padding(epoch)
             for row in range(done, steps):
                 step = lap * steps + row
                 places = np.arange(step * size * ranks + rank, (step + 1) * size * ranks, ranks)
-                padded = padding[row * size : (row + 1) * size]
+                padded = np.arange(row * size, (row + 1) * size) >= real
                 yield Step(indices[row], places, padded, step + 1, epoch=epoch)
             epoch, first = (epoch, (lap + 1) * steps) if self.loops else (epoch + 1, 0)
 

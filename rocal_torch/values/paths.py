@@ -36,6 +36,13 @@ class PathTable:
         root = os.path.join(root, b"")
         return PathTable.build(root, (path[len(root) :] for path in paths))
 
+    def counted_from(self, folder: bytes) -> "PathTable":
+        """With that as the root, if it lies above."""
+        own, above = (os.path.join(os.path.normpath(path), b"") for path in (self.root, folder))
+        if own == above or not own.startswith(above):
+            return self
+        return PathTable.build(above, (own[len(above) :] + name for name in self.relative()))
+
     @property
     def native(self) -> tuple[bytes, Bytes, Ints]:
         return self.root, self.names, self.starts

@@ -19,7 +19,9 @@ int main(int count, char** arguments) {
                                false,
                                false,
                                {},
-                               detection};
+                               detection,
+                               {"image/object/bbox/xmin", "image/object/bbox/ymin",
+                                "image/object/bbox/xmax", "image/object/bbox/ymax"}};
   const std::map<std::string, std::function<void(Scanner&)>> scanners = {
       {"tfrecord", [&](Scanner& scanner) { scan_tfrecord(scanner, example); }},
       {"tar",

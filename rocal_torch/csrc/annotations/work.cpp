@@ -82,7 +82,8 @@ Work plan_masks(const std::vector<PlacedBitmap>& masks) {
 
 Work plan_anchors(AnchorTask task, const float* anchors, const float* boxes, const i64* labels,
                   const i64* starts) {
-  const size_t each = sizeof(i64) + (task.encodes ? sizeof(Centred) : 0);
+  const size_t each =
+      (task.narrow ? sizeof(int) : sizeof(i64)) + (task.encodes ? sizeof(Centred) : 0);
   Work work = {
       {}, each * task.image_count * task.anchor_count, task.image_count, assign_anchors_of};
   std::vector<u8>& tables = work.plan.tables;

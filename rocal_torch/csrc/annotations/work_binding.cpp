@@ -27,18 +27,20 @@ Work planned(AnchorTask task, const Array<float>& anchors, const Array<float>& b
 }
 
 Work match_anchors(const Array<float>& anchors, const Array<float>& boxes, const Array<i64>& starts,
-                   float high, float low, bool keeps_best) {
+                   float high, float low, bool keeps_best, bool narrow) {
   AnchorTask task = {};
+  task.narrow = narrow;
   task.match = {high, low, keeps_best};
   return planned(task, anchors, boxes, nullptr, starts);
 }
 
 Work encode_boxes(const Array<float>& anchors, const Array<float>& boxes, const Array<i64>& starts,
                   const Array<i64>& labels, float criteria, bool offsets,
-                  std::array<float, 4> means, std::array<float, 4> stds, i64 background) {
+                  std::array<float, 4> means, std::array<float, 4> stds, i64 background,
+                  bool narrow) {
   require(4 * labels.size() == boxes.size(), "a label for each box");
   AnchorTask task = {};
-  task.encodes = true;
+  task.encodes = true, task.narrow = narrow;
   task.encode = {criteria, offsets, {}, {}, background};
   std::copy(means.begin(), means.end(), task.encode.means);
   std::copy(stds.begin(), stds.end(), task.encode.stds);

@@ -38,6 +38,7 @@ struct AnchorTask {
   i64 starts;         // i64: each image's first box, and then the end
   int anchor_count, image_count;
   int encodes;
+  int narrow;  // whether matches and labels are i32 instead
   MatchRule match;
   EncodeRule encode;
 };
@@ -110,26 +111,34 @@ RT_SHARED_FUNCTION Centred offsets_of(Centred box, Centred anchor, const EncodeR
           (logarithm(box.height / anchor.height) - rule.means[3]) / rule.stds[3]};
 }
 
+RT_SHARED_FUNCTION void store_whole(const AnchorTask& task, void* values, i64 place, i64 value) {
+  if (task.narrow) {
+    static_cast<int*>(values)[place] = int(value);
+  } else {
+    static_cast<i64*>(values)[place] = value;
+  }
+}
+
 RT_SHARED_FUNCTION void assign_anchor(const Job& job, const AnchorTask& task, int image,
                                       int anchor) {
   const i64 first = job.at<i64>(task.starts)[image], end = job.at<i64>(task.starts)[image + 1];
   const i64 place = i64(image) * task.anchor_count + anchor;
   if (!task.encodes) {
-    reinterpret_cast<i64*>(job.output)[place] = match_of(job, task, anchor, first, end);
+    store_whole(task, job.output, place, match_of(job, task, anchor, first, end));
     return;
   }
   Centred* boxes = reinterpret_cast<Centred*>(job.output);
-  i64* labels = reinterpret_cast<i64*>(boxes + i64(task.image_count) * task.anchor_count);
+  void* labels = boxes + i64(task.image_count) * task.anchor_count;
   const Centred own = centred(job.at<Box>(task.anchors)[anchor]);
   const i64 box = box_to_encode(job, task, anchor, first, end);
   if (box < 0) {
     boxes[place] = task.encode.offsets ? Centred{0, 0, 0, 0} : own;
-    labels[place] = task.encode.background;
+    store_whole(task, labels, place, task.encode.background);
     return;
   }
   const Centred matched = centred(job.at<Box>(task.boxes)[box]);
   boxes[place] = task.encode.offsets ? offsets_of(matched, own, task.encode) : matched;
-  labels[place] = job.at<i64>(task.labels)[box];
+  store_whole(task, labels, place, job.at<i64>(task.labels)[box]);
 }
 
 }  // namespace rt
