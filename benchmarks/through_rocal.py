@@ -24,7 +24,11 @@ def resized(context, images, side):
     return R.rocalResize(context, images, side, side, False, interpolation_type=ANTIALIASED)
 
 
-def batches(context, images, settings, get_targets=R.rocalGetImageLabels):
+def labels(context):
+    return R.rocalGetImageLabels(context).at(0).buffer()
+
+
+def batches(context, images, settings, get_targets=labels):
     """Mirrors and normalises, and steps through the epochs as a C program would."""
     mean, std = ([255 * value for value in values] for values in (MEAN, STD))
     output = (R.ROCAL_NCHW, R.ROCAL_FP16 if settings.dtype == torch.float16 else R.ROCAL_FP32)

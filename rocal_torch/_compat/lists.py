@@ -11,7 +11,7 @@ from .buffers import Buffer
 from .engine import Engine
 from .enums import RocalTensorLayout
 from .failures import Failure, Journal
-from .tensors import RocalTensor, RocalTensorList
+from .tensors import RocalTensor, RocalTensorList, Values
 
 _MAKERS = {
     "encoded_boxes": "rocalBoxEncoder",
@@ -38,7 +38,7 @@ def labels_of(engine: Engine) -> tuple[Ints, Ints]:
 def label_list(engine: Engine) -> RocalTensorList:
     if (feeding := engine.feeding) is None:
         labels, starts = labels_of(engine)
-        return _listed(engine, torch.from_numpy(labels.astype(np.int32)), starts)
+        return _listed(engine, labels.astype(np.int32), starts)
     places = engine.kept(_labels_to_fill_in)
     if not feeding.has_labels:
         raise Failure(
@@ -49,12 +49,12 @@ def label_list(engine: Engine) -> RocalTensorList:
 
 def _labels_to_fill_in(engine: Engine) -> RocalTensorList:
     count = len(engine.batch.step.indices)
-    blank = _listed(engine, torch.full((count,), -1, dtype=torch.int32), np.arange(count + 1))
+    blank = _listed(engine, np.full(count, -1, np.int32), np.arange(count + 1))
     return RocalTensorList(engine.journal, count, functools.cache(blank.__getitem__))
 
 
 def box_list(engine: Engine) -> RocalTensorList:
-    return _listed(engine, torch.from_numpy(engine.found.boxes), engine.found.starts)
+    return _listed(engine, engine.found.boxes, engine.found.starts)
 
 
 def polygons_of(engine: Engine) -> Polygons:
@@ -66,7 +66,7 @@ def polygons_of(engine: Engine) -> Polygons:
 def polygon_list(engine: Engine) -> RocalTensorList:
     vertices, lengths, counts = polygons_of(engine)
     starts = 2 * starts_of(lengths)[starts_of(counts)[engine.found.starts]]
-    return _listed(engine, torch.from_numpy(vertices.reshape(-1, 1)), starts)
+    return _listed(engine, vertices.reshape(-1, 1), starts)
 
 
 def for_anchors(engine: Engine, name: str) -> torch.Tensor:
@@ -90,10 +90,10 @@ def match_list(engine: Engine) -> RocalTensorList:
 def member_list(engine: Engine, member: str) -> RocalTensorList:
     contents = engine.batch.fields[member]
     text = np.frombuffer(bytearray().join(contents), np.uint8)
-    return _listed(engine, torch.from_numpy(text), starts_of(np.array(list(map(len, contents)))))
+    return _listed(engine, text, starts_of(np.array(list(map(len, contents)))))
 
 
-def _listed(engine: Engine, values: torch.Tensor, starts: Ints | None = None) -> RocalTensorList:
+def _listed(engine: Engine, values: Values, starts: Ints | None = None) -> RocalTensorList:
     """Without `starts`, each sample has one row."""
     journal, count = engine.journal, engine.blueprint.batch_size
     if starts is None:
@@ -105,17 +105,15 @@ def _listed(engine: Engine, values: torch.Tensor, starts: Ints | None = None) ->
 
 
 class _Entry(RocalTensor):
-    """Its views are made only on demand: each costs the caller's thread the GIL."""
+    """Torch tensors are made only on demand: each costs the caller's thread the GIL."""
 
-    def __init__(
-        self, journal: Journal, values: torch.Tensor, first: int, own: int | slice
-    ) -> None:
+    def __init__(self, journal: Journal, values: Values, first: int, own: int | slice) -> None:
         self._journal, self._values, self._first, self._own = journal, values, first, own
         self._layout, self._extents, self._rates = RocalTensorLayout.ROCAL_NONE, None, None
 
     @functools.cached_property
     def _data(self) -> torch.Tensor:  # type: ignore[override]
-        return self._values[self._own]
+        return torch.as_tensor(self._values[self._own])
 
     def set_mem_handle(self, buffer: Buffer) -> None:
         before = self._data
@@ -123,5 +121,5 @@ class _Entry(RocalTensor):
         if self._data is not before:
             self._values, self._first = self._data, 0
 
-    def _span(self) -> torch.Tensor:
+    def _span(self) -> Values:
         return self._values[self._first :] if self._first else self._values

@@ -22,6 +22,7 @@ from .failures import ITS_STATUS, Journal, Journalled, member_of, reported
 __all__ = ["RocalMetaData", "RocalTensor", "RocalTensorList"]
 
 Item = TypeVar("Item")
+Values = NDArray[Any] | torch.Tensor
 
 NHWC, NCHW = RocalTensorLayout.ROCAL_NHWC, RocalTensorLayout.ROCAL_NCHW
 NFHWC, NFCHW = RocalTensorLayout.ROCAL_NFHWC, RocalTensorLayout.ROCAL_NFCHW
@@ -145,10 +146,10 @@ class RocalTensor(Journalled):
         return len(self.shape())
 
     @reported()
-    def buffer(self) -> NDArray[Any] | torch.Tensor | None:
+    def buffer(self) -> Values | None:
         """The data, flat and not copied: a NumPy array on the CPU, a torch tensor on a GPU."""
-        flat = self._filled()._span().flatten()
-        return flat if flat.is_cuda else flat.numpy()
+        flat = self._filled()._span().ravel()
+        return flat if isinstance(flat, np.ndarray) or flat.is_cuda else flat.numpy()
 
     @reported()
     def copy_roi(self, roi_buffer: Buffer) -> None:
@@ -234,7 +235,7 @@ class RocalTensor(Journalled):
         """The tensor that has the data."""
         return self
 
-    def _span(self) -> torch.Tensor:
+    def _span(self) -> Values:
         """What a pointer to the data would reach."""
         return self._data
 

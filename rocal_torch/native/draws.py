@@ -40,9 +40,9 @@ class Draws:
         """Stands for a draw, so that later ones do not depend on whether this one was needed."""
         self._calls += 1
 
-    def uniform(self) -> Floats:
-        """One number from [0, 1) for each sample."""
-        return _host.uniform(self._next_key(), self.places)
+    def uniform(self, low: float = 0.0, high: float = 1.0) -> Floats:
+        """One number from [low, high) for each sample."""
+        return _host.uniform(self._next_key(), self.places, low, high - low)
 
     def below(self, count: int) -> Ints:
         """One integer from 0 to `count` - 1 for each sample."""

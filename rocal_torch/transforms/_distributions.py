@@ -81,7 +81,7 @@ class Uniform(Distribution):
         return [(*self.bounds, 1)] if type(self) is Uniform else super().pieces
 
     def draw(self, draws: Draws) -> Floats:
-        return self.low + (self.high - self.low) * draws.uniform()
+        return draws.uniform(self.low, self.high)
 
 
 class UniformInteger(Uniform):

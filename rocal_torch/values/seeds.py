@@ -1,5 +1,6 @@
 """Where seeds and keys come from."""
 
+import functools
 import hashlib
 
 import numpy as np
@@ -8,6 +9,7 @@ import torch
 from .arrays import Ints
 
 
+@functools.lru_cache(4096, typed=True)  # each batch of an epoch asks for the same ones
 def key_of(*parts: int | str) -> int:
     """64 bits that depend on all the parts."""
     digest = hashlib.blake2b(":".join(map(str, parts)).encode(), digest_size=8).digest()

@@ -6,10 +6,10 @@
 namespace rt {
 namespace {
 
-Array<double> uniform(u64 key, const Array<i64>& places) {
+Array<double> uniform(u64 key, const Array<i64>& places, double low, double span) {
   Array<double> numbers(places.size());
   std::transform(places.data(), places.data() + places.size(), numbers.mutable_data(),
-                 [&](i64 place) { return Draws(key, place).uniform(); });
+                 [&](i64 place) { return low + span * Draws(key, place).uniform(); });
   return numbers;
 }
 
