@@ -20,7 +20,7 @@ from ..transforms._drawn import SIGNED
 from ..values.errors import ArgumentError, count_within, number_within, whole_number
 from ..values.tone import Logarithm, Saturate
 from .arguments import fixed
-from .augmenting import FP32, OWN_LAYOUT, UINT8
+from .augmenting import FP32, OWN_LAYOUT, UINT8, statistic_of
 from .computing import along, as_floats, columns_of, computed, is_empty, per_sample, time_axis
 from .context import RocalContext, engine_of
 from .enums import RocalOutOfBoundsPolicy, RocalTensorOutputType
@@ -220,9 +220,7 @@ def _drawn(beside: NodeTensor, distribution: Distribution, is_output: bool) -> R
 def _statistic(name: str, given: Any, kept: list[int]) -> tuple[float, ...] | None:
     if is_empty(given):
         return None
-    values = finite_numbers(name, given)
-    if len(values) == 3 and len(set(values)) == 1:  # rocAL programs give those to grey images too
-        return values[:1]
+    values = statistic_of(name, given)
     if len(values) not in np.cumprod([1, *reversed(kept)]):
         raise ArgumentError(
             f"{name} has {len(values)} values, but axes leaves {kept} of each sample."

@@ -101,6 +101,12 @@ def sides(**named: Any) -> tuple[int, ...]:
     return tuple(lengths(name, value, (1,))[0] for name, value in named.items())
 
 
+def statistic_of(name: str, given: Any) -> tuple[float, ...]:
+    """Three equal values count as one: rocAL programs give those to grey images too."""
+    values = finite_numbers(name, given)
+    return values[:1] if len(values) == 3 and len(set(values)) == 1 else values
+
+
 def _normalising(mean: Any, std: Any, channels: int, dtype: torch.dtype) -> list[T.Transform]:
     mean, std = _per_channel("mean", mean, channels), _per_channel("std_dev", std, channels)
     if 0 in std:
@@ -111,10 +117,6 @@ def _normalising(mean: Any, std: Any, channels: int, dtype: torch.dtype) -> list
 
 
 def _per_channel(name: str, given: Any, channels: int) -> tuple[float, ...]:
-    """rocAL programs give grey images three equal values too."""
-    values = finite_numbers(name, given)
-    if len(values) in (1, 3) and len(set(values)) == 1:
-        return values[:1]
-    if len(values) != channels:
+    if len(values := statistic_of(name, given)) not in (1, channels):
         raise ArgumentError(f"{name} is {given}, but the images have {channels} channels.")
     return values
