@@ -198,11 +198,7 @@ def rocalRain(
     rain_slant_angle: float = 0.0,
 ) -> RocalTensor | None:
     """Adds streaks. A `rain_percentage` replaces `rain_value`; the slant is in radians."""
-    given = {
-        "rain_width": _unless_zero(rain_width, T.Rain.width),
-        "rain_height": _unless_zero(rain_height, T.Rain.length),
-        "rain_transparency": rain_transparency,
-    }
+    given = _streak(rain_width, rain_height, rain_transparency)
     streaks = tied(context, T.Rain, rain_value=rain_value, **given)
     step = _rain(node_of(context, "input", input), streaks, rain_percentage, rain_slant_angle)
     return recoloured(context, input, step, is_output, output_layout, output_datatype)
@@ -223,11 +219,7 @@ def rocalRainFixed(
     rain_slant_angle: float = 0.0,
 ) -> RocalTensor | None:
     """rocalRain with constants."""
-    given = {
-        "rain_width": _unless_zero(rain_width, T.Rain.width),
-        "rain_height": _unless_zero(rain_height, T.Rain.length),
-        "rain_transparency": rain_transparency,
-    }
+    given = _streak(rain_width, rain_height, rain_transparency)
     streaks = fixed(T.Rain, rain_value=rain_value, **given)
     step = _rain(node_of(context, "input", input), streaks, rain_percentage, rain_slant_angle)
     return recoloured(context, input, step, is_output, output_layout, output_datatype)
@@ -285,6 +277,14 @@ def _rain(
     steepest = math.radians(T.Rain.limits["slant"][1])
     slant = number_within("rain_slant_angle, in radians,", slant, -steepest, steepest)
     return T.Rain(**streaks, slant=round(math.degrees(slant), 9))
+
+
+def _streak(width: Any, height: Any, transparency: Any) -> dict[str, Any]:
+    return {
+        "rain_width": _unless_zero(width, T.Rain.width),
+        "rain_height": _unless_zero(height, T.Rain.length),
+        "rain_transparency": transparency,
+    }
 
 
 def _unless_zero(size: Any, default: Any) -> Any:

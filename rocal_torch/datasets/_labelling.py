@@ -75,12 +75,13 @@ class Labelling:
         return labels, known
 
     def _match_whole(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
+        used = set()
         for index, name in enumerate(_names(paths)):
             if name in unused:
                 found[index] = unused[name]
-        for index, name in enumerate(_names(paths)):  # only now, since a file may come twice
-            if index in found:
-                unused.pop(name, None)
+                used.add(name)
+        for name in used:  # only now, since a file may come twice
+            del unused[name]
 
     def _match_shorter(self, paths: PathTable, unused: _Labels, found: dict[int, int]) -> None:
         """Listed paths that an image's own path ends with."""

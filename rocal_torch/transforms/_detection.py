@@ -206,9 +206,9 @@ class ScaleJitter(_RandomScale):
         number_within("scale_range", self.scale_range[1], 0, LARGE)
 
     def draw(self, batch: Batch, draws: Draws) -> Floats:
-        (width, height), (low, high) = self.target_size, self.scale_range
+        width, height = self.target_size
         fitting = np.minimum(width / batch.images.widths, height / batch.images.heights)
-        return fitting * (low + (high - low) * draws.uniform())
+        return fitting * draws.uniform(*self.scale_range)
 
 
 @dataclass
