@@ -8,6 +8,7 @@ import operator
 from dataclasses import dataclass
 
 import torch
+from torch.utils.data import default_collate
 
 import rocal_torch as rt
 
@@ -48,8 +49,40 @@ def ours_cpu_decoder(root, settings):
     return ours(root, settings, decoder="cpu")
 
 
-def torch_batches(dataset, settings, **options):
-    loader = torch.utils.data.DataLoader(
+def torchvisions_folder(root, dtype, **options):
+    from torchvision.datasets import ImageFolder
+    from torchvision.transforms import v2
+
+    return ImageFolder(root, recipe(v2, dtype, v2.ToImage()), **options)
+
+
+def ours_on_torchvision(root, settings, **options):
+    """A torch program with one line changed."""
+    dataset = torchvisions_folder(root, settings.dtype)
+    usual = {"num_workers": settings.cores, "pin_memory": settings.device == "cuda"}
+    usual |= {} if settings.device == "cuda" else {"device": "cpu"}
+    loader = rt.DataLoader(dataset, settings.batch_size, True, drop_last=True, **usual, **options)
+    while True:
+        for images, labels in loader:
+            labels.to(settings.device, non_blocking=True)
+            yield images
+
+
+def ours_collating(root, settings):
+    return ours_on_torchvision(root, settings, collate_fn=lambda samples: default_collate(samples))
+
+
+def ours_in_workers(root, settings):
+    """The stock program, kept off the fast path by an image loader of its own."""
+    from torchvision.datasets.folder import pil_loader
+
+    dataset = torchvisions_folder(root, torch.float32, loader=lambda path: pil_loader(path))
+    batches = torch_batches(dataset, settings, rt.DataLoader, device=settings.device)
+    return (images.to(settings.dtype) for images in batches)
+
+
+def torch_batches(dataset, settings, kind=torch.utils.data.DataLoader, **options):
+    loader = kind(
         dataset,
         settings.batch_size,
         sampler=torch.utils.data.RandomSampler(dataset, num_samples=10**8),
@@ -63,10 +96,7 @@ def torch_batches(dataset, settings, **options):
 
 
 def torch_stock(root, settings):
-    from torchvision.datasets import ImageFolder
-    from torchvision.transforms import v2
-
-    dataset = ImageFolder(root, recipe(v2, torch.float32, v2.ToImage()))
+    dataset = torchvisions_folder(root, torch.float32)
     return (images.to(settings.dtype) for images in torch_batches(dataset, settings))
 
 
@@ -130,6 +160,9 @@ def dali_less_hardware(root, settings):
 CONTENDERS = {
     "rocal_torch": (ours, "rocal_torch", False),
     "rocal_torch-cpu-decoder": (ours_cpu_decoder, "rocal_torch", True),
+    "rocal_torch-torchvision": (ours_on_torchvision, "torchvision", False),
+    "rocal_torch-torchvision-collate": (ours_collating, "torchvision", False),
+    "rocal_torch-workers": (ours_in_workers, "torchvision", False),
     "torch-stock": (torch_stock, "torchvision", False),
     "torch-tuned": (torch_tuned, "torchvision", False),
     "torchvision-gpu-decode-only": (torchvision_gpu_decoder, "torchvision", True),

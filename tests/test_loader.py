@@ -218,6 +218,23 @@ def test_unequal_sizes_name_the_files_and_the_cure(folder):
         list(rt.DataLoader(rt.datasets.ImageFolder(folder), 2))
 
 
+def test_a_sampler_that_is_its_own_iterator_is_started_once(folder):
+    class Restarting:
+        def __iter__(self):
+            self.left = list(range(6))
+            return self
+
+        def __next__(self):
+            if not self.left:
+                raise StopIteration
+            return self.left.pop()
+
+    batches = itertools.islice(
+        rt.DataLoader(numbered(folder, shuffle=False), 2, sampler=Restarting()), 9
+    )
+    assert labels_of(batches) == [5, 4, 3, 2, 1, 0]
+
+
 def test_it_takes_all_of_torchs_arguments(folder):
     theirs = list(inspect.signature(data.DataLoader).parameters)
     assert list(inspect.signature(rt.DataLoader).parameters)[: len(theirs)] == theirs
@@ -226,14 +243,6 @@ def test_it_takes_all_of_torchs_arguments(folder):
     assert isinstance(loader, data.DataLoader) and len(list(loader)) == 5
     assert {name: getattr(loader, name) for name in options} == options
     assert contents(pickle.loads(pickle.dumps(loader))) == contents(loader)
-
-
-def test_other_datasets_are_loaded_as_torch_would():
-    dataset = data.TensorDataset(torch.arange(10), torch.arange(10))
-    assert contents(rt.DataLoader(dataset, 4)) == contents(data.DataLoader(dataset, 4))
-    assert len(rt.DataLoader(dataset, 4, drop_last=True)) == 2
-    with pytest.raises(rt.ArgumentError, match="on_error= needs one of"):
-        rt.DataLoader(dataset, on_error="skip")
 
 
 @pytest.mark.parametrize(

@@ -18,8 +18,8 @@ from transforming import CLIP_ROWS
 import rocal_torch as rt
 from rocal_torch import transforms as T
 
-LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3, "loader": 4}
-LAYERS["_compat"] = 5
+LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3}
+LAYERS |= {"_torchvision": 4, "loader": 5, "_compat": 6}
 
 
 def test_imports_go_one_way():
@@ -200,6 +200,8 @@ def test_the_benchmark_prints_its_table():
         "tfrecord-compat",
         "rocal_torch-ssd300-compat",
         "rocal_torch-ssd300-twin",
+        "rocal_torch-torchvision-collate",
+        "rocal_torch-workers",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -212,6 +214,7 @@ def test_the_benchmark_prints_its_table():
     assert re.search(r"-dino +[\d,]+ .*\ntorch-randaugment +[\d,]+ ", table), table
     assert re.search(r"-ssd300 +[\d,]+ .*\ntorch-maskrcnn +[\d,]+ ", table), table
     assert len(re.findall(r"-(compat|twin) +[\d,]+ ", table)) == 4, table
+    assert re.search(r"-collate +[\d,]+ .*\nrocal_torch-workers +[\d,]+ ", table), table
     assert len(re.findall(r"torch-(video|flac) +[\d,]+ ", table)) == 4, table
 
 

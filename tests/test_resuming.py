@@ -130,7 +130,7 @@ def test_a_state_follows_its_data_to_another_place_but_fits_no_other(folder, tmp
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"version": 4}, "Upgrade"),
+        ({"version": 5}, "Upgrade"),
         ({"version": None}, "not the state_dict"),
         ({"epoch": "1"}, "damaged"),
         ({"position": 38}, "out of range"),

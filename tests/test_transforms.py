@@ -46,15 +46,7 @@ CHAINS = {
 }
 
 
-@pytest.fixture(autouse=True)
-def pillow_starts_with_the_width(monkeypatch):
-    """Pillow did up to version 12, and so do we. Version 13 sometimes starts with the height."""
-    resize = Image.Image.resize
-
-    def in_two_passes(image, size, resample=None):
-        return resize(resize(image, (size[0], image.height), resample), size, resample)
-
-    monkeypatch.setattr(Image.Image, "resize", in_two_passes)
+pytestmark = pytest.mark.usefixtures("pillow_starts_with_the_width")
 
 
 def run(transforms, files, workspace, seed=0):

@@ -42,6 +42,11 @@ class Operation(ABC):
             cls.pure, cls.selective, cls.moves_pixels = False, False, True
 
     @property
+    def title(self) -> str:
+        """How messages name it."""
+        return type(self).__name__ if self.pure else repr(self)
+
+    @property
     def chains(self) -> Sequence["Chain"]:
         """Those that it runs."""
         return ()
@@ -74,9 +79,12 @@ class Operation(ABC):
 
 Chain = tuple[Operation, ...]
 
+# Replaces torchvision's transforms by ours. The package that knows both lies above, and sets it.
+translator: Callable[[Chain], Chain] = tuple
+
 
 def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
-    """Flattens our transforms, and wraps each run of other callables."""
+    """Flattens our transforms, translates torchvision's, and wraps each run of other callables."""
     chain: list[Operation] = []
     for transform in transforms:
         if transform is None:
@@ -90,12 +98,9 @@ def chain_of(transforms: Iterable[Callable[..., Any] | None]) -> Chain:
             raise ArgumentError(f"{name} is a class. Write {name}(...) to make a transform of it.")
         ours = isinstance(transform, Operation) and not transform.overrides_call
         known = cast(Operation, transform) if ours else EachSample((transform,))
-        for operation in known.operations():
-            if isinstance(operation, EachSample) and chain and isinstance(chain[-1], EachSample):
-                chain[-1] = EachSample(chain[-1].functions + operation.functions)
-            else:
-                chain.append(operation)
-    return tuple(chain)
+        chain += known.operations()
+    has_callables = any(isinstance(operation, EachSample) for operation in chain)
+    return translator(tuple(chain)) if has_callables else tuple(chain)
 
 
 def walk(chain: Chain) -> Iterator[Operation]:
@@ -170,13 +175,13 @@ def run_operation(operation: Operation, batch: Batch, draws: Draws) -> Batch:
 
 
 def _leaves_annotations_behind(operation: Operation) -> ArgumentError:
-    name = type(operation).__name__ if operation.pure else repr(operation)
+    name = operation.title
     if (mode := getattr(operation, "padding_mode", "constant")) != "constant":
         name = f"{name} with padding_mode={mode!r}"
     return ArgumentError(
-        f"Boxes, masks and key points cannot follow {name:.200}. For one of torchvision's, take "
-        "ours of that name. If it keeps every object in its place, wrap it in "
-        "transforms.ImageOnly. To change the targets yourself, use the loader's collate_fn."
+        f"Boxes, masks and key points cannot follow {name:.200}. If it keeps every object in its "
+        "place, wrap it in transforms.ImageOnly. To change the targets yourself, use the loader's "
+        "collate_fn."
     )
 
 

@@ -19,6 +19,7 @@ from .workspace import Workspace
 # torch's mode, and whether it antialiases.
 _TORCH_FILTERS = {
     Filter.NEAREST: ("nearest-exact", False),
+    Filter.CORNER_NEAREST: ("nearest", False),
     Filter.BILINEAR: ("bilinear", True),
     Filter.BICUBIC: ("bicubic", True),
     Filter.ALIASED_BILINEAR: ("bilinear", False),

@@ -127,7 +127,7 @@ class EncodedImages(Samples):
 
     def _read(self) -> None:
         workspace, count = self.workspace, len(self.indices)
-        colour, upright = self._appearance
+        colour, upright, _ = self._appearance
         manner = (workspace.gpu is not None, upright, colour, self._objects is not None)
         needed = workspace.file_bytes or self._store.usual_bytes(self.indices)
         while True:
@@ -243,7 +243,10 @@ class EncodedImages(Samples):
         routes = self._routes()
         for sample in np.flatnonzero(routes == _host.FAILED).tolist():
             problem = self._records.problem(self._rows[sample])
-            self.problems[sample] = problem or self._store.known_problem(self.indices[sample])
+            if problem == "is truncated" and pillow.takes_truncated(self._appearance):
+                routes[sample] = _host.PILLOW
+            else:
+                self.problems[sample] = problem or self._store.known_problem(self.indices[sample])
         samples = np.flatnonzero(routes == _host.PILLOW).tolist()
 
         def guarded(i: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import numpy as np
-from PIL import Image, UnidentifiedImageError
+from PIL import Image, ImageFile, UnidentifiedImageError
 
 from ..native import _host
 from ..values.arrays import Bytes
@@ -45,7 +45,7 @@ def decode(
     with _opened(data) as image:
         if colour is Colour.LUMA and image.format in ("JPEG", "MPO"):
             image.draft("L", None)  # its luma, as the other decoders give
-        pixels = _loaded(image, appearance.upright)
+        pixels = _loaded(image, appearance.upright, appearance.plain_pillow)
         if pixels.size != size:
             raise Undecodable(f"holds an image of size {pixels.size}, not the {size} it declares")
         if colour.channels == 1:
@@ -57,16 +57,21 @@ def decode(
         return np.frombuffer(pixels.tobytes("raw", order), np.uint8)
 
 
+def takes_truncated(appearance: Appearance) -> bool:
+    return appearance.plain_pillow and ImageFile.LOAD_TRUNCATED_IMAGES
+
+
 def pixels_of(image: Image.Image, upright: bool) -> Bytes:
     """[H, W, 3], of an image that the user has opened."""
     with _explained():
         return np.array(_loaded(image, upright))
 
 
-def _loaded(image: Image.Image, upright: bool) -> Image.Image:
+def _loaded(image: Image.Image, upright: bool, clips: bool = False) -> Image.Image:
     image.load()
     turn = _TURNS.get(_orientation_of(image)) if upright else None
-    return _as_rgb(image) if turn is None else _as_rgb(image).transpose(turn)
+    pixels = image.convert("RGB") if clips and image.mode[0] in "IF" else _as_rgb(image)
+    return pixels if turn is None else pixels.transpose(turn)
 
 
 def _orientation_of(image: Image.Image) -> int:

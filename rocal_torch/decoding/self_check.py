@@ -103,7 +103,7 @@ def _render(files: list[bytes], workspace: Workspace, trial: int) -> torch.Tenso
 
 
 def _edit(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
-    """One sample for each kind of edit, with values that suit them all."""
+    """One sample for each kind of edit, with values that suit them all; then like Pillow."""
     kinds = np.array(list(Kind))
     noise = np.random.RandomState(0).randint(9, 222, (len(kinds), 3, 45, 110), np.uint8)
     images = Images.of(TensorImages(torch.from_numpy(noise).to(workspace.device), workspace))
@@ -113,7 +113,8 @@ def _edit(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
     values[:4, kinds == Kind.UNDISTORT] = [[90], [80], [50], [20]]
     values[3:5, kinds == Kind.RAIN] = 2
     edit = Edit(kinds, list(values), (1,), Sampling.BILINEAR, partners=np.roll(kinds, 1))
-    return edited(images.toned(Cast(dtype, scale=True)), edit).tensor()
+    images = edited(images.toned(Cast(dtype, scale=True)), edit)
+    return edited(images, edit._replace(like_pillow=True, partners=None)).tensor()
 
 
 def _target_work() -> list[_host.Work]:

@@ -3,10 +3,11 @@
 import inspect
 import math
 import numbers
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any, get_args
 
 import torch
+from torch.utils.data import DataLoader as TorchLoader
 
 from ..datasets import Dataset, ExternalSource
 from ..datasets._base import FIELDS
@@ -15,39 +16,88 @@ from ..decoding.detections import DETECTION_FIELDS
 from ..values.errors import ArgumentError, fraction, number_within, one_of, warn_once, whole_number
 from ..values.machine import default_device
 from ..values.order import LastBatch
+from ._samplers import InOrder, Shuffled
+
+_ONLY_FOR_OURS = {
+    "fields": None,
+    "last_batch": "partial",
+    "aspect_ratio_grouping": False,
+    "batch_seconds": None,
+}
+_ONLY_ON_FAST_PATH = {
+    "transform": None,
+    "decoder": "auto",
+    "on_error": "raise",
+    "skip_limit": None,
+    "memory_format": torch.contiguous_format,
+}
 
 
-def torch_arguments(arguments: dict[str, Any], constructor: Callable[..., None]) -> dict[str, Any]:
+def torch_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
     """Those for torch's own constructor, where the dataset is not ours."""
-    known = inspect.signature(torch.utils.data.DataLoader.__init__).parameters
-    for name, parameter in inspect.signature(constructor).parameters.items():
-        if name not in known and name != "in_order" and arguments[name] != parameter.default:
-            raise ArgumentError(
-                f"{name}= needs one of rocal_torch's datasets, such as "
-                f"rocal_torch.datasets.ImageFolder, not {type(arguments['dataset']).__name__}."
-            )
-    return {name: value for name, value in arguments.items() if name in known}
+    dataset = arguments["dataset"]
+    for name in (name for name, default in _ONLY_FOR_OURS.items() if arguments[name] != default):
+        raise ArgumentError(
+            f"{name}= needs one of rocal_torch's datasets, such as "
+            f"rocal_torch.datasets.ImageFolder, not {type(dataset).__name__}."
+        )
+    _check_additions(arguments)
+    known = inspect.signature(TorchLoader.__init__).parameters
+    given = {name: value for name, value in arguments.items() if name in known}
+    if given["num_workers"] == 0:
+        given |= {
+            "prefetch_factor": None,
+            "persistent_workers": False,
+            "multiprocessing_context": None,
+        }
+    if arguments["device"] is not None and _parse_device(arguments["device"]).type == "cuda":
+        given["pin_memory"] = True  # or no copy could run ahead
+    if isinstance(dataset, torch.utils.data.IterableDataset):
+        if arguments["seed"] is not None:
+            raise ArgumentError(f"{type(dataset).__name__} decides its order. Leave out seed.")
+    elif given["sampler"] is None and given["batch_sampler"] is None:
+        sampler = (
+            Shuffled(dataset, generator=given["generator"])
+            if given["shuffle"]
+            else InOrder(dataset)
+        )
+        given |= {"sampler": sampler, "shuffle": False}
+    return given
+
+
+def arguments_for_fast_path(loader: Any) -> list[str]:
+    return [
+        name for name, default in _ONLY_ON_FAST_PATH.items() if getattr(loader, name) != default
+    ]
+
+
+def _check_additions(arguments: dict[str, Any]) -> None:
+    if arguments["seed"] is not None:
+        whole_number("seed", arguments["seed"])
+    if arguments["skip_limit"] is not None:
+        fraction("skip_limit", arguments["skip_limit"])
+    one_of("decoder", arguments["decoder"], ("auto", "gpu", "cpu"))
+    one_of("on_error", arguments["on_error"], ("raise", "skip"))
+    one_of(
+        "memory_format", arguments["memory_format"], (torch.contiguous_format, torch.channels_last)
+    )
+    chain_of([arguments["transform"]])
+    if arguments["device"] is not None:
+        _parse_device(arguments["device"])
 
 
 def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource) -> None:
-    for name, least in [("batch_size", 1), ("prefetch_factor", 1), ("seed", None)]:
+    _check_additions(arguments)
+    for name in ("batch_size", "prefetch_factor"):
         if arguments[name] is not None:
-            whole_number(name, arguments[name], least)
+            whole_number(name, arguments[name], least=1)
     whole_number("num_workers", arguments["num_workers"], least=0)
     if not isinstance(timeout := arguments["timeout"], numbers.Real) or not float(timeout) >= 0:
         raise ArgumentError(f"timeout must be a number of seconds, or 0 for none, not {timeout!r}.")
-    if arguments["skip_limit"] is not None:
-        fraction("skip_limit", arguments["skip_limit"])
     if arguments["batch_seconds"] is not None:
         number_within("batch_seconds", arguments["batch_seconds"], 1e-3, math.inf)
-    for name, choices in [
-        ("last_batch", get_args(LastBatch)),
-        ("decoder", ("auto", "gpu", "cpu")),
-        ("aspect_ratio_grouping", (False, True)),
-        ("on_error", ("raise", "skip")),
-        ("memory_format", (torch.contiguous_format, torch.channels_last)),
-    ]:
-        one_of(name, arguments[name], choices)
+    one_of("last_batch", arguments["last_batch"], get_args(LastBatch))
+    one_of("aspect_ratio_grouping", arguments["aspect_ratio_grouping"], (False, True))
     fields = arguments["fields"]
     if isinstance(fields, str) or not isinstance(fields, Sequence) or not fields:
         raise ArgumentError(f'fields must be a list such as ("images", "labels"), not {fields!r}.')
@@ -63,9 +113,6 @@ def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource
         one_of("each of fields", field, dict.fromkeys([*usual_fields, *own_fields]))
     if not isinstance(arguments["generator"], torch.Generator | None):
         raise ArgumentError(f"generator must be a torch.Generator, not {arguments['generator']!r}.")
-    chain_of([arguments["transform"]])
-    if arguments["device"] is not None:
-        _parse_device(arguments["device"])
     if arguments["worker_init_fn"] is not None:
         warn_once("worker_init_fn is not called: our datasets are loaded without worker processes.")
     _check_combinations(**arguments)

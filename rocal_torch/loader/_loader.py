@@ -1,33 +1,43 @@
 """The public loader: its arguments, and what they mean for each pass."""
 
-import functools
-import itertools
 import operator
 import os
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 import torch
 
+from .._torchvision.forms import Unsupported
 from ..datasets import Dataset, ExternalSource
-from ..decoding.chain import chain_of
+from ..decoding.chain import Chain, chain_of
 from ..values.errors import ArgumentError, StateError, whole_number
 from ..values.machine import core_share
 from ..values.order import LastBatch, Step
 from ..values.seeds import torch_seed
-from ._arguments import check_arguments, check_for_stream, resolve_device, torch_arguments
-from ._crew import Crew, Equipment, Job
+from ._accelerate import adapt_accelerate
+from ._arguments import (
+    arguments_for_fast_path,
+    check_arguments,
+    check_for_stream,
+    resolve_device,
+    torch_arguments,
+)
+from ._borrowed import Borrowed
+from ._crew import Equipment
+from ._explaining import explanation_of
+from ._lightning import adapt_fabric, excuse_for_trainer, keep_order_when_rebuilt
 from ._pass import Pass, Plan
-from ._pipeline import Feed, Supply, wait_for
-from ._progress import Cursor, State
+from ._pipeline import Feed, Supply
+from ._progress import Cursor, Progress, State, Tracker
 from ._recipe import Reader, Recipe
 from ._records import Records
+from ._samplers import OwnSampler
 from ._sampling import Sampling
 from ._schedule import Schedule
-from ._stats import Stats, announce_slow_steps, describe_work
+from ._stats import Stats, announce_slow_steps
 from ._stream import Stream
+from ._torch_order import TorchOrder
 
 _DEPTH_ON_GPU, _DEPTH_ON_CPU = 6, 3
 _SKIPPABLE_SHARE, _ALWAYS_SKIPPABLE = 0.1, 16
@@ -35,9 +45,10 @@ _ENDLESS_SECONDS = 1e12  # JSON has no infinity, and a state may be saved as tha
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
-    """torch's DataLoader, with native reading and GPU decoding for our datasets.
+    """torch's DataLoader, with native reading and GPU decoding.
 
-    Any other dataset is loaded as torch would load it. docs/loader.md has the details.
+    It takes our datasets (docs/loader.md) and torchvision's (docs/from-torch.md). Any other is
+    loaded as torch would load it.
 
     Args:
         num_workers: native threads. 0 means this rank's share of the cores.
@@ -98,12 +109,19 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self.on_error, self.skip_limit, self.shuffle = on_error, skip_limit, shuffle
         self._schedule: Schedule | None = None
         self._stream: Stream | None = None
+        self._borrowed: Borrowed | None = None
         self._stats = Stats()
+        adapt_accelerate(DataLoader)
+        adapt_fabric(DataLoader)
         self._forget_resources()
         records = Records.behind(dataset)
         ours = records.dataset if records else dataset
         if not isinstance(ours, Dataset | ExternalSource):
-            super().__init__(**torch_arguments(arguments, DataLoader.__init__))
+            super().__init__(**torch_arguments(arguments))
+            self.last_batch = last_batch  # Lightning passes it on, also where it undoes drop_last
+            self._borrowed = Borrowed(self)
+            if arguments_for_fast_path(self):
+                self._borrowed.reading(self)
             return
 
         arguments["fields"] = ours.fields if fields is None else fields
@@ -121,23 +139,12 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._stream = Stream(ours, batch_size or 1, self.last_batch, seed)
             return
         assert records is not None
-        sampling = None
-        if batch_sampler is not None:
-            sampling = Sampling(batch_sampler, None, "partial")
-        elif sampler is not None:
-            sampling = Sampling(sampler, batch_size or 1, self.last_batch)
-        self._schedule = Schedule(
-            dataset,
-            records,
-            sampling,
-            batch_size or 1,
-            self.last_batch,
-            shuffle,
-            seed,
-            torch_seed(),
-            aspect_ratio_grouping,
-            batch_seconds and min(float(batch_seconds), _ENDLESS_SECONDS),
-        )
+        seconds = batch_seconds and min(float(batch_seconds), _ENDLESS_SECONDS)
+        steps = (batch_size or 1, self.last_batch, shuffle, seed, torch_seed())
+        self._schedule = Schedule(dataset, records, None, *steps, aspect_ratio_grouping, seconds)
+        if dataset is ours:
+            keep_order_when_rebuilt(self)
+        self._order_by(sampler, batch_sampler)
         if aspect_ratio_grouping or batch_seconds:  # so that an unfit dataset is refused at once
             self._schedule.order(Cursor(0))
 
@@ -147,26 +154,36 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return course.length() if course else super().__len__()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
-        if not (self._schedule or self._stream):
-            return super().__iter__()
-        self._notice_fork()
-        new = Pass(self._plan, self.__len__)
-        self._passes = [*(known for known in self._passes if known() is not None), weakref.ref(new)]
-        return new
+        if self._borrowed is None:
+            return self._new_pass(self._plan)
+        if self._borrowed.indices.sampler is not super()._index_sampler:  # past torch's guard
+            self._borrowed = Borrowed(self)
+        return self._borrowed.iterate(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch. The epoch of a state just loaded keeps its position."""
-        (self._stream or self._native()).set_epoch(whole_number("epoch", epoch, least=0))
+        epoch = whole_number("epoch", epoch, least=0)
+        if self._stream or self._is_resumable:
+            (self._stream or self._course()).set_epoch(epoch)
+        elif hasattr(self.dataset, "set_epoch"):
+            self.dataset.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """A few plain values, the same on every rank, that say which batches were handed over."""
-        return self._native().state().saved()
+        try:
+            return self._course().state().saved()
+        except StateError as error:
+            excuse_for_trainer(error)
+            return {}
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
-        """Makes the next pass go on from there, on any number of ranks."""
-        state = State.parse(state_dict)
-        self._stop_passes()
-        self._native().restore(state)
+        """Makes the next pass go on from there."""
+        try:
+            course, state = self._course(), State.parse(state_dict)
+            self._stop_passes()
+            course.restore(state)
+        except StateError as error:
+            excuse_for_trainer(error)
 
     def close(self) -> None:
         """Ends any pass, and frees all threads and buffers. A later pass makes new ones."""
@@ -175,36 +192,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def stats(self) -> dict[str, Any]:
         """Whether the loader or the model is the bottleneck, time per stage, and skipped files."""
-        if not self._stream:
-            self._native()
+        if self._borrowed and isinstance(reason := self._borrowed.reading(self), Unsupported):
+            raise ArgumentError(f"stats() needs the fast path, but {reason}.")
         return self._stats.summary(prefetched=len(self._ahead.started) if self._ahead else 0)
 
     def explain(self) -> str:
         """What runs where, what is fused and what falls back. It makes one batch to find out."""
-        if self._stream:
-            return "\n".join(
-                ["samples as the source gives them; no trial batch takes any", *self._means()]
-            )
-        if not self._schedule:
-            return f"{type(self.dataset).__name__} is loaded as torch's DataLoader would load it."
-        equipment, order = self._equip(), self._schedule.order(Cursor(0))
-        manner = "shuffled" if order.shuffle else "in order"
-        manner += ", grouped by aspect ratio" * bool(order.grouping) + ", by duration" * bool(
-            order.packing
-        )
-        manner = f"{manner}, shard {order.shard.rank} of {order.shard.ranks}"
-        manner = manner if self._schedule.sampling is None else "in your sampler's order"
-        lines = [f"{order.size} samples, {manner}, seed {order.seed}", *self._means()]
-        recipe, crew = self._recipe(0), Crew(equipment, self._threads())
-        try:
-            for step in itertools.islice(replace(order, last_batch="partial"), 1):
-                crew.submit(job := Job(functools.partial(recipe.make, step)), lanes=1)
-                wait_for([job], self.timeout)
-                job.take_result()
-                lines += describe_work(recipe.chain, job.report, equipment.gpu_decodes)
-        finally:
-            crew.stop()
-        return "\n".join(lines)
+        return "\n".join(explanation_of(self))
 
     def __getstate__(self) -> dict[str, Any]:
         return {k: v for k, v in vars(self).items() if k not in ("_passes", "_ahead", "_equipment")}
@@ -213,23 +207,54 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         vars(self).update(state)
         self._forget_resources()
 
-    def _means(self) -> list[str]:
-        work = self._schedule.records.dataset.gpu_work if self._schedule else Dataset.gpu_work
-        return [
-            f"reading on {self._threads()} threads, up to {self._depth()} batches ahead",
-            f"{work} {self._equip().where}; batches are delivered on {self._equip().device}",
-        ]
+    @property
+    def _is_accelerate_prepared(self) -> bool:
+        """Accelerate asks before it prepares, and may have been imported after we were built."""
+        adapt_accelerate(DataLoader)
+        return False
+
+    @property
+    def _index_sampler(self) -> Any:
+        return self._borrowed.indices if self._borrowed else super()._index_sampler
+
+    @property
+    def _is_resumable(self) -> bool:
+        return bool(self._schedule or (self._borrowed and self._borrowed.order))
+
+    def _order_by(self, sampler: Any, batch_sampler: Any) -> None:
+        schedule = self._native()
+        if batch_sampler is not None:
+            schedule.sampling = Sampling(batch_sampler, None, "partial")
+            sampler = torch.utils.data.SequentialSampler(schedule.given)  # as torch has it
+        elif sampler is not None:
+            schedule.sampling = Sampling(sampler, schedule.batch_size, self.last_batch)
+        sampler = OwnSampler(schedule) if sampler is None else sampler
+        vars(self).update(sampler=sampler, batch_sampler=batch_sampler)
+
+    def _course(self) -> Schedule | TorchOrder:
+        if self._borrowed and self._borrowed.order:
+            return self._borrowed.order
+        if self._schedule:
+            return self._schedule
+        raise StateError(
+            f"{type(self.dataset).__name__} decides the order itself, and so cannot be resumed. "
+            "Save its position in your source."
+        )
+
+    def _next_epoch(self, otherwise: int) -> int:
+        if self._stream:
+            return self._stream.progress.start.epoch
+        return self._course().next_epoch() if self._is_resumable else otherwise
 
     def _native(self) -> Schedule:
-        if self._stream:
-            raise StateError(
-                "An ExternalSource cannot be resumed. Save its position in your source."
-            )
-        if not self._schedule:
-            raise ArgumentError(
-                f"This needs one of rocal_torch's datasets, not {type(self.dataset).__name__}."
-            )
+        assert self._schedule is not None
         return self._schedule
+
+    def _new_pass(self, plan: Callable[[], Plan]) -> Pass:
+        self._notice_fork()
+        new = Pass(plan, self.__len__)
+        self._passes = [*(known for known in self._passes if known() is not None), weakref.ref(new)]
+        return new
 
     def _forget_resources(self) -> None:
         self._passes = []
@@ -261,29 +286,33 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return self.num_workers or core_share()
 
     def _depth(self) -> int:
-        return self.prefetch_factor or (
-            _DEPTH_ON_GPU if self._equip().gpu_decodes else _DEPTH_ON_CPU
-        )
+        usual = _DEPTH_ON_GPU if self._equip().gpu_decodes else _DEPTH_ON_CPU
+        if self._borrowed:  # there it was meant for each worker
+            return max(self.prefetch_factor or 0, usual)
+        return self.prefetch_factor or usual
 
     def _recipe(self, epoch: int) -> Recipe:
         return self._recipe_for(self._native().records, self._native().draws_key(epoch))
 
     def _recipe_for(self, reader: Reader, key: int) -> Recipe:
         dataset = self._stream.source if self._stream else self._native().records.dataset
-        chain, on_cpu = (
-            chain_of([dataset.transform, self.transform]),
-            self._equip().device.type == "cpu",
-        )
+        chain = chain_of([dataset.transform, self.transform])
+        return self._recipe_with(reader, chain, tuple(self.fields or dataset.fields), key)
+
+    def _recipe_with(
+        self, reader: Reader, chain: Chain, fields: tuple[str, ...], key: int
+    ) -> Recipe:
+        on_cpu = self._equip().device.type == "cpu"
         return Recipe(
             reader,
             chain,
-            tuple(self.fields or dataset.fields),
+            fields,
             key,
             channels_last=self.memory_format == torch.channels_last,
             skips=self.on_error == "skip",
             pins=self.pin_memory and on_cpu and torch.cuda.is_available(),
             collate=self.collate_fn,
-            batched=self.batch_size is not None,
+            batched=self.batch_size is not None or self.batch_sampler is not None,
         )
 
     def _feed(self, start: Cursor, steps: Iterator[Step]) -> Feed:
@@ -292,12 +321,15 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         predictable = recipe.pure and schedule.sampling is None
         return Feed(recipe, steps, (schedule.order(start), recipe) if predictable else None)
 
-    def _plan(self) -> Plan:
+    def _plan_of(self, feed: Feed, tracker: Tracker | None = None, **more: Any) -> Plan:
         means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)
+        tracker = tracker or Tracker(Progress(), 0, lambda: None)
+        return Plan(Supply(feed, *means, **more), tracker, self._skips_allowed)
+
+    def _plan(self) -> Plan:
         if self._stream:
             announce_slow_steps(chain_of([self._stream.source.transform, self.transform]))
-            feed, tracker = self._stream.begin(self._recipe_for)
-            return Plan(Supply(feed, *means), tracker, self._skips_allowed)
+            return self._plan_of(*self._stream.begin(self._recipe_for))
         schedule = self._native()
         start, steps = schedule.begin()
         feed = self._feed(start, steps)
@@ -310,8 +342,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             ahead = self._feed(cursor, schedule.steps(cursor)) if feed.identity else None
             return ahead if ahead and ahead.identity else None
 
-        supply = Supply(feed, *means, following, self._keep)
-        return Plan(supply, schedule.track(start), self._skips_allowed)
+        return self._plan_of(feed, schedule.track(start), following=following, keep=self._keep)
 
     def _skips_allowed(self, samples_so_far: int) -> float:
         samples: float = samples_so_far

@@ -8,10 +8,11 @@ from ..values.errors import StateError
 from ..values.order import Step
 from ..values.packing import Budget
 
-STATE_VERSION = 3
+STATE_VERSION = 4
 _NEW_IN_VERSION = {
     2: ("grouped_run",),
     3: ("packed_durations", "packed_seconds", "packed_clips", "packed_ranks"),
+    4: ("sampler_generator", "pass_seed"),
 }
 
 
@@ -80,7 +81,7 @@ class State:
     data: str
     size: int
     shuffle: bool
-    seed: int
+    seed: int | None
     epoch: int
     position: int
     sampler_ranks: int | None = None
@@ -92,6 +93,8 @@ class State:
     packed_seconds: float | None = None
     packed_clips: int | None = None
     packed_ranks: int | None = None
+    sampler_generator: str | None = None
+    pass_seed: int | None = None
 
     @property
     def budget(self) -> Budget | None:

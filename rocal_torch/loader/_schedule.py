@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
+from ..values.errors import StateError
 from ..values.machine import announce, resolve_shard, world
 from ..values.order import Grouping, LastBatch, Order, Step
 from ..values.packing import Budget, Packing
@@ -98,7 +99,24 @@ class Schedule:
         self._notice_epochs()
         self.progress.set_epoch(epoch)
         if self.sampling:
-            self.sampling.set_epoch(epoch)
+            self.sampling.epochs.set(epoch)
+
+    def next_epoch(self) -> int:
+        self._notice_epochs()
+        start = self.progress.start
+        if not start.position or self.progress.chosen:
+            return start.epoch
+        return start.epoch + (
+            start.position >= (self.length() if self.sampling else self.records.size)
+        )
+
+    def skip(self, batches: int) -> None:
+        start = Cursor(self.next_epoch(), batches)
+        if self.sampling is None:
+            skipped = itertools.islice(self.order(Cursor(start.epoch)), batches)
+            start = Cursor(start.epoch, max((step.reached for step in skipped), default=0))
+        self.progress.restore(start)
+        self.progress.chosen = True
 
     def state(self) -> State:
         self._notice_epochs()
@@ -107,7 +125,7 @@ class Schedule:
         state = State(self.records.fingerprint, order.size, order.shuffle, order.seed, *cursor[:2])
         if packing := order.packing:
             seconds, clips, ranks = packing.first_budget
-            return replace(
+            state = replace(
                 state,
                 packed_durations=packing.digest,
                 packed_seconds=seconds,
@@ -116,7 +134,10 @@ class Schedule:
             )
         if not (sampling := self.sampling):
             return replace(state, grouped_run=order.grouping.run if order.grouping else None)
-        epoch, ranks = sampling.pass_epoch if cursor.position else sampling.epoch, world().ranks
+        epoch, ranks = (
+            sampling.pass_epoch if cursor.position else sampling.epochs.value,
+            world().ranks,
+        )
         return replace(
             state,
             sampler_ranks=ranks,
@@ -129,11 +150,14 @@ class Schedule:
     def restore(self, state: State) -> None:
         self._notice_edits()
         state.check_fits(self.state())
-        if self.sampling:
-            self.sampling.restore(
-                self.records, state.sampler_epoch, state.position, state.sampler_digest
-            )
-        self.seed = state.seed
+        seed, self.seed = self.seed, state.seed  # first, since a sampler may follow from it
+        try:
+            if self.sampling:
+                replayed = state.sampler_epoch, state.position, state.sampler_digest
+                self.sampling.restore(self.records, *replayed)
+        except StateError:
+            self.seed = seed
+            raise
         run = state.grouped_run if state.position else None
         self._resumed_runs = {state.epoch: run} if run else {}
         budget = state.budget if state.position else None
@@ -151,6 +175,6 @@ class Schedule:
             self._dataset_settings = settings
             self.progress.set_epoch(epoch)
         if self.sampling:
-            chosen = self.sampling.epoch_set_by_user(restored=self.progress.start.epoch)
+            chosen = self.sampling.epochs.set_by_user(restored=self.progress.start.epoch)
             if chosen is not None:
                 self.progress.set_epoch(chosen)

@@ -66,22 +66,3 @@ def announce_slow_steps(chain: Chain) -> None:
                 f"{operation} is slower than our transforms. "
                 "If it can take a whole batch, wrap it in transforms.Batched."
             )
-
-
-def describe_work(chain: Chain, report: Report, gpu_decodes: bool) -> list[str]:
-    lines = []
-    for number, fused in enumerate(report.passes):
-        names = ["decode"] * (number == 0) + [_short_name(chain[i]) for i in fused]
-        lines.append(f"pass {number + 1}{', fused' * (len(names) > 1)}: {' > '.join(names)}")
-    counts = ", ".join(f"{count} by {name}" for name, count in (+report.decoders).items())
-    lines.append(f"decoded in one trial batch: {counts}")
-    if report.decoders["pillow"] or (report.decoders["libjpeg"] and gpu_decodes):
-        lines.append(
-            "  libjpeg takes progressive and unusual JPEGs, and Pillow takes damaged and CMYK ones "
-            "and other formats; both run on the CPU"
-        )
-    return lines
-
-
-def _short_name(operation: Any) -> str:
-    return type(operation).__name__ if operation.pure else repr(operation)

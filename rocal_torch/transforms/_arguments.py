@@ -86,17 +86,19 @@ def interval(name: str, value: Any) -> tuple[float, float]:
     return values[0], values[1]
 
 
-def _name_of(interpolation: Any) -> Any:
+def interpolation_name(interpolation: Any) -> Any:
     name = getattr(interpolation, "value", interpolation)
     return _PILLOW_NAMES.get(name, name) if isinstance(name, int) else name
 
 
 def sampling_of(interpolation: Any) -> Sampling:
-    return _SAMPLINGS[one_of("interpolation", _name_of(interpolation), _SAMPLINGS)]
+    return _SAMPLINGS[one_of("interpolation", interpolation_name(interpolation), _SAMPLINGS)]
 
 
 def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
-    filter = _FILTERS[one_of("interpolation", _name_of(interpolation), _FILTERS)][not antialias]
+    filter = _FILTERS[one_of("interpolation", interpolation_name(interpolation), _FILTERS)][
+        not antialias
+    ]
     if antialias is None and filter is not Filter.NEAREST:
         raise ArgumentError(
             "antialias=None means True for torchvision's PIL images and False for its tensors. "

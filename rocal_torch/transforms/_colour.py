@@ -63,7 +63,7 @@ class ColorJitter(Editing):
         kinds = np.array([int(_JITTERS[name][0]) for name in self._distributions])
         factors = [drawn[name] for name in self._distributions]
         for which in drawn["order"]:
-            batch = batch.edited(Edit(kinds[which], (which.choose(factors),)))
+            batch = self._edited(batch, Edit(kinds[which], (which.choose(factors),)))
         return batch
 
 
@@ -101,8 +101,8 @@ class RandomPhotometricDistort(Editing):
         ]:
             if name in self._distributions:
                 edit = Edit(_JITTERS[name][0], (drawn[name],))
-                batch = batch.edited(edit, drawn["changes"][name] & now)
-        return batch.edited(Edit(Kind.PERMUTE, [*drawn["channels"]]), drawn["chosen"])
+                batch = self._edited(batch, edit, drawn["changes"][name] & now)
+        return self._edited(batch, Edit(Kind.PERMUTE, [*drawn["channels"]]), drawn["chosen"])
 
 
 @dataclass
@@ -117,7 +117,7 @@ class Grayscale(Editing):
         one_of("num_output_channels", self.num_output_channels, (1, 3))
 
     def apply(self, batch: Batch, drawn: Parameters) -> Batch:
-        images = batch.edited(_GREY).images
+        images = self._edited(batch, _GREY).images
         return batch.with_images(with_channels(images, int(self.num_output_channels)))
 
 

@@ -6,7 +6,7 @@ from ..decoding.batch import Batch
 from ..decoding.edited import is_editable
 from ..decoding.images import Images
 from ..native.draws import Draws
-from ..values.arrays import Floats
+from ..values.arrays import Bools, Floats
 from ..values.edits import Edit
 from ..values.errors import ArgumentError, fraction
 from ._base import Transform
@@ -40,6 +40,7 @@ class Editing(WithDrawnArguments):
     selective, moves_pixels = True, False
     needs_colour: ClassVar[bool] = False  # whether channels have to be grey, or red, green and blue
     noisy: ClassVar[bool] = False  # whether it draws for each pixel, by a "key"
+    _like_pillow = False  # see `Edit`; set where it stands for one of torchvision's on PIL images
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -61,7 +62,10 @@ class Editing(WithDrawnArguments):
         return super().run(batch, draws)
 
     def apply(self, batch: Batch, drawn: Parameters) -> Batch:
-        return batch.edited(self.edit(batch.images, drawn), drawn.get("chosen"))
+        return self._edited(batch, self.edit(batch.images, drawn), drawn.get("chosen"))
+
+    def _edited(self, batch: Batch, edit: Edit, samples: Bools | None = None) -> Batch:
+        return batch.edited(edit._replace(like_pillow=True) if self._like_pillow else edit, samples)
 
     def check_images(self, images: Images) -> None:
         name = type(self).__name__

@@ -30,7 +30,7 @@ _WIDE = Scale(shear=0.99, shift=32, relative=False, turn=135, colour=0.99, bits=
 _FOR_MIXING = Scale(shear=0.3, shift=1 / 3, relative=True, turn=30, colour=0.9, bits=(4, 0))
 
 
-class _Policy(Warp):
+class Policy(Warp):
     scale: ClassVar[Scale] = _USUAL
     needs_colour = True
 
@@ -43,12 +43,14 @@ class _Policy(Warp):
 
     def _after(self, batch: Batch, rounds: list[Round]) -> Batch:
         for steps, magnitudes in rounds:
-            batch = batch.edited(self._warp(*kinds_and_values(batch.images, steps, magnitudes)))
+            batch = self._edited(
+                batch, self._warp(*kinds_and_values(batch.images, steps, magnitudes))
+            )
         return batch
 
 
 @dataclass
-class RandAugment(_Policy):
+class RandAugment(Policy):
     """Takes `num_ops` random steps, all with the one `magnitude` of `num_magnitude_bins`."""
 
     num_ops: int = 2
@@ -76,7 +78,7 @@ class RandAugment(_Policy):
 
 
 @dataclass
-class TrivialAugmentWide(_Policy):
+class TrivialAugmentWide(Policy):
     """Takes one random step, with a random magnitude."""
 
     num_magnitude_bins: int = 31
@@ -102,7 +104,7 @@ def _policy_table(name: str) -> Floats:
 
 
 @dataclass
-class AutoAugment(_Policy):
+class AutoAugment(Policy):
     """Takes one of the 25 pairs of steps that were learnt on ImageNet, CIFAR-10 or SVHN."""
 
     policy: Enum | str = AutoAugmentPolicy.IMAGENET
@@ -123,7 +125,7 @@ class AutoAugment(_Policy):
 
 
 @dataclass
-class AugMix(_Policy):
+class AugMix(Policy):
     """Blends each image with `mixture_width` copies, each after a chain of random steps.
 
     A `chain_depth` of -1 or 0 means 1 to 3 steps. `all_ops` adds brightness, colour, contrast and

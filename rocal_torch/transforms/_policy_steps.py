@@ -72,6 +72,7 @@ class Scale:
     turn: float
     colour: float
     bits: tuple[int, int]  # of the first bin and the last
+    white: float = 1  # what thresholds are spaced from; torchvision's versions round differently
 
     def magnitudes(
         self, images: Images, steps: Ints, bins: Ints, count: int, negative: Bools
@@ -107,7 +108,7 @@ def _magnitudes(scale: Scale, count: int) -> Floats:
     )
     bins, (most, least) = np.arange(count), scale.bits
     table = _spaced(0, lasts[:, None], bins, count)
-    table[Step.Solarize] = _spaced(1, 0, bins, count)
+    table[Step.Solarize] = _spaced(scale.white, 0, bins, count) / scale.white
     table[Step.Posterize] = np.rint(
         most - bins.astype(np.float32) / (max(count - 1, 1) / (most - least))
     )

@@ -23,6 +23,8 @@ _MODES = {colour.name: colour for colour in Colour} | dict.fromkeys(["L", "GRAY"
 class Appearance(NamedTuple):
     colour: Colour = Colour.RGB
     upright: bool = False  # whether EXIF's orientation is applied
+    # As torchvision opens files: deep grey is clipped, and LOAD_TRUNCATED_IMAGES is for JPEGs too.
+    plain_pillow: bool = False
 
     @staticmethod
     def of(mode: str, exif_orientation: bool) -> "Appearance":

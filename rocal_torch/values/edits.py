@@ -56,6 +56,7 @@ class Sampling(IntEnum):
     NEAREST = 0
     BILINEAR = 1
     FADED = 2  # torchvision's bilinear with a fill, which also darkens the rim
+    BICUBIC = 3  # only for edits that are like Pillow
 
 
 class Element(IntEnum):
@@ -78,3 +79,4 @@ class Edit(NamedTuple):
     size: tuple[PerSample, PerSample] | None = None  # the width and height of a warp's result
     partners: Ints | None = None  # for MIX
     chosen: Bools | None = None  # if given, the other samples stay as they are
+    like_pillow: bool = False  # on uint8, and otherwise like torchvision on tensors

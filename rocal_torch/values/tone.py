@@ -23,6 +23,7 @@ class Cast:
 
     dtype: torch.dtype
     scale: bool
+    divides: bool = False  # as its first version does, which differs in the last bit
 
     def __call__(self, values: torch.Tensor) -> torch.Tensor:
         source, target = values.dtype, working_type(self.dtype)
@@ -34,6 +35,8 @@ class Cast:
             return (values * ((torch.iinfo(target).max + 1.0) * (1 - 2**-53) - 1e-3)).to(target)
         source_max = 1 if source == torch.bool else torch.iinfo(source).max
         if target.is_floating_point:
+            if self.divides:  # by a tensor, or a GPU would multiply all the same
+                return values.to(target) / values.new_tensor(source_max, dtype=target)
             return values.to(target) * (1.0 / source_max)
         shift = torch.iinfo(target).max.bit_length() - source_max.bit_length()
         return (values.long() << shift if shift > 0 else values.long() >> -shift).to(target)

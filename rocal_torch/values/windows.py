@@ -16,6 +16,7 @@ class Filter(IntEnum):
     BICUBIC = 2
     LANCZOS = 3
     GAUSSIAN = 4
+    CORNER_NEAREST = 8
     ALIASED_BILINEAR = 9
     ALIASED_BICUBIC = 10
     ALIASED_LANCZOS = 11

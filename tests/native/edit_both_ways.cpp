@@ -14,7 +14,8 @@ namespace {
 double share() { return between(0, 1000) / 1000.0; }
 
 Edit random_edit(int width, int height, bool may_mix, const double* colour) {
-  Edit edit = {between(kLinear, kBlur), between(kClosest, kFaded), {}, colour, width, height, 0};
+  Edit edit = {between(kLinear, kBlur), between(kClosest, kCubic), {}, colour, width, height, 0};
+  edit.like_pillow = between(0, 1);
   const bool warps = edit.kind >= kAffine && edit.kind <= kUndistort;
   const double scale = between(0, 3) ? 2 : 1e6;
   for (double& value : edit.value) value = warps ? (share() - 0.4) * scale : share();

@@ -14,7 +14,32 @@ i64 bytes_of(const Stage& stage, int element) {
   return i64(stage.width) * stage.height * stage.channels * (element == kByte ? 1 : 4);
 }
 
-bool has_table(int kind) { return needs_tally(kind) || kind >= kBlur; }
+bool is_projective(int kind) { return kind == kAffine || kind == kPerspective; }
+
+bool has_table(const Step& step) {
+  return needs_tally(step.kind) || step.kind >= kBlur ||
+         (step.like_pillow && is_projective(step.kind));
+}
+
+bool differs_in_pillow(int kind) {
+  return kind == kHue || kind == kSaturation || kind == kContrast || kind == kAutocontrast ||
+         kind == kSharpness || is_projective(kind);
+}
+
+// Its first two rows take a pixel's column and row to a point that counts from the corner.
+std::vector<double> pillows_matrix(const Edit& edit, int from_width, int from_height) {
+  std::vector<double> m(edit.value, edit.value + 8);
+  const bool affine = edit.kind == kAffine;
+  // Unless it merely scales, a nearest warp steps through the picture in fixed point.
+  const bool fixed = affine && edit.sampling == kClosest && (m[1] || m[3]);
+  for (const int row : {0, 3}) {
+    const double middle =
+        (row ? from_height : from_width) - m[row] * edit.width - m[row + 1] * edit.height;
+    m[row + 2] += (affine * middle + m[row] + m[row + 1]) / 2;
+  }
+  for (int i = 0; i < 6 && fixed; i++) m[i] = std::floor(m[i] * 65536 + 0.5) / 65536;
+  return m;
+}
 
 }  // namespace
 
@@ -58,7 +83,8 @@ void EditPlanner::add_planes(const EditedImage& image, int first_channel, int ch
 }
 
 void EditPlanner::add_steps(const Edit& edit, int first_channel, int channels, i64& sums) {
-  Step step = {edit.kind, edit.sampling, {}, {}, 0};
+  const bool like_pillow = edit.like_pillow && style_.whole && differs_in_pillow(edit.kind);
+  Step step = {edit.kind, edit.sampling, like_pillow, {}, {}, 0};
   std::copy_n(edit.value, kStepValues, step.value);
   for (int c = 0; c < 3; c++) step.colour[c] = float(edit.colour[first_channel + c % channels]);
   const Stage before = stages_.back();
@@ -67,6 +93,8 @@ void EditPlanner::add_steps(const Edit& edit, int first_channel, int channels, i
       if (channels == 1) return;
       break;
     case kHue:
+      if (like_pillow) step.value[0] = float(int(edit.value[0] * 255));
+      [[fallthrough]];
     case kSaturation:
       if (channels == 1) return;
       [[fallthrough]];
@@ -77,6 +105,8 @@ void EditPlanner::add_steps(const Edit& edit, int first_channel, int channels, i
       break;
     case kAffine:
     case kPerspective:
+      if (like_pillow)
+        step.data = add_table(tables_, pillows_matrix(edit, before.width, before.height));
       for (int i = 0; i < 6; i++) step.value[i] /= 0.5f * (i < 3 ? before.width : before.height);
       break;
     case kMix:
@@ -183,7 +213,7 @@ GpuPlan EditPlanner::finish() {
   plan.launches = launches(owners);
   const i64 start = plan.tables_offset = i64(scratch_bytes_);
   const auto place = [&](const auto& items) { return start + add_table(tables_, items); };
-  for (Step& step : steps_) step.data += has_table(step.kind) ? start : 0;
+  for (Step& step : steps_) step.data += has_table(step) ? start : 0;
   const i64 steps = place(steps_);
   for (Stage& stage : stages_) stage.steps = steps + stage.steps * i64(sizeof(Step));
   plan.job.stages = place(stages_);

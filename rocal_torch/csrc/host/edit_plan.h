@@ -15,6 +15,7 @@ struct Edit {
   const double* colour;  // for each channel
   int width, height;     // of its result
   i64 partner;           // of kMix: an element offset in the source
+  bool like_pillow = false;
 };
 
 // What all the images of a batch have in common.

@@ -17,14 +17,14 @@ void take_tally(const Job& job, const Stage& stage, const Step& step) {
   Count count;
   for (int y = 0; y < stage.height; y++) {
     for (int x = 0; x < stage.width; x += kRun) {
-      count.add(picture.run<kRun>(x, y), stage, step.kind,
+      count.add(picture.run<kRun>(x, y), stage, step,
                 [&](int c, int level) { tally.histogram[c][level]++; });
     }
   }
   tally.grey_sum = count.grey_sum;
   for (int c = 0; c < 3; c++) {
     tally.highest[c] = count.highest[c], tally.lowest[c] = count.lowest[c];
-    conclude(tally, stage, step.kind, c);
+    conclude(tally, stage, step, c);
   }
 }
 

@@ -35,7 +35,8 @@ struct EditColumns {
   EditColumns(const py::handle edit, py::ssize_t count, int channels)
       : kinds(edit.attr("kind"), count),
         colour(edit.attr("colour").cast<std::vector<double>>()),
-        sampling(edit.attr("sampling").cast<int>()) {
+        sampling(edit.attr("sampling").cast<int>()),
+        like_pillow(edit.attr("like_pillow").cast<bool>()) {
     const auto read = [&](auto& columns, const py::object& given) {
       if (given.is_none()) return;
       for (const py::handle column : given) columns.emplace_back(column, count);
@@ -54,6 +55,7 @@ struct EditColumns {
   Column<i64> kinds;
   std::vector<double> colour;
   int sampling;
+  bool like_pillow;
   std::vector<Column<double>> values;
   std::vector<Column<i64>> size;
   std::optional<Column<i64>> partners;
@@ -115,7 +117,8 @@ class Edits {
         require(gathers(kind), "a new size only from a warp");
         width = int(column.size.at(0)[i]), height = int(column.size.at(1)[i]);
       }
-      Edit edit = {kind, column.sampling, {}, column.colour.data(), width, height, 0};
+      Edit edit = {kind,  column.sampling, {}, column.colour.data(),
+                   width, height,          0,  column.like_pillow};
       for (size_t k = 0; k < column.values.size(); k++) edit.value[k] = column.values[k][i];
       if (kind == kMix || kind == kFold) {
         const i64 partner = column.partners ? (*column.partners)[i] : i;

@@ -36,7 +36,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tally_pixels(Job job) {
   const Picture picture = Picture::before(job, stage);
   Count count;
   each_run(job, stage, stage.first_tally_tile, [&](int x, int y) {
-    count.add(picture.run<kKernelRun>(x, y), stage, kind,
+    count.add(picture.run<kKernelRun>(x, y), stage, step,
               [&](int c, int level) { atomicAdd(&own.histogram[c][level], 1u); });
   });
   if (kind == kContrast) atomicAdd(&own.grey_sum, count.grey_sum);
@@ -61,7 +61,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) tally_pixels(Job job) {
 extern "C" __global__ void __launch_bounds__(kThreads) conclude_tallies(Job job) {
   const Stage& stage = own_stage(job);
   const Step& step = *job.at<Step>(stage.steps);
-  if (threadIdx.x < 3) conclude(*job.at<Tally>(step.data), stage, step.kind, threadIdx.x);
+  if (threadIdx.x < 3) conclude(*job.at<Tally>(step.data), stage, step, threadIdx.x);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) edit_pixels(Job job) {

@@ -16,6 +16,16 @@ RT_SHARED_FUNCTION float away_from(float base, float value, const Step& step, Le
   return levels.clamp_truncated(multiply_add(base, step.value[1], value * step.value[0]));
 }
 
+// A channel's value in that sixth of the circle of hues.
+RT_SHARED_FUNCTION float in_sixth(float sixth, int channel, float top, float falling, float low,
+                                  float rising) {
+  const float shifted = sixth - 2 * channel, own = shifted < 0 ? shifted + 6 : shifted;
+  float value = own == 1 ? falling : top;
+  value = own >= 2 ? low : value;
+  value = own == 4 ? rising : value;
+  return own == 5 ? top : value;
+}
+
 // Turns the hue by so many turns and scales the saturation, in the HSV hexcone. All is from 0 to 1.
 RT_SHARED_FUNCTION Rgb twisted(Rgb pixel, float turns, float saturation) {
   const float v = most(most(pixel.r, pixel.g), pixel.b);
@@ -31,13 +41,7 @@ RT_SHARED_FUNCTION Rgb twisted(Rgb pixel, float turns, float saturation) {
   const float whole = floor_of(hue), part = s * (hue - whole), sixth = whole == 6 ? 0 : whole;
   const float low = limited((1 - s) * v, 0, 1), falling = limited((1 - part) * v, 0, 1);
   const float rising = limited((part + (1 - s)) * v, 0, 1);
-  return pixel.each([&](float, int c) {
-    const float shifted = sixth - 2 * c, own = shifted < 0 ? shifted + 6 : shifted;
-    float value = own == 1 ? falling : v;
-    value = own >= 2 ? low : value;
-    value = own == 4 ? rising : value;
-    return own == 5 ? v : value;
-  });
+  return pixel.each([&](float, int c) { return in_sixth(sixth, c, v, falling, low, rising); });
 }
 
 RT_SHARED_FUNCTION float gamma_of(float value, float gamma, Levels levels) {

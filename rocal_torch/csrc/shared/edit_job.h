@@ -56,15 +56,18 @@ RT_SHARED_FUNCTION bool gathers(int kind) { return kind >= kAffine; }
 RT_SHARED_FUNCTION bool needs_tally(int kind) { return starts_stage(kind) && !gathers(kind); }
 
 // With kFaded, the picture's rim is darkened before it is blended with the fill, as in torchvision.
-enum Sampling : int { kClosest, kBlended, kFaded };
+// kCubic is only for steps that are like Pillow.
+enum Sampling : int { kClosest, kBlended, kFaded, kCubic };
 
 constexpr int kStepValues = 9;
 
 struct Step {
   int kind, sampling;
+  int like_pillow;  // see pillow_edits.h
   float value[kStepValues];
   float colour[3];
-  i64 data;  // a Tally, blur weights or running sums; for kMix, the partner in Job::source
+  i64 data;  // a Tally, blur weights, a matrix or running sums; for kMix, the partner in
+             // Job::source
 
   RT_SHARED_FUNCTION Noise noise() const { return {{u32(value[0]), u32(value[1])}}; }
 };

@@ -14,6 +14,7 @@ enum Filter : int {
   kGaussian,
   kSharpBicubic,  // torch's and OpenCV's, with a = -0.75 instead of -0.5
   kAliased = 8,
+  kCornerNearest = kNearest + kAliased,  // torch's, which goes by each pixel's corner
 };
 
 RT_SHARED_FUNCTION int radius_of(int filter) {

@@ -2,7 +2,7 @@
 // picture, and filters. Pixel centres are at whole numbers.
 #pragma once
 
-#include "runs.h"
+#include "pillow_edits.h"
 
 namespace rt {
 
@@ -170,12 +170,13 @@ RT_SHARED_FUNCTION void sharpen(Run<N>& run, const Picture& picture, const Step&
     run.each_value(
         [&](float sum, int c, int i) { return multiply_add(other.value[c][i], weight, sum); });
   }
-  const float share = run.y > 0 && run.y < picture.height - 1 ? step.value[1] : 0;
+  const bool inner_row = run.y > 0 && run.y < picture.height - 1;
   run.each_value([&](float smooth, int c, int i) {
     const float value = own.value[c][i];
-    const bool inner = (run.x + i > 0) & (run.x + i < picture.width - 1);
-    return levels.clamp_truncated(
-        multiply_add(levels.rounded(smooth) - value, inner ? share : 0, value));
+    const bool inner = inner_row & (run.x + i > 0) & (run.x + i < picture.width - 1);
+    const float pillows = pillow::away_from(nearest_whole(smooth), value, step.value[0]);
+    const float torchs = multiply_add(levels.rounded(smooth) - value, step.value[1], value);
+    return levels.clamp_truncated(inner ? step.like_pillow ? pillows : torchs : value);
   });
 }
 

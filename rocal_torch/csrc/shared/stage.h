@@ -59,9 +59,34 @@ RT_SHARED_FUNCTION void darken_corners(Run<N>& run, float strength, const Stage&
 }
 
 template <int N>
+RT_SHARED_FUNCTION void apply_like_pillow(Run<N>& run, const Job& job, const Step& step) {
+  const float first = step.value[0];
+  switch (step.kind) {
+    case kHue:
+      return run.each_pixel([&](Rgb pixel, int) { return pillow::hue_shifted(pixel, int(first)); });
+    case kSaturation:
+      return run.each_pixel([&](Rgb pixel, int) {
+        const float grey = pillow::grey_of(pixel);
+        return pixel.each([&](float value, int) { return pillow::away_from(grey, value, first); });
+      });
+    case kAutocontrast:
+      return run.each_value([&](float value, int c, int) {
+        const Tally& tally = *job.at<Tally>(step.data);
+        return pillow::stretched(value, lowest_of(tally, c), highest_of(tally, c));
+      });
+    case kContrast: {
+      const float mean = job.at<Tally>(step.data)->mean;
+      return run.each_value(
+          [&](float value, int, int) { return pillow::away_from(mean, value, first); });
+    }
+  }
+}
+
+template <int N>
 RT_SHARED_FUNCTION void apply(Run<N>& run, const Job& job, const Step& step, const Stage& stage) {
   const Levels levels = Levels::of(stage);
   const float first = step.value[0], level = levels.one_level();
+  if (step.like_pillow) return apply_like_pillow(run, job, step);
   switch (step.kind) {
     case kLinear:
       return run.each_value([&](float value, int c, int) {
@@ -186,6 +211,8 @@ RT_SHARED_FUNCTION void edit_run(const Job& job, const Stage& stage, int x, int 
     sharpen(run, picture, steps[0], Levels::of(stage));
   } else if (kind >= kBlur) {
     blur(run, picture, steps[0], job.at<float>(steps[0].data), Levels::of(stage));
+  } else if (steps[0].like_pillow) {
+    pillow::warp(run, picture, steps[0], job.at<double>(steps[0].data));
   } else {
     warp(run, picture, steps[0], stage);
   }

@@ -1,7 +1,7 @@
 // What contrast, autocontrast and equalisation have to know of a whole image.
 #pragma once
 
-#include "colour_edits.h"
+#include "pillow_edits.h"
 
 namespace rt {
 
@@ -23,13 +23,15 @@ struct Count {
 
   // note(channel, level) adds to the histogram.
   template <int N, class Note>
-  RT_SHARED_FUNCTION void add(const Run<N>& run, const Stage& stage, int kind, Note note) {
+  RT_SHARED_FUNCTION void add(const Run<N>& run, const Stage& stage, const Step& step, Note note) {
     const Levels levels = Levels::of(stage);
-    const int count = stage.width - run.x;
+    const int count = stage.width - run.x, kind = step.kind;
     if (kind == kContrast) {
       RT_UNROLL
       for (int i = 0; i < N; i++) {
-        const float grey = stage.channels == 3 ? grey_of(run.at(i), levels) : run.value[0][i];
+        const Rgb pixel = run.at(i);
+        const float of_three = step.like_pillow ? pillow::grey_of(pixel) : grey_of(pixel, levels);
+        const float grey = stage.channels == 3 ? of_three : pixel.r;
         grey_sum += i < count ? u64(i64(limited(grey, -1024, 1024) * kGreyUnits)) : 0;
       }
       return;
@@ -51,24 +53,32 @@ struct Count {
 };
 
 // Once for each of three channels, after all pixels have been added.
-RT_SHARED_FUNCTION void conclude(Tally& tally, const Stage& stage, int kind, int channel) {
+RT_SHARED_FUNCTION void conclude(Tally& tally, const Stage& stage, const Step& step, int channel) {
   const u32 pixels = u32(stage.width) * stage.height;
-  if (channel == 0) tally.mean = float(double(i64(tally.grey_sum)) / kGreyUnits / pixels);
-  if (kind != kEqualize) return;
+  const double mean = double(i64(tally.grey_sum)) / kGreyUnits / pixels;
+  if (channel == 0) tally.mean = step.like_pillow ? float(int(mean + 0.5)) : float(mean);
+  if (step.kind != kEqualize) return;
   // Pillow's table, which leaves the brightest pixels out of the count.
   u32* counts = tally.histogram[channel];
   int brightest = 255;
   while (brightest && !counts[brightest]) brightest--;
-  const u32 step = (pixels - counts[brightest]) / 255;
-  for (u32 level = 0, below = step / 2; level < 256; level++) {
+  const u32 stride = (pixels - counts[brightest]) / 255;
+  for (u32 level = 0, below = stride / 2; level < 256; level++) {
     const u32 count = counts[level];
-    counts[level] = step ? least(below / step, 255u) : level;
+    counts[level] = stride ? least(below / stride, 255u) : level;
     below += count;
   }
 }
 
+RT_SHARED_FUNCTION float lowest_of(const Tally& tally, int c) {
+  return unordered(~tally.lowest[c]);
+}
+RT_SHARED_FUNCTION float highest_of(const Tally& tally, int c) {
+  return unordered(tally.highest[c]);
+}
+
 RT_SHARED_FUNCTION float stretched(float value, const Tally& tally, int channel, Levels levels) {
-  const float low = unordered(~tally.lowest[channel]), high = unordered(tally.highest[channel]);
+  const float low = lowest_of(tally, channel), high = highest_of(tally, channel);
   const float result = (value - low) / levels.to_share(high - low);
   return levels.clamp_truncated(low == high ? value : result);
 }

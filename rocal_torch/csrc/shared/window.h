@@ -50,7 +50,8 @@ RT_SHARED_FUNCTION u32 to_byte(int rounded_sum) {
 RT_SHARED_FUNCTION double step_of(const Axis& axis) { return double(axis.length) / axis.resized; }
 
 RT_SHARED_FUNCTION bool copies_pixels(const Axis& axis, int filter) {
-  return filter == kNearest || (axis.length == axis.resized && filter % kAliased != kGaussian);
+  return filter % kAliased == kNearest ||
+         (axis.length == axis.resized && filter % kAliased != kGaussian);
 }
 
 RT_SHARED_FUNCTION double widening_of(const Axis& axis, int filter) {
@@ -65,7 +66,10 @@ RT_SHARED_FUNCTION int max_taps(const Axis& axis, int filter) {
   return copies_pixels(axis, filter) ? 1 : int(2 * support_of(axis, filter)) + 2;
 }
 
-RT_SHARED_FUNCTION int nearest_source(const Axis& axis, int index) {
+RT_SHARED_FUNCTION int nearest_source(const Axis& axis, int filter, int index) {
+  if (filter == kCornerNearest) {
+    return least(int(index * (float(axis.length) / axis.resized)), axis.length - 1);
+  }
   const i64 numerator = (2 * i64(index) + 1) * axis.length, denominator = 2 * i64(axis.resized);
   if (numerator % denominator || axis.length % axis.resized == 0) {
     return int(numerator / denominator);
@@ -81,7 +85,7 @@ RT_SHARED_FUNCTION int nearest_source(const Axis& axis, int index) {
 // lie past its ends only where the filter repeats the edge.
 RT_SHARED_FUNCTION Span reach_of(const Axis& axis, int filter, int index) {
   if (copies_pixels(axis, filter)) {
-    return {axis.length == axis.resized ? index : nearest_source(axis, index), 1};
+    return {axis.length == axis.resized ? index : nearest_source(axis, filter, index), 1};
   }
   if (repeats_edge(filter)) {
     // In whole units, since a Gaussian is cut off where it still counts, and ties are common.

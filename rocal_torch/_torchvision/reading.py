@@ -1,0 +1,95 @@
+"""What the fast path needs to know of a dataset of torchvision's, as that is now."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..decoding.chain import Chain
+from ..values.arrays import Ints
+from .forms import Form, Holder, Unsupported
+from .joined import Joined, own_copy
+from .parts import Part, parts_of
+from .steps import ByPart
+from .translating import translated
+
+
+@dataclass(frozen=True, eq=False)
+class Reading:
+    parts: list[Part]
+    chains: list[Chain]  # of each part
+    form: Form  # of the finished samples
+
+    @staticmethod
+    def of(dataset: Any) -> "Reading":
+        """Raises `Unsupported`. It lists no samples, and so is quick."""
+        parts = parts_of(dataset)
+        chains, forms = zip(
+            *(translated(part.transform, _start_of(part)) for part in parts), strict=True
+        )
+        if any(form.holder is Holder.PIL for form in forms):
+            raise Unsupported(
+                "its samples are PIL images. End its transforms with ToTensor or ToImage"
+            )
+        results = {
+            (form.holder, form.followed, part.keys) for form, part in zip(forms, parts, strict=True)
+        }
+        if len(results) > 1 or (parts[0].keys and any(chain != chains[0] for chain in chains)):
+            raise Unsupported(
+                "the parts of a ConcatDataset give samples of different kinds. Give all of them "
+                "the same transforms"
+            )
+        return Reading(parts, list(chains), forms[0])
+
+    def holds_for(self, dataset: Any) -> bool:
+        try:
+            now = Reading.of(dataset)
+        except Unsupported:
+            return False
+        return now.chains == self.chains and all(
+            new.target_transform is old.target_transform
+            for new, old in zip(now.parts, self.parts, strict=True)
+        )
+
+    @property
+    def keys(self) -> frozenset[str] | None:
+        return self.parts[0].keys
+
+    def chain(self, joined: Joined) -> Chain:
+        distinct: list[Chain] = []
+        for chain in self.chains:
+            distinct += [] if chain in distinct else [chain]
+        if len(distinct) == 1:
+            return distinct[0]
+        ways = np.array(list(map(distinct.index, self.chains)))
+        return (ByPart(tuple(distinct), lambda records: ways[joined.part_numbers(records)]),)
+
+    def has_plain_labels(self, joined: Joined) -> bool:
+        return joined.has_plain_labels and all(
+            part.target_transform is None and part.kind != "CocoDetection" for part in self.parts
+        )
+
+    def stored_targets(self, joined: Joined, records: Ints) -> list[Any]:
+        """The dataset's own objects: labels, or lists of annotations."""
+        labels = [joined.labels[record] for record in records.tolist()]
+        return [
+            part.dataset._load_target(label) if part.kind == "CocoDetection" else label
+            for part, label in zip(self._parts_of(joined, records), labels, strict=True)
+        ]
+
+    def finished_targets(self, joined: Joined, records: Ints, made: list[Any] | None) -> list[Any]:
+        targets = made or own_copy(self.stored_targets(joined, records))
+        return [
+            target if part.target_transform is None else part.target_transform(target)
+            for part, target in zip(self._parts_of(joined, records), targets, strict=True)
+        ]
+
+    def _parts_of(self, joined: Joined, records: Ints) -> list[Part]:
+        return [self.parts[number] for number in joined.part_numbers(records).tolist()]
+
+
+def _start_of(part: Part) -> Form:
+    moves = part.paired and part.keys and part.keys & {"boxes", "masks"}
+    return Form(
+        Holder.PIL, paired=part.paired, followed=frozenset(part.keys or () if moves else ())
+    )

@@ -1,0 +1,103 @@
+"""The transforms that only translations need."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import torch
+
+from .. import transforms as T
+from ..decoding.batch import Batch
+from ..decoding.chain import Arrays, Chain, EachSample, chain_of, name_of, run_inner_chain
+from ..decoding.edited import with_channels
+from ..decoding.sounds import Sounds
+from ..decoding.workspace import Workspace
+from ..native.draws import Draws
+from ..transforms._base import Container
+from ..values.arrays import Ints
+from ..values.tone import Cast, Saturate
+from .forms import Form
+
+
+@dataclass
+class Translated(Container):
+    """Stands for one of torchvision's transforms, which got samples of the form `before`."""
+
+    original: Callable[..., Any] = field(compare=False)
+    steps: Sequence[T.Transform]
+    before: Form
+    version: int
+    pure = selective = True
+
+    @property
+    def title(self) -> str:
+        return name_of(self.original)
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return (chain_of(self.steps),)
+
+    def operations(self) -> Chain:
+        return (self,)  # no user can reach it to change it
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        return run_inner_chain(self.chains[0], batch, draws)
+
+    def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> list[torch.Tensor]:
+        return EachSample((self.original,)).run_on_arrays(arrays, workspace)
+
+    def run_on_sounds(self, sounds: Sounds, draws: Draws) -> Sounds:
+        return EachSample((self.original,)).run_on_sounds(sounds, draws)
+
+
+@dataclass
+class DividingToDtype(T.ToDtype):
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        return batch.with_images(batch.images.toned(Cast(self.dtype, True, divides=True)))
+
+
+@dataclass
+class InFloats(Container):
+    """Resizes uint8 without the clamping between the axes, which a cubic's overshoot would show."""
+
+    resize: T.Transform
+    pure = True
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return (chain_of([self.resize]),)
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        if batch.images.tone.dtype != torch.uint8:
+            return run_inner_chain(self.chains[0], batch, draws)
+        floats = batch.with_images(batch.images.toned(Cast(torch.float32, False)))
+        resized = run_inner_chain(self.chains[0], floats, draws)
+        return resized.with_images(resized.images.toned(Saturate()))
+
+
+@dataclass
+class GreyToColour(T.Transform):
+    pure, moves_pixels = True, False
+
+    def apply(self, batch: Batch, drawn: None) -> Batch:
+        images = batch.images
+        return batch.with_images(with_channels(images, max(images.source.channels, 3)))
+
+
+@dataclass
+class ByPart(Container):
+    """Gives each sample of joined datasets the transforms of its own. It comes first."""
+
+    alternatives: tuple[Chain, ...]
+    ways_of: Callable[[Ints], Ints]  # for each record, the number of its alternative
+    pure = True
+
+    def _make_chains(self) -> tuple[Chain, ...]:
+        return self.alternatives
+
+    def run(self, batch: Batch, draws: Draws) -> Batch:
+        ways = self.ways_of(batch.images.source.indices)  # type: ignore[attr-defined]
+        return batch.in_groups(
+            ways,
+            lambda part, samples: run_inner_chain(
+                self.chains[ways[samples[0]]], part, draws.select(samples)
+            ),
+        )

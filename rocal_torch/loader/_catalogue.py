@@ -1,0 +1,42 @@
+"""The records of someone else's dataset, listed again only when they have changed."""
+
+import operator
+from typing import Any
+
+from .._torchvision.forms import Unsupported
+from .._torchvision.joined import Joined
+from .._torchvision.parts import chosen_by, parts_of
+from ._records import Records
+
+
+class Catalogue:
+    def __init__(self, dataset: Any) -> None:
+        self._dataset = dataset
+        self._joined: Joined | None = None
+        self._fingerprint: str | None = None
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_joined": None}
+
+    @property
+    def size(self) -> int:
+        return operator.length_hint(self._dataset)
+
+    def records(self) -> tuple[Records, Joined]:
+        """Raises `Unsupported`."""
+        parts, self._fingerprint = parts_of(self._dataset), None
+        if self._joined is None or not self._joined.still_lists(parts):
+            self._joined = Joined(parts)
+        return Records(self._joined, self._joined.targets, chosen_by(self._dataset)), self._joined
+
+    def fingerprint(self) -> str:
+        """Of a dataset that we cannot look into, only its class."""
+        if self._fingerprint is None:
+            try:
+                self._fingerprint = self.records()[0].fingerprint
+            except Unsupported:
+                self._fingerprint = type(self._dataset).__name__
+        return self._fingerprint
+
+    def may_have_changed(self) -> None:
+        self._fingerprint = None

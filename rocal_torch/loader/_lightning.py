@@ -1,0 +1,78 @@
+"""What Lightning needs beyond a DataLoader's attributes. It is never imported from here."""
+
+import functools
+import sys
+import traceback
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from ..values.errors import StateError, warn_once
+
+
+def excuse_for_trainer(error: StateError) -> None:
+    """A Trainer saves and restores every loader unasked. That must not end a run that torch's
+    loader would let go on."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
+    if not any(name.endswith(".utilities.combined_loader") for name in modules):
+        raise error
+    warn_once(f"a resumed epoch starts from its beginning, as under torch's DataLoader. {error}")
+
+
+def keep_order_when_rebuilt(loader: Any) -> None:
+    """Lightning rebuilds loaders to predict or to overfit, and then redoes these calls on them.
+
+    It knows no order for an iterable dataset, so it would drop the samplers and leave `shuffle`.
+    """
+    samplers = {name: vars(loader)[name] for name in ("sampler", "batch_sampler")}
+    vars(loader)["__pl_attrs_record"] = [((samplers,), _order_by)]
+
+
+def _order_by(loader: Any, samplers: dict[str, Any]) -> None:
+    loader.shuffle = loader._schedule.shuffle = False
+    loader._order_by(**samplers)
+
+
+def adapt_fabric(ours: type) -> None:
+    """Fabric's wrapper hides the loader, which it may have rebuilt, and counts epochs from 0."""
+    for module in ("lightning.fabric.wrappers", "lightning_fabric.wrappers"):
+        if (wrapper := getattr(sys.modules.get(module), "_FabricDataLoader", None)) is not None:
+            _adapt(wrapper, ours)
+
+
+@functools.cache
+def _adapt(wrapper: Any, ours: type) -> None:
+    adapted, original = type(wrapper.__name__, (_Wrapper, wrapper), {}), wrapper.__init__
+
+    @functools.wraps(original)
+    def construct(self: Any, *arguments: Any, **keywords: Any) -> None:
+        original(self, *arguments, **keywords)
+        if type(self) is wrapper and isinstance(self._dataloader, ours):
+            self.__class__ = adapted
+
+    wrapper.__init__ = construct
+
+
+class _Wrapper:
+    _dataloader: Any
+    _num_iter_calls: int
+    _calls_left = 0  # to tell if the user has set Fabric's count
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._num_iter_calls == self._calls_left:
+            self._num_iter_calls = self._dataloader._next_epoch(self._num_iter_calls)
+        self._calls_left = self._num_iter_calls + 1
+        yield from super().__iter__()  # type: ignore[misc]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).__bases__[1], (self._dataloader, vars(self)["_device"])
+
+    def state_dict(self) -> Any:
+        return self._dataloader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._dataloader.load_state_dict(state)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("set_epoch", "explain", "stats", "close"):
+            raise AttributeError(name)
+        return getattr(self._dataloader, name)
