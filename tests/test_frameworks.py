@@ -135,6 +135,41 @@ def test_a_trainer_goes_on_where_torchs_loader_would_let_it(train, folder, caplo
         assert "a resumed epoch starts from its beginning" in caplog.text
 
 
+@pytest.mark.parametrize("make", [numbered, dropping_in.numbered])
+def test_a_loader_that_a_trainer_cycles_or_fits_again_repeats_no_pass(train, folder, make):
+    from lightning.pytorch.utilities import CombinedLoader
+
+    short, passes = rt.DataLoader(data.Subset(make(folder), range(12)), 6, True), []
+
+    class Noting:
+        def __init__(self, loader):
+            self.loader, self.sampler = loader, loader.sampler
+
+        def __len__(self):
+            return 2
+
+        def __iter__(self):
+            for batch in self.loader:
+                passes.append(str(contents([batch])))
+                yield batch
+
+    for _ in range(2):
+        train(CombinedLoader([Noting(short), torch.zeros(6, 1)], "max_size_cycle"), max_epochs=3)
+    assert len(set(passes)) == len(passes) == 36
+
+
+def test_a_trainer_loses_no_batch_of_a_sampler_without_a_length(train, folder, caplog):
+    def loader():
+        return rt.DataLoader(dropping_in.numbered(folder), batch_sampler=Unsized())
+
+    class Unsized:
+        def __iter__(self):
+            return ([i] for i in range(6))
+
+    train(loader(), max_steps=3)
+    assert train(loader(), resumes=True, max_steps=4) == [[0], [1]] and "__len__" in caplog.text
+
+
 def test_rebuilt_loaders_keep_their_samplers_and_overfit_on_the_same_batch(train, folder):
     assert train(rt.DataLoader(numbered(folder), 2, sampler=[5, 3, 9]), "predict") == [[5, 3], [9]]
     assert train(rt.DataLoader(numbered(folder), batch_sampler=[[5], [3]]), "predict") == [[5], [3]]
@@ -223,6 +258,16 @@ def test_a_prepared_loader_that_is_left_early_goes_on_with_another_epoch(prepare
         labels_of(batch for _, batch in zip(range(2), loader, strict=False)) for _ in range(2)
     ]
     assert starts[0] != starts[1] and len(list(copy.copy(loader))) == 5
+
+
+def test_two_passes_side_by_side_over_a_prepared_loader_differ(prepare, folder):
+    loader = prepare(lambda: rt.DataLoader(dropping_in.numbered(folder), 4, True))[0]
+    assert (
+        len(
+            {tuple(labels_of(side)) for side in zip(*zip(loader, loader, strict=True), strict=True)}
+        )
+        == 2
+    )
 
 
 def test_accelerate_skips_batches_of_what_it_has_not_prepared_and_dispatches_streams(folder):

@@ -173,7 +173,7 @@ def test_timms_own_loader_with_ours_within(folder, monkeypatch):
 
 @pytest.fixture(scope="module")
 def coco(tmp_path_factory):
-    """With a box past the image's edge, one without area, whole numbers, and run lengths."""
+    """With boxes that are past the edge, empty, inside out or whole numbers, and odd masks."""
     rng, scenes = np.random.default_rng(0), []
     for i in range(10):
         size = (int(rng.integers(60, 100)), int(rng.integers(50, 90)))
@@ -186,6 +186,8 @@ def coco(tmp_path_factory):
     width, height = scenes[1][0].size
     scenes[1][1][0]["bbox"] = [width - 20.5, 3, 20.75, 9]
     scenes[2][1][0]["bbox"] = [5.5, 3, 0, 9]
+    scenes[4][1][0]["bbox"] = [30.5, 20, -9, 9]
+    scenes[4][1][1]["segmentation"][0].append(5.0)
     scenes[3][1][0]["bbox"] = [5, 3, 40, 37]
     scenes[1][1][1] |= {
         "iscrowd": 1,
@@ -233,7 +235,12 @@ STEADY_DETECTION = {
     "other-format": [v2.ConvertBoundingBoxFormat("XYWH"), v2.RandomHorizontalFlip(1), v2.ToImage()],
     "image-alone-at-last": [v2.ToImage(), v2.ToPureTensor(), v2.CenterCrop(20)],
     "turned": [v2.RandomRotation((20, 20)), *TO_FLOATS],
-    "twice-resized": [v2.Resize(40), v2.Resize(55), *TO_FLOATS],
+    "unmoved": [v2.Pad(0), *TO_FLOATS],
+    "resized-crop": [
+        v2.RandomResizedCrop(64, (9, 9), (1, 1), InterpolationMode.NEAREST_EXACT),
+        *TO_FLOATS,
+    ],
+    "twice-resized": [v2.Resize(120), v2.Resize(55), *TO_FLOATS],
     "twice-turned": [
         v2.RandomRotation((20, 20)),
         v2.RandomAffine((5, 5), None, (1.25, 1.25)),

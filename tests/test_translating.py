@@ -248,12 +248,15 @@ ENDINGS = {
 @pytest.mark.parametrize("name", ENDINGS)
 def test_conversions_and_presets_also_within_our_compose(device, name):
     make, atol = ENDINGS[name]
-    steps = [v1.Resize((37, 50), NEAREST), *make()]
-    for transform in (v1.Compose(steps), T.Compose(steps)):
-        samples = [(np.array(one), 0) for one in PICTURES]
-        dataset = rt.datasets.ExternalSource(samples, transform=transform)
-        ((images, _),) = rt.DataLoader(dataset, len(PICTURES), device=device)
-        expected = torch.stack([v1.Compose(steps)(one) for one in PICTURES])
+    steps = [v1.Resize((37, 50)), *make()]
+    expected = torch.stack([v1.Compose(steps)(one) for one in PICTURES])
+    torch.testing.assert_close(
+        torch.stack(ours(v1.Compose(steps), PICTURES)), expected, rtol=0, atol=atol
+    )
+    samples = [(np.array(one), 0) for one in PICTURES]
+    dataset = rt.datasets.ExternalSource(samples, transform=T.Compose(steps))
+    ((images, _),) = rt.DataLoader(dataset, len(PICTURES), device=device)
+    if name not in ("v2-fill-by-type", "v2-colour"):  # among ours, all their steps get tensors
         torch.testing.assert_close(images.cpu(), expected, rtol=0, atol=atol)
 
 
@@ -329,6 +332,10 @@ def hooked(transform):
         (v1.Compose([v1.ToTensor(), v1.ToTensor()]), "takes no tensors"),
         (v2.Compose([v2.ToImage(), v2.RandomRotation(9, BICUBIC)]), "'bicubic'"),
         (v2.RandomApply([v2.ToImage()]), "depends on what it draws"),
+        (
+            v1.Compose([v1.ToTensor(), v1.Normalize(1, 2), v1.ColorJitter(hue=0.1)]),
+            "after Normalize",
+        ),
         (v2.SanitizeBoundingBoxes(), "needs boxes and labels"),
         (v2.MixUp(num_classes=3), "needs a batch"),
     ],
@@ -349,10 +356,12 @@ def test_the_users_objects_are_not_changed():
     )
 
 
-def test_without_a_conversion_our_chains_follow_the_tensor_back_end(folder):
-    steps = [v2.Resize((27, 75), NEAREST), v2.RandomVerticalFlip(1)]
+@pytest.mark.parametrize("last", [v2.Identity(), v2.ToImage(), v2.PILToTensor()])
+def test_our_chains_follow_the_tensor_back_end_unless_they_convert_pil_images(folder, last):
+    steps = [v2.Resize((27, 75), NEAREST), v2.RandomVerticalFlip(1), last]
     loader = rt.DataLoader(rt.datasets.ImageFolder(folder, T.Compose(steps)), 37, device="cpu")
-    plain = rt.datasets.ImageFolder(folder)
+    for_pil = type(last) is v2.PILToTensor
+    plain = (torchvision.datasets if for_pil else rt.datasets).ImageFolder(folder)
     expected = torch.stack([v2.Compose(steps)(image) for image, _ in plain])
     assert_same(next(iter(loader))[0], expected)
     assert "fused: decode > Resize > RandomVerticalFlip" in loader.explain()
@@ -365,6 +374,15 @@ def test_after_an_unknown_callable_our_chains_translate_nothing(folder):
     expected = [v1.Compose(steps)(image) for image, _ in rt.datasets.ImageFolder(folder)]
     assert_same(next(iter(loader))[0], torch.stack(expected))
     assert "CenterCrop\npass 2: ToPILImage, partial, Resize, ToTensor (your" in loader.explain()
+
+
+def test_on_clips_noise_differs_between_frames_and_a_flip_does_not():
+    clips = torch.rand(16, 1, 3, 4, 4).expand(-1, 3, -1, -1, -1)
+    flipped, noisy = (
+        T.Compose([one])(clips) for one in (v2.RandomHorizontalFlip(), v2.GaussianNoise())
+    )
+    assert torch.equal(flipped[:, 0], flipped[:, 2]) and not torch.equal(flipped, clips)
+    assert not torch.equal(noisy[:, 0], noisy[:, 2])
 
 
 def test_arrays_of_any_shape_still_get_the_transform_itself(tmp_path):

@@ -24,6 +24,7 @@ class Form:
     own: bool = False  # whether the chain is one of ours, with our targets and labels
     paired: bool = False  # whether transforms are called with (image, target)
     followed: frozenset[str] = frozenset()  # the target's keys, while they are tv_tensors
+    normalised: bool = False
 
     def held_by(self, holder: Holder) -> "Form":
         return replace(self, holder=holder)
@@ -47,6 +48,12 @@ def loaded(module: str, name: str) -> Any:
 
 def tv_tensor(name: str) -> Any:
     return loaded("torchvision.tv_tensors", name)
+
+
+def is_unpatched(function: Any) -> bool:
+    """Whether torch or torchvision has written it, if there is any."""
+    module = getattr(function, "__globals__", {}).get("__name__", "")
+    return function is None or module.startswith(("torch.", "torchvision."))
 
 
 def version_of(transform: object) -> int | None:

@@ -15,9 +15,9 @@ def with_translations(chain: Chain) -> Chain:
     steps = list(_flattened(chain))
     result: list[Operation] = []
     while steps:
-        # A chain that converts PIL images has been written for them up to there.
+        # Our images are tensors, but a chain that converts PIL's has been written for those.
         known, after = _known_start(steps, _ON_PIL)
-        if after.holder is Holder.PIL:
+        if after is not Holder.TENSOR:
             known, _ = _known_start(steps, _ON_TENSORS)
         result += known
         del steps[: len(known)]
@@ -43,12 +43,15 @@ def _is_ours(step: Any) -> bool:
     return isinstance(step, Operation) and not step.overrides_call
 
 
-def _known_start(steps: Sequence[Any], form: Form) -> tuple[list[Operation], Form]:
+def _known_start(steps: Sequence[Any], form: Form) -> tuple[list[Operation], Holder]:
+    """And what its first conversion makes."""
     known: list[Operation] = []
+    converted = form.holder
     for step in steps:
         try:
             operations, form = ((step,), form) if _is_ours(step) else one(step, form)
         except Unsupported:
             break
         known += operations
-    return known, form
+        converted = form.holder if converted is Holder.PIL else converted
+    return known, converted

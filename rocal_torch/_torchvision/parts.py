@@ -12,7 +12,7 @@ from torch.utils.data import ConcatDataset, Subset
 
 from ..datasets import Dataset
 from ..values.arrays import Ints
-from .forms import Unsupported, loaded
+from .forms import Unsupported, is_unpatched, loaded
 
 _LOADING = ("__getitem__", "__getitems__", "__len__", "_load_image", "_load_target")
 _USUAL_KEYS = ("image_id", "boxes", "labels")
@@ -98,7 +98,9 @@ def _loads_like(dataset: Any, kind: type | None) -> bool:
         return False
     own = type(dataset)
     return all(
-        getattr(own, name, None) is getattr(kind, name, None) and name not in vars(dataset)
+        getattr(own, name, None) is getattr(kind, name, None)
+        and is_unpatched(getattr(own, name, None))
+        and name not in vars(dataset)
         for name in _LOADING
     )
 
@@ -137,7 +139,7 @@ def _checked(part: Part) -> Part:
     readers = [loaded("torchvision.datasets.folder", "pil_loader")]
     if loaded("torchvision", "get_image_backend")() == "PIL":
         readers.append(loaded("torchvision.datasets.folder", "default_loader"))
-    if dataset.loader not in readers:
+    if dataset.loader not in readers or not all(map(is_unpatched, readers)):
         raise Unsupported(f"{type(dataset).__name__} has an image loader of its own. Leave it out")
     return part
 

@@ -29,6 +29,15 @@ class Translated(Container):
     version: int
     pure = selective = True
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self._settle(selective=self.selective and not self._differs_on_clips)
+
+    @property
+    def _differs_on_clips(self) -> bool:
+        """torchvision's draws for each frame, and ours for the clip."""
+        return self.before.own and self.title in ("GaussianNoise", "AugMix")
+
     @property
     def title(self) -> str:
         return name_of(self.original)
@@ -40,6 +49,8 @@ class Translated(Container):
         return (self,)  # no user can reach it to change it
 
     def run(self, batch: Batch, draws: Draws) -> Batch:
+        if batch.timing and self._differs_on_clips:
+            return EachSample((self.original,)).run(batch, draws)
         return run_inner_chain(self.chains[0], batch, draws)
 
     def run_on_arrays(self, arrays: Arrays, workspace: Workspace) -> list[torch.Tensor]:

@@ -4,6 +4,7 @@ These rules differ from those of our own annotations: no object is dropped befor
 and boxes are clamped after some steps and not after others.
 """
 
+import inspect
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -21,10 +22,11 @@ from ..decoding.workspace import Workspace
 from ..native import _host
 from ..native.draws import Draws
 from ..transforms._arguments import interpolation_name
+from ..transforms._warps import Warp
 from ..values.arrays import Bools, Floats, Ints, Singles, starts_of
 from ..values.errors import ArgumentError
 from ..values.objects import Outlines
-from .forms import tv_tensor
+from .forms import loaded, tv_tensor
 from .joined import own_copy
 from .steps import Translated
 
@@ -37,6 +39,7 @@ _NEVER_CLAMP = (
     T.RandomHorizontalFlip,
     T.RandomVerticalFlip,
 )
+_ALWAYS_CLAMP = (T.CenterCrop, T.Pad, T.RandomResizedCrop, T.RandomAffine, T.RandomRotation)
 _TO_CORNER = 0.5 - 1e-5  # from a pixel's centre to just within its corner
 
 
@@ -91,7 +94,7 @@ class Targets:
         flat: dict[str, Any] = {"boxes": boxes} if "boxes" in self._keys else {}
         if "labels" in self._keys:
             labels = [self._objects[row]["category_id"] for row in self._rows.tolist()]
-            flat["labels"] = np.array(labels) if labels else np.zeros(0, np.int64)
+            flat["labels"] = torch.tensor(labels).numpy() if labels else np.zeros(0, np.int64)
         flat = workspace.upload_arrays(flat)
         columns = {key: values.split_with_sizes(counts.tolist()) for key, values in flat.items()}
         if self._outlines:
@@ -128,7 +131,7 @@ class Targets:
         for one, owner in zip(self._objects, self._owners.tolist(), strict=True):
             width, height = self._sizes[:, owner].tolist()
             try:
-                table.add(compacted(one["segmentation"]), height, width)
+                table.add(_in_pairs(compacted(one["segmentation"])), height, width)
             except (KeyError, ValueError) as error:
                 why = f"has no {error}" if isinstance(error, KeyError) else error
                 source.problems.setdefault(owner, f"has annotation {one.get('id')}, which {why}")
@@ -147,18 +150,16 @@ class Targets:
             raise ArgumentError(f"Boxes and masks cannot follow {step.title}. Leave it out.")
         matrices, before = placements.matrices(), self._sizes
         self._sizes = np.array([batch.images.widths, batch.images.heights])
-        self._move_boxes(matrices)
+        self._move_boxes(matrices, isinstance(twin, Warp))
         if not isinstance(twin, _NEVER_CLAMP):
-            self._clamp(
-                (matrices != np.eye(3)).any(axis=(1, 2)) | (before != self._sizes).any(axis=0)
+            has_moved = (matrices != np.eye(3)).any(axis=(1, 2)) | (before != self._sizes).any(
+                axis=0
             )
+            self._clamp(has_moved | isinstance(twin, _ALWAYS_CLAMP))
         self._boxes[outside] = 0
         if self._outlines:
             backward = np.asarray(np.linalg.inv(matrices), np.float64)
-            if (
-                hasattr(twin, "antialias")
-                and interpolation_name(twin.interpolation) != "nearest-exact"
-            ):
+            if hasattr(twin, "antialias") and not _heeds_exact_nearest(twin):
                 backward[:, :, 2] -= _TO_CORNER * (backward[:, :, 0] + backward[:, :, 1])
             self._masks = self._masks.warped(True, backward, *self._sizes)
         return batch
@@ -172,12 +173,14 @@ class Targets:
         cuts = (crops[2:] != self._sizes).any(axis=0)[self._owners]
         return crops, cuts & ~((centres > 0) & (centres < own[:, 2:])).all(axis=1)
 
-    def _move_boxes(self, matrices: Floats) -> None:
+    def _move_boxes(self, matrices: Floats, warps: bool) -> None:
         corners = self._boxes[:, [[0, 2, 2, 0], [1, 1, 3, 3]]]
         own = matrices.astype(np.float32)[self._owners]
         moved = own[:, :, :1] * corners[:, :1] + own[:, :, 1:2] * corners[:, 1:] + own[:, :, 2:]
         points = moved[:, :2] / moved[:, 2:]
         boxes = np.hstack([points.min(axis=2), points.max(axis=2)])
+        inside_out = np.tile(self._boxes[:, 2:] < self._boxes[:, :2], 2) & (not warps)  # stay so
+        boxes = np.where(inside_out, np.roll(boxes, 2, axis=1), boxes)
         self._boxes = np.where(self._whole[self._owners, None], np.trunc(boxes), boxes)
 
     def _sides(self) -> Singles:
@@ -196,6 +199,19 @@ class Targets:
             self._rows[kept],
             self._owners[kept],
         )
+
+
+def _in_pairs(outline: Any) -> Any:
+    """pycocotools ignores a polygon's last number if it is alone."""
+    return tuple(one[: len(one) // 2 * 2] for one in outline) if type(outline) is tuple else outline
+
+
+def _heeds_exact_nearest(twin: Any) -> bool:
+    """For masks, torchvision has done so only since it got this argument."""
+    resize_mask = loaded("torchvision.transforms.v2.functional", "resize_mask")
+    is_exact = interpolation_name(twin.interpolation) == "nearest-exact"
+    is_exact &= not isinstance(twin, T.RandomResizedCrop)
+    return is_exact and "interpolation" in inspect.signature(resize_mask).parameters
 
 
 @dataclass

@@ -8,12 +8,15 @@ import torch
 
 from .. import transforms as T
 from ..decoding.chain import Chain, Operation, chain_of, name_of, walk
+from ..transforms._policies import Policy
 from .arguments import arguments_of, twin_of
-from .forms import Form, Holder, Unsupported, loaded, version_of
+from .forms import Form, Holder, Unsupported, is_unpatched, loaded, version_of
 from .steps import DividingToDtype, GreyToColour, Translated
 
 Translation = tuple[list[T.Transform], Form]  # and the form of what it makes
 Rule = Callable[[Any, int, Form], Translation]
+
+_METHODS = ("__call__", "forward", "transform", "make_params", "get_params")
 
 
 def translated(transform: Any, form: Form) -> tuple[Chain, Form]:
@@ -61,6 +64,7 @@ def one(transform: Any, form: Form) -> tuple[Chain, Form]:
 def _is_hooked(transform: Any) -> bool:
     own = vars(transform)
     replaced = any(callable(getattr(type(transform), name, None)) for name in own)
+    replaced |= not all(is_unpatched(getattr(type(transform), name, None)) for name in _METHODS)
     return bool(replaced or own.get("_forward_hooks") or own.get("_forward_pre_hooks"))
 
 
@@ -93,7 +97,12 @@ def _ours(transform: Any, form: Form) -> tuple[Chain, Form]:
 
 
 def _twin(transform: Any, version: int, form: Form) -> Translation:
-    return [twin_of(transform, version, form)], form
+    twin = twin_of(transform, version, form)
+    if form.normalised and (
+        isinstance(twin, T.RandomEqualize | Policy) or getattr(twin, "hue", None)
+    ):
+        raise Unsupported("it comes after Normalize, but is for values from 0 to 1")
+    return [twin], replace(form, normalised=form.normalised or isinstance(twin, T.Normalize))
 
 
 def _policy(transform: Any, version: int, form: Form) -> Translation:

@@ -68,8 +68,8 @@ def _prepared(prepare: Callable[..., Any], loader: Any, **options: Any) -> Any:
     if not hasattr(made, "base_dataloader"):
         raise ArgumentError("This loader cannot be prepared for XLA. Take torch's DataLoader.")
     stock = made.base_dataloader
-    if base.device is None and (device := vars(made).get("device")) is not None:
-        base.device = device
+    if base._option("device") is None and (device := vars(made).get("device")) is not None:
+        vars(base).update(device=device, _given=base._given | {"device"})
     if base._schedule:
         vars(base).update(sampler=stock.sampler, batch_sampler=stock.batch_sampler)
         base._schedule.sampling = Sampling(stock.batch_sampler, None, "partial")
@@ -87,7 +87,7 @@ def _prepared(prepare: Callable[..., Any], loader: Any, **options: Any) -> Any:
 
 def _stand_in_for(base: Any) -> Any:
     """What Accelerate is to shard: all the data, in an order that is the same on every rank."""
-    if base._stream:
+    if base._external:
         return TorchLoader(base.dataset, base.batch_size, drop_last=base.drop_last)
     sampler, batches = _unsharded(base.sampler, base.batch_sampler)
     if base._borrowed:
@@ -159,8 +159,10 @@ class _Prepared(_Skipping):
     base_dataloader: Any
     iteration: int  # the epoch, which Accelerate sets at the start of each pass
     _handed: dict[str, Any]  # the state before Accelerate's look ahead
+    _running: int | None = None  # the epoch of a pass that is under way
 
     def __iter__(self) -> Iterator[Any]:
+        self.iteration += self._running == self.iteration  # as in zip(loader, loader)
         base, epoch, count = self.base_dataloader, self.iteration, 0
         if self._skipped and (self._is_dispatched or not base._is_resumable):
             self.skip_batches = self._skipped
@@ -169,9 +171,10 @@ class _Prepared(_Skipping):
             base._course().skip(self._skipped)
         try:
             for batch in super().__iter__():  # type: ignore[misc]
-                count += 1
+                count, self._running = count + 1, self._running if count else epoch
                 yield batch
         finally:
+            self._running = None
             # Accelerate counts only whole passes, and so would repeat the start of an epoch.
             if self.iteration == epoch and (count > bool(base._schedule) or self._skipped):
                 self.iteration += 1
@@ -182,8 +185,9 @@ class _Prepared(_Skipping):
         return _unpickled, (type(self).__bases__[1],), vars(self)
 
     def set_epoch(self, epoch: int) -> None:
-        super().set_epoch(epoch)  # type: ignore[misc]
         self.base_dataloader.set_epoch(epoch)
+        super().set_epoch(epoch)  # type: ignore[misc]
+        self._running = None
         self._handed.clear()
 
     def state_dict(self) -> dict[str, Any]:

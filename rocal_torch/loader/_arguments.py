@@ -31,6 +31,7 @@ _ONLY_ON_FAST_PATH = {
     "skip_limit": None,
     "memory_format": torch.contiguous_format,
 }
+ADDITIONS: dict[str, Any] = {"device": None, "seed": None, **_ONLY_ON_FAST_PATH}
 
 
 def torch_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
@@ -66,9 +67,7 @@ def torch_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def arguments_for_fast_path(loader: Any) -> list[str]:
-    return [
-        name for name, default in _ONLY_ON_FAST_PATH.items() if getattr(loader, name) != default
-    ]
+    return [name for name, default in _ONLY_ON_FAST_PATH.items() if loader._option(name) != default]
 
 
 def _check_additions(arguments: dict[str, Any]) -> None:

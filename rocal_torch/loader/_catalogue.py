@@ -1,6 +1,5 @@
 """The records of someone else's dataset, listed again only when they have changed."""
 
-import operator
 from typing import Any
 
 from .._torchvision.forms import Unsupported
@@ -11,7 +10,7 @@ from ._records import Records
 
 class Catalogue:
     def __init__(self, dataset: Any) -> None:
-        self._dataset = dataset
+        self.dataset = dataset
         self._joined: Joined | None = None
         self._fingerprint: str | None = None
 
@@ -20,14 +19,17 @@ class Catalogue:
 
     @property
     def size(self) -> int:
-        return operator.length_hint(self._dataset)
+        try:
+            return len(self.dataset)
+        except (TypeError, NotImplementedError):
+            return 0
 
     def records(self) -> tuple[Records, Joined]:
         """Raises `Unsupported`."""
-        parts, self._fingerprint = parts_of(self._dataset), None
+        parts, self._fingerprint = parts_of(self.dataset), None
         if self._joined is None or not self._joined.still_lists(parts):
             self._joined = Joined(parts)
-        return Records(self._joined, self._joined.targets, chosen_by(self._dataset)), self._joined
+        return Records(self._joined, self._joined.targets, chosen_by(self.dataset)), self._joined
 
     def fingerprint(self) -> str:
         """Of a dataset that we cannot look into, only its class."""
@@ -35,7 +37,7 @@ class Catalogue:
             try:
                 self._fingerprint = self.records()[0].fingerprint
             except Unsupported:
-                self._fingerprint = type(self._dataset).__name__
+                self._fingerprint = type(self.dataset).__name__
         return self._fingerprint
 
     def may_have_changed(self) -> None:

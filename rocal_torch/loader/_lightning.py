@@ -9,13 +9,27 @@ from typing import Any
 from ..values.errors import StateError, warn_once
 
 
+def is_called_by_trainer() -> bool:
+    """By the Trainer's own handling of loaders, and not by the user's code in one of its hooks."""
+    callers = (frame.f_code.co_name for frame, _ in traceback.walk_stack(None))
+    return not {"_state_dicts", "_load_state_dicts", "_set_sampler_epoch"}.isdisjoint(callers)
+
+
 def excuse_for_trainer(error: StateError) -> None:
-    """A Trainer saves and restores every loader unasked. That must not end a run that torch's
-    loader would let go on."""
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(None))
-    if not any(name.endswith(".utilities.combined_loader") for name in modules):
+    """A Trainer saves and restores every loader unasked, which must not end a run."""
+    if not is_called_by_trainer():
         raise error
     warn_once(f"a resumed epoch starts from its beginning, as under torch's DataLoader. {error}")
+
+
+def check_sized_for_trainer(loader: Any) -> None:
+    if is_called_by_trainer() and loader._is_resumable:
+        try:
+            len(loader)
+        except (TypeError, NotImplementedError):
+            raise StateError(
+                "Lightning reads ahead of a sampler without __len__. Add that."
+            ) from None
 
 
 def keep_order_when_rebuilt(loader: Any) -> None:

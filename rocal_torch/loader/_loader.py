@@ -17,6 +17,7 @@ from ..values.order import LastBatch, Step
 from ..values.seeds import torch_seed
 from ._accelerate import adapt_accelerate
 from ._arguments import (
+    ADDITIONS,
     arguments_for_fast_path,
     check_arguments,
     check_for_stream,
@@ -26,7 +27,12 @@ from ._arguments import (
 from ._borrowed import Borrowed
 from ._crew import Equipment
 from ._explaining import explanation_of
-from ._lightning import adapt_fabric, excuse_for_trainer, keep_order_when_rebuilt
+from ._lightning import (
+    adapt_fabric,
+    check_sized_for_trainer,
+    excuse_for_trainer,
+    keep_order_when_rebuilt,
+)
 from ._pass import Pass, Plan
 from ._pipeline import Feed, Supply
 from ._progress import Cursor, Progress, State, Tracker
@@ -68,6 +74,9 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             seconds with their padding, and at most `batch_size` if that is above 1.
     """
 
+    fields: Sequence[str] | None
+    last_batch: LastBatch
+    _given: set[str]  # see `_option`
     _passes: list[weakref.ref[Pass]]
 
     def __init__(
@@ -103,12 +112,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         batch_seconds: float | None = None,
     ) -> None:
         arguments = {k: v for k, v in locals().items() if k not in ("self", "__class__")}
-        self.device, self.transform, self.fields = device, transform, fields
-        self.last_batch: LastBatch = "drop" if drop_last else last_batch
-        self.seed, self.decoder, self.memory_format = seed, decoder, memory_format
-        self.on_error, self.skip_limit, self.shuffle = on_error, skip_limit, shuffle
         self._schedule: Schedule | None = None
-        self._stream: Stream | None = None
+        self._external: Stream | None = None
         self._borrowed: Borrowed | None = None
         self._stats = Stats()
         adapt_accelerate(DataLoader)
@@ -118,7 +123,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         ours = records.dataset if records else dataset
         if not isinstance(ours, Dataset | ExternalSource):
             super().__init__(**torch_arguments(arguments))
-            self.last_batch = last_batch  # Lightning passes it on, also where it undoes drop_last
+            self._given = {k for k, default in ADDITIONS.items() if arguments[k] != default}
+            vars(self).update({name: arguments[name] for name in self._given})
             self._borrowed = Borrowed(self)
             if arguments_for_fast_path(self):
                 self._borrowed.reading(self)
@@ -128,15 +134,15 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         check_arguments(arguments, ours)
         # torch would refuse many arguments beside an iterable dataset or without worker processes.
         super().__init__(dataset)
-        vars(self).update(
-            arguments, last_batch=self.last_batch, drop_last=self.last_batch == "drop"
-        )
+        last_batch = "drop" if drop_last else last_batch
+        vars(self).update(arguments, last_batch=last_batch, drop_last=last_batch == "drop")
+        self._given = set(ADDITIONS)
         if seed is None and generator is not None:
             seed = torch_seed(generator)
         if isinstance(ours, ExternalSource):
             check_for_stream(arguments)
             seed = next(given for given in (seed, ours.seed, torch_seed()) if given is not None)
-            self._stream = Stream(ours, batch_size or 1, self.last_batch, seed)
+            self._external = Stream(ours, batch_size or 1, self.last_batch, seed)
             return
         assert records is not None
         seconds = batch_seconds and min(float(batch_seconds), _ENDLESS_SECONDS)
@@ -150,27 +156,28 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def __len__(self) -> int:
         """The steps of a whole epoch, also when the next pass resumes in the middle of one."""
-        course = self._schedule or self._stream
+        course = self._schedule or self._external
         return course.length() if course else super().__len__()
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         if self._borrowed is None:
             return self._new_pass(self._plan)
-        if self._borrowed.indices.sampler is not super()._index_sampler:  # past torch's guard
+        if not self._borrowed.belongs_to(self):
             self._borrowed = Borrowed(self)
         return self._borrowed.iterate(self)
 
     def set_epoch(self, epoch: int) -> None:
         """Chooses the next pass's epoch. The epoch of a state just loaded keeps its position."""
         epoch = whole_number("epoch", epoch, least=0)
-        if self._stream or self._is_resumable:
-            (self._stream or self._course()).set_epoch(epoch)
+        if self._external or self._is_resumable:
+            (self._external or self._course()).set_epoch(epoch)
         elif hasattr(self.dataset, "set_epoch"):
             self.dataset.set_epoch(epoch)
 
     def state_dict(self) -> dict[str, Any]:
         """A few plain values, the same on every rank, that say which batches were handed over."""
         try:
+            check_sized_for_trainer(self)
             return self._course().state().saved()
         except StateError as error:
             excuse_for_trainer(error)
@@ -179,6 +186,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next pass go on from there."""
         try:
+            check_sized_for_trainer(self)
             course, state = self._course(), State.parse(state_dict)
             self._stop_passes()
             course.restore(state)
@@ -221,6 +229,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def _is_resumable(self) -> bool:
         return bool(self._schedule or (self._borrowed and self._borrowed.order))
 
+    def _option(self, name: str) -> Any:
+        """A torch program may use the names of our arguments for attributes of its own."""
+        return vars(self)[name] if name in self._given else ADDITIONS[name]
+
     def _order_by(self, sampler: Any, batch_sampler: Any) -> None:
         schedule = self._native()
         if batch_sampler is not None:
@@ -242,8 +254,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         )
 
     def _next_epoch(self, otherwise: int) -> int:
-        if self._stream:
-            return self._stream.progress.start.epoch
+        if self._external:
+            return self._external.progress.start.epoch
         return self._course().next_epoch() if self._is_resumable else otherwise
 
     def _native(self) -> Schedule:
@@ -279,7 +291,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def _equip(self) -> Equipment:
         self._notice_fork()
         if self._equipment is None:
-            self._equipment = Equipment(resolve_device(self.device, self.decoder), self.decoder)
+            self._equipment = Equipment(
+                resolve_device(self._option("device"), self._option("decoder")),
+                self._option("decoder"),
+            )
         return self._equipment
 
     def _threads(self) -> int:
@@ -295,8 +310,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return self._recipe_for(self._native().records, self._native().draws_key(epoch))
 
     def _recipe_for(self, reader: Reader, key: int) -> Recipe:
-        dataset = self._stream.source if self._stream else self._native().records.dataset
-        chain = chain_of([dataset.transform, self.transform])
+        dataset = self._external.source if self._external else self._native().records.dataset
+        chain = chain_of([dataset.transform, self._option("transform")])
         return self._recipe_with(reader, chain, tuple(self.fields or dataset.fields), key)
 
     def _recipe_with(
@@ -308,8 +323,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             chain,
             fields,
             key,
-            channels_last=self.memory_format == torch.channels_last,
-            skips=self.on_error == "skip",
+            channels_last=self._option("memory_format") == torch.channels_last,
+            skips=self._option("on_error") == "skip",
             pins=self.pin_memory and on_cpu and torch.cuda.is_available(),
             collate=self.collate_fn,
             batched=self.batch_size is not None or self.batch_sampler is not None,
@@ -327,9 +342,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return Plan(Supply(feed, *means, **more), tracker, self._skips_allowed)
 
     def _plan(self) -> Plan:
-        if self._stream:
-            announce_slow_steps(chain_of([self._stream.source.transform, self.transform]))
-            return self._plan_of(*self._stream.begin(self._recipe_for))
+        if self._external:
+            announce_slow_steps(
+                chain_of([self._external.source.transform, self._option("transform")])
+            )
+            return self._plan_of(*self._external.begin(self._recipe_for))
         schedule = self._native()
         start, steps = schedule.begin()
         feed = self._feed(start, steps)
@@ -346,13 +363,14 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _skips_allowed(self, samples_so_far: int) -> float:
         samples: float = samples_so_far
+        limit: float | None = self._option("skip_limit")
         if self._schedule:
             order = self._schedule.order(Cursor(0))
             samples = max(order.size / order.shard.ranks, samples)
         elif length := operator.length_hint(self.dataset):
             samples = max(length, samples)
-        elif self.skip_limit:  # a share of the first few samples would allow none
-            return max(self.skip_limit * samples, _ALWAYS_SKIPPABLE)
-        if self.skip_limit is None:
-            return max(_SKIPPABLE_SHARE * samples, _ALWAYS_SKIPPABLE)
-        return self.skip_limit * samples
+        elif limit:  # a share of the first few samples would allow none
+            return max(limit * samples, _ALWAYS_SKIPPABLE)
+        return (
+            max(_SKIPPABLE_SHARE * samples, _ALWAYS_SKIPPABLE) if limit is None else limit * samples
+        )

@@ -35,12 +35,15 @@ class Pass(Iterator[Any]):
     def __len__(self) -> int:
         return self._length()
 
-    def __next__(self) -> Any:
+    def check_open(self) -> None:
         if os.getpid() != self._process:
             raise Error("This iterator belongs to the parent process. Call iter(loader) anew.")
         # Not StopIteration, which would pass for the end of the data.
         if self._cut_short_by:
             raise Error(f"This pass was ended by {self._cut_short_by}. Call iter(loader) anew.")
+
+    def __next__(self) -> Any:
+        self.check_open()
         try:
             with profiler_range("next"):
                 return next(self._batches)

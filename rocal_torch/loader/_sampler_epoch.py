@@ -1,6 +1,7 @@
 """The epoch of the user's sampler, which is how most programs tell a loader theirs."""
 
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,7 +38,7 @@ class SamplerEpoch:
     def set(self, epoch: int) -> None:
         if (owner := self.owner) is not None:
             owner.set_epoch(epoch)
-        self.accept()
+        self._known = self.value
 
     def restore(self, epoch: int | None) -> None:
         if epoch is not None:
@@ -48,9 +49,13 @@ class SamplerEpoch:
             self.set(int(epoch))
         return self.value
 
-    def accept(self) -> None:
-        """A sampler that moves its own epoch on is not the user."""
-        self._known = self.value
+    @contextmanager
+    def moving_by_itself(self) -> Iterator[None]:
+        """A sampler that moves its own epoch on, as it gives indices, is not the user."""
+        before = self.value
+        yield
+        if self.value != before:
+            self._known = self.value
 
     def set_by_user(self, restored: int) -> int | None:
         """The loader's epoch, if the user has set the sampler's since the last call.

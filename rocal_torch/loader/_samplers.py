@@ -8,6 +8,7 @@ from torch.utils.data import DistributedSampler, RandomSampler, SequentialSample
 
 from ..values.order import Order, Shard
 from ..values.seeds import permutation_of
+from ._lightning import is_called_by_trainer
 from ._progress import Cursor
 from ._schedule import Schedule
 
@@ -55,7 +56,9 @@ class OwnSampler(DistributedSampler[int]):
         return sum(len(step.indices) for step in self._order())
 
     def set_epoch(self, epoch: int) -> None:
-        self._schedule.set_epoch(epoch)
+        # A Trainer that cycles through a short loader would else repeat its passes in later epochs.
+        if not is_called_by_trainer() or epoch >= self._schedule.progress.start.epoch:
+            self._schedule.set_epoch(epoch)
 
     def _order(self) -> Order:
         return self._schedule.order(Cursor(self._schedule.next_epoch()))

@@ -76,9 +76,8 @@ class Sampling:
     def _batches(self) -> Iterator[Any]:
         batches = self._grouped()
         while True:
-            before, batch = self.epochs.value, next(batches, None)
-            if self.epochs.value != before:
-                self.epochs.accept()
+            with self.epochs.moving_by_itself():
+                batch = next(batches, None)
             if batch is None:
                 return
             yield batch
