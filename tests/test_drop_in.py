@@ -182,7 +182,10 @@ ORDERS = {
         "sampler": data.RandomSampler(range(n), True, 99, torch.Generator().manual_seed(5))
     },
     "distributed": lambda n: {"sampler": data.DistributedSampler(range(n), 3, 1)},
-    "batches": lambda n: {"batch_sampler": [[3, 1], [5], [0, 0, 9], [8]], "batch_size": 1},
+    "batches": lambda n: {
+        "batch_sampler": [[3, 1], (5,), np.array([0, 0, 9]), torch.tensor([8, 2])],
+        "batch_size": 1,
+    },
     "eager": lambda n: {"batch_sampler": Eager(), "batch_size": 1},
     "column": lambda n: {"sampler": data.SubsetRandomSampler(torch.arange(n)[:, None])},
     "unbatched": lambda n: {"batch_size": None, "shuffle": True},

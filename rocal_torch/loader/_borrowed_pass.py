@@ -136,7 +136,7 @@ class _Steps:
                 self.started.append(self._step_of(given if self.batched else [given]))
                 yield self.started[-1]
         except Exception as error:
-            self.errors.append(error.with_traceback(None))
+            self.errors.append(error)
 
     def _step_of(self, given: Any) -> Step:
         numbers = np.fromiter(map(operator.index, given), np.int64)

@@ -76,8 +76,8 @@ class Replayer:
         """From the epoch's start. It calls `iter` now. `key` is for `Shuffled`."""
         saved, place.generator = place.generator, None
         with self._drawing(place, saved):
-            # Some samplers are their own iterators, and start anew at each `iter`.
-            items = iter(iter(self.sampler).__next__, object())
+            # Through `next` alone: some samplers are their own iterators, and restart at `iter`.
+            items = map(next, itertools.repeat(iter(self.sampler)))
         return self._drawn(items, place, saved, key)
 
     def check(self, place: Place, key: int | None) -> None:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
+import numpy as np
 from torch.utils.data import DistributedSampler, RandomSampler, SequentialSampler
 
 from ..values.order import Order, Shard
@@ -33,7 +34,9 @@ class Shuffled(_WithEpoch, RandomSampler):
         if self.key is None:
             yield from super().__iter__()
         else:
-            yield from permutation_of(len(self), self.key).tolist()
+            yield from np.resize(
+                permutation_of(len(self.data_source), self.key), len(self)
+            ).tolist()
 
 
 class OwnSampler(DistributedSampler[int]):
