@@ -1,5 +1,7 @@
 // Several callers share one pool while it runs, throws, is cancelled and is joined.
 
+#include <unistd.h>
+
 #include <cstdio>
 #include <numeric>
 
@@ -19,6 +21,7 @@ int main() {
                 count,
                 [&](int i) {
                   visits[i]++;
+                  if (count % 6 == 0 && i % 5) usleep(200);  // as slow storage, for the helpers
                   if (count % 7 == 0 && i == 3) throw std::out_of_range("planted");
                 },
                 count % 2);

@@ -19,6 +19,9 @@ struct Cancelled : std::runtime_error {
 
 // Runs loops for any number of calling threads, the oldest loop first.
 // With no threads of its own, it runs each loop on the caller's.
+//
+// Loops that are not heavy read from storage. While their bodies sleep, helper threads join in, so
+// that more reads are in flight; a helper whose read was quick goes to rest again.
 class ThreadPool {
  public:
   // `reserve` of the threads sit out the loops that are not heavy.
@@ -39,14 +42,18 @@ class ThreadPool {
  private:
   struct Loop;
   void work(bool in_reserve);
-  void run_share(Loop& loop);
+  void help();
+  void call_helpers();
+  // Returns false if a helper has left before the loop's end.
+  bool run_share(Loop& loop, bool as_helper = false);
 
   std::mutex mutex_;
-  std::condition_variable has_work_, has_heavy_work_;
+  std::condition_variable has_work_, has_heavy_work_, has_reading_, needs_helper_;
   std::deque<std::shared_ptr<Loop>> loops_;
   std::vector<std::thread> threads_;
   const size_t size_;
   bool has_threads_;
+  int helpers_ = 0, resting_ = 0, calls_ = 0;  // `calls_` are for resting ones
   std::atomic<bool> cancelled_{false};
 };
 
