@@ -10,11 +10,17 @@ from toolchain import ROOT, EmulatedKernels, missing
 
 import rocal_torch as rt
 from rocal_torch.decoding import self_check
-from rocal_torch.native.compiler import Compiler, compiler_options, kernel_names, kernel_source
+from rocal_torch.native.compiler import (
+    Compiler,
+    compiler_options,
+    kernel_modules,
+    kernel_names,
+    kernel_source,
+)
 from rocal_torch.native.libraries import load_library
 
 TOOLS = ROOT / ".gpu-tools"
-KERNELS = [name.encode() for name in kernel_names()]
+KERNELS = [name.encode() for name in kernel_names(kernel_source())]
 
 
 def tool(path):
@@ -56,7 +62,7 @@ def test_rocm_7_header(target, wave):
 
 
 def test_nvrtc(nvrtc):
-    code = nvrtc.compile(kernel_source(), "sm_80")
+    code = b"".join(nvrtc.compile(source, "sm_80") for source in kernel_modules())
     assert code.startswith(b"\x7fELF") and all(name in code for name in KERNELS)
     with pytest.raises(rt.GpuError, match="nonsense"):
         nvrtc.compile("nonsense", "sm_80")
@@ -98,7 +104,7 @@ def test_the_self_check_tells_right_kernels_from_wrong():
 @pytest.mark.parametrize("fault", ["compiling", "pixels"])
 def test_the_loader_falls_back_to_the_cpu(folder, fault, monkeypatch, caplog):
     wrong = kernel_source().replace("91881", "91000") if fault == "pixels" else "nonsense"
-    monkeypatch.setattr("rocal_torch.native.driver.kernel_source", lambda: wrong)
+    monkeypatch.setattr("rocal_torch.native.driver.kernel_modules", lambda: [wrong])
     monkeypatch.setattr(self_check, "_kernels", {})
     load = functools.partial(
         rt.DataLoader, rt.datasets.ImageFolder(folder, rt.transforms.Resize((9, 9))), 37

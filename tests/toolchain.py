@@ -87,7 +87,9 @@ class EmulatedKernels:
         self._library.launcher.restype = ctypes.c_void_p
         launch = self._library.launcher(wave_size == 64)
         copy = address_of(self._library.copy)
-        kernels = {name: address_of(getattr(self._library, name)) for name in kernel_names()}
+        kernels = {
+            name: address_of(getattr(self._library, name)) for name in kernel_names(kernel_source())
+        }
         kernels |= {name: address_of(self._library[by]) for name, by in replacements.items()}
         self._driver = _host.Driver(launch, copy, copy, kernels)
 

@@ -16,8 +16,8 @@ from .libraries import load_library
 _KERNELS = Path(__file__).parent.parent / "csrc" / "kernels"
 
 
-def kernel_source() -> str:
-    """All the kernels as one text, with their headers written in."""
+def kernel_source(pattern: str = "*.hip") -> str:
+    """The kernels in those files as one text, with their headers written in."""
     seen = set()
 
     def expand(path: Path) -> str:
@@ -27,11 +27,16 @@ def kernel_source() -> str:
         text = path.read_text(encoding="utf-8").replace("#pragma once\n", "")
         return re.sub(r'#include "(.+)"', lambda m: expand((path.parent / m[1]).resolve()), text)
 
-    return "".join(expand(path.resolve()) for path in sorted(_KERNELS.glob("*.hip")))
+    return "".join(expand(path.resolve()) for path in sorted(_KERNELS.glob(pattern)))
 
 
-def kernel_names() -> list[str]:
-    return re.findall(r"__global__ void __launch_bounds__\(\w+\) (\w+)", kernel_source())
+def kernel_modules() -> list[str]:
+    """To be compiled side by side. The edits take longer than all the rest."""
+    return [kernel_source("e*.hip"), kernel_source("[!e]*.hip")]
+
+
+def kernel_names(source: str) -> list[str]:
+    return re.findall(r"__global__ void __launch_bounds__\(\w+\) (\w+)", source)
 
 
 def compiler_options(target: str, amd: bool) -> list[str]:

@@ -3,6 +3,7 @@
 import ctypes
 import functools
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
@@ -11,7 +12,7 @@ import torch
 from ..values.arrays import Bytes
 from ..values.errors import GpuError
 from . import _host
-from .compiler import Compiler, kernel_names, kernel_source
+from .compiler import Compiler, kernel_modules, kernel_names
 from .libraries import load_library
 
 # Each of our names for CUDA and for HIP. The arguments are the same.
@@ -96,16 +97,23 @@ class Kernels:
         properties = torch.cuda.get_device_properties(device)
         amd = torch.version.hip
         target = properties.gcnArchName if amd else f"sm_{properties.major}{properties.minor}"
-        # Kept, because HIP may read a module's image only when a kernel is first used.
-        self._code = Compiler.of_torch().cached(kernel_source(), target)
+        compile, sources = (
+            functools.partial(Compiler.of_torch().cached, target=target),
+            kernel_modules(),
+        )
+        # hiprtc is not known to be safe on two threads.
+        with ThreadPoolExecutor(1 if amd else len(sources)) as threads:
+            # Kept, because HIP may read a module's image only when a kernel is first used.
+            self._codes = list(threads.map(compile, sources))
         self._device = device
         module, kernel, handles = ctypes.c_void_p(), ctypes.c_void_p(), {}
         with torch.cuda.device(device):
             attach_thread(device)
-            _call("load_module", ctypes.byref(module), self._code)
-            for name in kernel_names():
-                _call("get_function", ctypes.byref(kernel), module, name.encode())
-                handles[name] = kernel.value or 0
+            for source, code in zip(sources, self._codes, strict=True):
+                _call("load_module", ctypes.byref(module), code)
+                for name in kernel_names(source):
+                    _call("get_function", ctypes.byref(kernel), module, name.encode())
+                    handles[name] = kernel.value or 0
         launch, upload, download = (
             address_of(_function(f)) for f in ("launch", "upload", "download")
         )

@@ -21,7 +21,7 @@ RT_SHARED_FUNCTION float stretched(float value, float low, float high) {
 }
 
 // Through HSV with a byte for each of the three, which loses a little even if `shift` is 0.
-RT_SHARED_FUNCTION Rgb hue_shifted(Rgb pixel, int shift) {
+RT_LARGE_FUNCTION Rgb hue_shifted(Rgb pixel, int shift) {
   const float top = most(most(pixel.r, pixel.g), pixel.b);
   const float range = top - least(least(pixel.r, pixel.g), pixel.b);
   const Rgb gap = pixel.each([&](float value, int) { return (top - value) / most(range, 1.f); });
@@ -47,7 +47,7 @@ RT_SHARED_FUNCTION float cubic(const float (&v)[4], float at) {
 }
 
 // (x, y) counts from the picture's corner. Edge pixels repeat, and so no fill is blended in.
-RT_SHARED_FUNCTION Rgb sample(const Picture& picture, double x, double y, const Step& step) {
+RT_LARGE_FUNCTION Rgb sample(const Picture picture, double x, double y, const Step& step) {
   if (!(x >= 0 && x < picture.width && y >= 0 && y < picture.height)) {
     return {step.colour[0], step.colour[1], step.colour[2]};
   }

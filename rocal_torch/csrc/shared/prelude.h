@@ -5,9 +5,11 @@
 #if defined(__HIP__) || defined(__CUDACC_RTC__)
 #define RT_SHARED_FUNCTION __device__ inline
 #define RT_UNROLL _Pragma("unroll")
+#define RT_LARGE_FUNCTION __device__ __noinline__  // copies of it would take long to compile
 #else
 #define RT_SHARED_FUNCTION inline
 #define RT_UNROLL
+#define RT_LARGE_FUNCTION inline
 #endif
 
 // For floorf, rintf, truncf, sqrtf and fmaf, which round alike everywhere.
