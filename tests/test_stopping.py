@@ -251,7 +251,7 @@ def test_buffers_shrink_after_a_huge_file(tmp_path, device):
     loader = rt.DataLoader(dataset, 1, sampler=[4], prefetch_factor=1, device=device)
 
     def held():
-        ((_, workspace),) = loader._equipment._idle
+        (workspace,) = loader._equipment._idle
         return workspace.arena.size + (workspace.gpu.scratch.size if workspace.gpu else 0)
 
     list(loader)

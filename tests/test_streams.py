@@ -57,6 +57,26 @@ def test_checksums_hold(folder, expected, slow, own_stream, decoder, monkeypatch
         assert torch.stack(sums).tolist() == expected
 
 
+class Collecting(torch.utils.data.Dataset):
+    def __len__(self):
+        return 1
+
+    def __getitem__(self, index):
+        gc.collect()
+        return 7
+
+
+def test_a_forked_worker_survives_a_loader_in_the_garbage(folder):
+    gc.disable()
+    try:
+        loader = make(folder)
+        loader.cycle, loader.batches = loader, list(loader)  # as a trainer would keep them
+        del loader
+        assert list(torch.utils.data.DataLoader(Collecting(), num_workers=1)) == [7]
+    finally:
+        gc.enable()
+
+
 def test_loaders_side_by_side(folder, expected):
     pairs = zip(epochs(make(folder)), epochs(make(folder, prefetch_factor=2)), strict=True)
     sums = [[checksum(*batch).item() for batch in pair] for pair in pairs]

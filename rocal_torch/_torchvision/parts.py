@@ -3,6 +3,7 @@
 import itertools
 import operator
 import os
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -31,11 +32,11 @@ class Part:
     paired: bool = False  # whether `transform` gets the target too
     keys: frozenset[str] | None = None  # of the target, if it is COCO's and wrapped for v2
 
-    def entries(self) -> list[Any]:
+    def entries(self) -> Sequence[Any]:
         """While these stay the very same objects, so do the paths and the labels."""
         dataset = self.dataset
         if self.kind == "DatasetFolder":
-            return [entry if type(entry) is tuple else tuple(entry) for entry in dataset.samples]
+            return dataset.samples  # type: ignore[no-any-return]
         if self.kind == "CIFAR10":
             return [*dataset.targets, dataset.data]
         names = (dataset.coco.imgs[id]["file_name"] for id in dataset.ids)

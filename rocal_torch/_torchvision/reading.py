@@ -5,12 +5,12 @@ from typing import Any
 
 import numpy as np
 
-from ..decoding.chain import Chain
+from ..decoding.chain import Chain, Operation
 from ..values.arrays import Ints
 from .forms import Form, Holder, Unsupported
 from .joined import Joined, own_copy
 from .parts import Part, parts_of
-from .steps import ByPart
+from .steps import ByPart, Translated
 from .translating import translated
 
 
@@ -60,7 +60,7 @@ class Reading:
         for chain in self.chains:
             distinct += [] if chain in distinct else [chain]
         if len(distinct) == 1:
-            return distinct[0]
+            return distinct[0] if self.keys else tuple(filter(_does_anything, distinct[0]))
         ways = np.array(list(map(distinct.index, self.chains)))
         return (ByPart(tuple(distinct), lambda records: ways[joined.part_numbers(records)]),)
 
@@ -86,6 +86,10 @@ class Reading:
 
     def _parts_of(self, joined: Joined, records: Ints) -> list[Part]:
         return [self.parts[number] for number in joined.part_numbers(records).tolist()]
+
+
+def _does_anything(step: Operation) -> bool:
+    return not isinstance(step, Translated) or bool(step.steps)
 
 
 def _start_of(part: Part) -> Form:

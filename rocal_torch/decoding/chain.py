@@ -34,6 +34,8 @@ class Operation(ABC):
     """Whether it heeds `Batch.chosen`. Any other gets those samples as a batch of their own."""
     moves_pixels: ClassVar[bool] = True
     changes_labels: ClassVar[bool] = False
+    couples_samples: ClassVar[bool] = False
+    """Whether what it makes of a sample depends on the others in its batch."""
     takes_sound: ClassVar[bool] = False
     """Whether it takes nothing else."""
 

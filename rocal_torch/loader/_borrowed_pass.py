@@ -156,7 +156,8 @@ class _Native(Iterator[Any]):
         self._recipe = recipe
         self._steps = steps = _Steps(recipe.records, indices, first, recipe.batched)
         self._new_pass = functools.partial(
-            loader._new_pass, lambda: loader._plan_of(Feed(recipe, iter(steps)))
+            loader._new_pass,
+            lambda: loader._plan_of(Feed(recipe, iter(steps), bundles=loader._may_bundle(recipe))),
         )
         self._pass = self._new_pass()
 

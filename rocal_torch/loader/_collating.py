@@ -42,7 +42,7 @@ class BorrowedRecipe(Recipe):
     target_device: torch.device | None
 
     @property
-    def _stacks(self) -> bool:
+    def stacks(self) -> bool:
         return self.collate is default_collate and self.batched and self.reading.keys is None
 
     def collated(self, made: Uncollated) -> Any:
@@ -50,9 +50,9 @@ class BorrowedRecipe(Recipe):
         images, targets = made.images, made.targets
         if not isinstance(targets, torch.Tensor):
             targets = self.reading.finished_targets(self.joined, made.records, targets)
-        if self._stacks and isinstance(targets, torch.Tensor):
+        if self.stacks and isinstance(targets, torch.Tensor):
             return list(pin_memory([images, targets])) if self.pins else [images, targets]
-        if self._stacks:
+        if self.stacks:
             batch = [images, default_collate(targets)]
         else:
             images = list(map(list, zip(*images, strict=True))) if made.has_views else images
@@ -92,19 +92,25 @@ class BorrowedRecipe(Recipe):
             wrapped = bool(reading.form.followed) or not reading.parts[0].paired
             with workspace.report.during("targets"):
                 targets, blocks = objects.delivered(wrapped, self._for_targets(workspace))
-        elif reading.has_plain_labels(self.joined) and self._stacks:
-            targets = self._for_targets(workspace).upload_arrays({"": labels.array()})[""]
+        elif reading.has_plain_labels(self.joined) and self.stacks:
+            targets = labels.array()
+            is_uploaded = self.target_device is not None
+            targets = (
+                workspace.upload_arrays({"": targets})[""]
+                if is_uploaded
+                else torch.from_numpy(targets)
+            )
             blocks = [targets]
         elif labels.shares is not None:
             targets = labels.each()
         views = [self._images_in(view) for view in batch.views or (batch,)]
-        blocks += [view if self._stacks else view[0] for view in views]
+        blocks += [view if self.stacks else view[0] for view in views]
         return Uncollated(
             views if batch.views else views[0], bool(batch.views), records, targets
         ), blocks
 
     def _images_in(self, view: Any) -> Any:
-        if self._stacks:
+        if self.stacks:
             return view.tensor(self.channels_last)
         images = view.samples(self.channels_last)
         if self.reading.form.holder is Holder.IMAGE:

@@ -1,6 +1,9 @@
 """The threads that make batches, and the equipment that outlasts them."""
 
 import atexit
+import functools
+import gc
+import itertools
 import os
 import queue
 import threading
@@ -33,7 +36,7 @@ class Equipment:
         self.depth = 1  # how many workspaces are worth keeping
         self.batch_bytes: float | None = None  # what a batch in the making has lately needed
         kernels = trusted_kernels(device) if decoder != "cpu" else None
-        self.gpu_decodes = kernels is not None
+        self.gpu_decodes = self.bundles = kernels is not None
         if kernels is not None:
             self.where = "on the GPU"
         elif device.type != "cuda":
@@ -46,37 +49,41 @@ class Equipment:
             (torch.cuda.Stream(device, priority=-1), GpuQueue(kernels, device) if kernels else None)
             for _ in range(_STREAMS if device.type == "cuda" else 0)
         ]
+        if self._streams:
+            _keep_garbage_in_forks()
         self.readers = _host.IdleReaders()
         self._recycler = Recycler(spares=3)
         self._user_lock = threading.Lock()
         self._lock = threading.Lock()
-        self._idle: list[tuple[int, Workspace]] = []
-        self._numbers: set[int] = set()
+        self._idle: list[Workspace] = []
+        self._count = 0  # of workspaces
+        # Strictly in turns, since torch keeps a pool of freed batches for each stream.
+        self._turns = itertools.cycle(self._streams)
 
     @contextmanager
     def workspace(self) -> Iterator[Workspace]:
         with self._lock:
-            number, workspace = self._idle.pop() if self._idle else self._new_workspace()
+            workspace = self._idle.pop() if self._idle else self._new_workspace()
+            stream, workspace.gpu = next(self._turns, (None, None))
         try:
-            if self._streams:
-                torch.cuda.set_stream(self._streams[number % _STREAMS][0])
+            if stream is not None:
+                torch.cuda.set_stream(stream)
             yield workspace
         except BaseException:
             workspace.wait()
             raise
         finally:
             with self._lock:
-                if len(self._numbers) > self.depth:
-                    self._numbers.remove(number)
+                if self._count > self.depth:
+                    self._count -= 1
                 else:
-                    self._idle.append((number, workspace))
+                    self._idle.append(workspace)
 
-    def _new_workspace(self) -> tuple[int, Workspace]:
-        number = min(set(range(len(self._numbers) + 1)) - self._numbers)
-        self._numbers.add(number)
-        return number, Workspace(
+    def _new_workspace(self) -> Workspace:
+        self._count += 1
+        return Workspace(
             self.device,
-            self._streams[number % _STREAMS][1] if self._streams else None,
+            self._streams[0][1] if self._streams else None,
             readers=self.readers,
             recycler=self._recycler,
             lasting=True,
@@ -84,9 +91,16 @@ class Equipment:
         )
 
 
+@functools.cache
+def _keep_garbage_in_forks() -> None:
+    """A forked worker aborts if it collects a GPU's buffers, such as a dropped trainer's."""
+    os.register_at_fork(after_in_child=gc.freeze)
+
+
 @dataclass
 class Job:
     work: Callable[[Workspace], Any]
+    batches: int = 1
     report: Report = field(default_factory=Report)
     future: "Future[Any]" = field(default_factory=Future)
 

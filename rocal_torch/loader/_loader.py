@@ -334,7 +334,13 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         schedule, recipe = self._native(), self._recipe(start.epoch)
         announce_slow_steps(recipe.chain)
         predictable = recipe.pure and schedule.sampling is None
-        return Feed(recipe, steps, (schedule.order(start), recipe) if predictable else None)
+        identity = (schedule.order(start), recipe) if predictable else None
+        # A `prefetch_factor` counts batches.
+        bundles = not schedule.records.dataset.holds_arrays and self.prefetch_factor is None
+        return Feed(recipe, steps, identity, bundles=bundles and self._may_bundle(recipe))
+
+    def _may_bundle(self, recipe: Recipe) -> bool:
+        return self._equip().bundles and recipe.separable
 
     def _plan_of(self, feed: Feed, tracker: Tracker | None = None, **more: Any) -> Plan:
         means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from torch.utils.data._utils.pin_memory import pin_memory
 
 from ..decoding.batch import Batch, Transformed, of_each_view
-from ..decoding.chain import Chain
+from ..decoding.chain import Chain, walk
 from ..decoding.detections import DETECTION_FIELDS, Detections
 from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
@@ -55,6 +55,16 @@ class Recipe:
     def pure(self) -> bool:
         return self.collate is None and all(operation.pure for operation in self.chain)
 
+    @property
+    def stacks(self) -> bool:
+        return self.collate is None and self.batched
+
+    @property
+    def separable(self) -> bool:
+        """Whether a part of a batch is what those samples would be as a batch of their own."""
+        is_plain = all(step.pure and not step.couples_samples for step in walk(self.chain))
+        return is_plain and self.stacks and "targets" not in self.fields
+
     def make(self, step: Step, workspace: Workspace) -> Made:
         skipped: dict[int, str] = {}
         source = self.records.read(step.indices, workspace)
@@ -92,7 +102,7 @@ class Recipe:
         workspace = source.workspace
         labels = Labels(self.records.field("labels", source), batched=self.batched)
         batch = source.transformed(self.chain, Draws(self.key, places), labels)
-        labels, stacks = batch.labels or labels, self.collate is None and self.batched
+        labels, stacks = batch.labels or labels, self.stacks
         plain: dict[str, Callable[[], Any]] = {
             "labels": labels.array if stacks else labels.each,
             "sizes": lambda: np.stack([source.heights, source.widths], axis=1),
@@ -132,7 +142,7 @@ class Recipe:
         if self.pins:
             value = pin_memory(value)
         blocks = [view[0] for view in views] if isinstance(batch, Batch) else views[0]
-        return value, [*blocks, *_tensors_in(value)]
+        return value, [*blocks, *tensors_in(value)]
 
     def _stacked(
         self, batch: Transformed, main: str, values: dict[str, Any], workspace: Workspace
@@ -166,13 +176,13 @@ def _rows(values: NDArray[Any]) -> list[torch.Tensor]:
     return list(torch.tensor(values))
 
 
-def _tensors_in(value: Any) -> Iterator[torch.Tensor]:
+def tensors_in(value: Any) -> Iterator[torch.Tensor]:
     if isinstance(value, torch.Tensor):
         yield value
     elif isinstance(value, Mapping):
-        yield from _tensors_in(list(value.values()))
+        yield from tensors_in(list(value.values()))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _tensors_in(item)
+            yield from tensors_in(item)
     elif isinstance(attributes := getattr(value, "__dict__", None), dict):
         yield from (item for item in attributes.values() if isinstance(item, torch.Tensor))

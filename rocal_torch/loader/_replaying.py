@@ -75,7 +75,7 @@ class Replayer:
     def indices(self, place: Place, key: int | None) -> Iterator[Any]:
         """From the epoch's start. It calls `iter` now. `key` is for `Shuffled`."""
         saved, place.generator = place.generator, None
-        with self._drawing(place, saved):
+        with self._drawing(place, saved), self._keyed(key):
             # Through `next` alone: some samplers are their own iterators, and restart at `iter`.
             items = map(next, itertools.repeat(iter(self.sampler)))
         return self._drawn(items, place, saved, key)

@@ -32,11 +32,9 @@ class Shuffled(_WithEpoch, RandomSampler):
 
     def __iter__(self) -> Iterator[int]:
         if self.key is None:
-            yield from super().__iter__()
-        else:
-            yield from np.resize(
-                permutation_of(len(self.data_source), self.key), len(self)
-            ).tolist()
+            torchs: Iterator[int] = super().__iter__()
+            return torchs
+        return iter(np.resize(permutation_of(len(self.data_source), self.key), len(self)).tolist())
 
 
 class OwnSampler(DistributedSampler[int]):

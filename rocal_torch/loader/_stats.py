@@ -25,9 +25,12 @@ class Stats:
     decoders: Counter[str] = field(default_factory=Counter)
     skipped_records: dict[int, str] = field(default_factory=dict)
 
-    def add(self, made: Made, report: Report, gpu_decodes: bool) -> None:
+    def add(self, made: Made, report: Report | None, gpu_decodes: bool) -> None:
+        """Batches that were made together have one report."""
         self.batches += made.samples > 0
         self.samples += made.samples
+        if report is None:
+            return
         for stage, seconds in report.seconds.items():
             self.seconds[stage] = self.seconds.get(stage, 0.0) + seconds
         self.decoders.update(report.decoders)

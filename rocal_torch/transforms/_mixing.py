@@ -55,7 +55,7 @@ class _Mix(Editing):
     alpha: float = 1.0
     num_classes: int | None = None
     labels_getter: Any = "default"
-    moves_pixels = changes_labels = True
+    moves_pixels = changes_labels = couples_samples = True
 
     def __post_init__(self) -> None:
         super().__post_init__()

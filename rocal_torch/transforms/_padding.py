@@ -68,6 +68,7 @@ class PadToCanvas(Transform):
             _shape=None if self.size is None else height_and_width(self.size),
             multiple_of=lengths("multiple_of", self.multiple_of, (1,))[0],
             _padding=padding_of("constant", self.fill),
+            couples_samples=self.size is None,
         )
 
     def apply(self, batch: Batch, drawn: None) -> Batch:
