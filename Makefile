@@ -1,7 +1,7 @@
 PYTHON ?= python3
 VENV := .venv
 RUN := $(VENV)/bin/python
-NATIVE := $(wildcard rocal_torch/csrc/*/* tests/native/*)
+NATIVE := $(wildcard rocal_torch/csrc/*/* tests/native/* benchmarks/*.cpp)
 
 .PHONY: demo test lint test-gpu benchmark format build clean
 
