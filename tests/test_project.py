@@ -218,6 +218,12 @@ def test_the_benchmark_prints_its_table():
     assert len(re.findall(r"torch-(video|flac) +[\d,]+ ", table)) == 4, table
 
 
+def test_the_benchmark_of_conditions_prints_its_table():
+    options = ["--only", "start", "slow-storage", "--files=128", "--seconds=0.1"]
+    table = output_of(python(ROOT / "benchmarks/conditions.py", *options))
+    assert re.search(r"\nstart +first batch .*\nslow-storage +[\d,]+ +[\d,]+ ", table), table
+
+
 @pytest.mark.parametrize(
     "installed, amd, nvidia, builds",
     [

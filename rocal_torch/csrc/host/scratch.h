@@ -2,6 +2,7 @@
 
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cstddef>
 #include <new>
 
@@ -33,7 +34,8 @@ class Scratch {
 #else
   // Not from malloc, which would keep what each pass's threads leave behind in pools of their own.
   void allocate(size_t bytes) {
-    const size_t roomy = bytes + bytes / 4 + 4096;
+    // Untouched pages cost nothing, and each new mapping stalls the other threads.
+    const size_t roomy = std::max<size_t>(bytes + bytes / 4, 1 << 20);
     void* pages = mmap(nullptr, roomy, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
     if (pages == MAP_FAILED) throw std::bad_alloc();
     memory_ = pages;
