@@ -395,3 +395,11 @@ def test_the_page_names_all_that_is_translated():
     page = (ROOT / "docs/from-torch.md").read_text()
     presets = {"ImageClassification", "ObjectDetection", "SemanticSegmentation"}
     assert _RULES.keys() - presets - set(re.findall(r"`(\w+)`", page)) == set()
+
+
+@pytest.mark.parametrize("scale", [1.0, 0.7])
+def test_scale_jitter_rounds_its_sizes_as_torchvision_does(workspace, scale):
+    transform = v2.ScaleJitter((64, 48), (scale, scale))
+    images = [Image.new("RGB", (30 + 3 * i, 150 - 2 * i)) for i in range(60)]
+    made = ours(transform, images, Holder.PIL, workspace)
+    assert [one.shape for one in made] == [theirs(transform, image).shape for image in images]

@@ -181,7 +181,8 @@ class _RandomScale(Transform):
 
     def apply(self, batch: Batch, drawn: Floats) -> Batch:
         images = batch.images
-        width, height = np.maximum(drawn * [images.widths, images.heights], 1).astype(np.int64)
+        sides = np.array([images.widths, images.heights], drawn.dtype)
+        width, height = np.maximum(drawn * sides, 1).astype(np.int64)
         return batch.with_images(images.resize(width, height, self._filter))
 
 
@@ -208,7 +209,8 @@ class ScaleJitter(_RandomScale):
     def draw(self, batch: Batch, draws: Draws) -> Floats:
         width, height = self.target_size
         fitting = np.minimum(width / batch.images.widths, height / batch.images.heights)
-        return fitting * draws.uniform(*self.scale_range)
+        # torchvision's sizes are cut off from float32.
+        return np.multiply(fitting, draws.uniform(*self.scale_range), dtype=np.float32)
 
 
 @dataclass
