@@ -1,6 +1,7 @@
 """Every decoder gives Pillow's pixels."""
 
 import io
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -116,6 +117,14 @@ def test_all_kinds_in_one_batch(workspace, budget, monkeypatch):
     batch = read(files, workspace).resize(40, 33, Filter.BILINEAR).tensor(channels_last=True)
     for name, file, image in zip(FILES, files, batch, strict=True):
         assert_same(image, pillow_resize(pillow_rgb(file), 40, 33, Filter.BILINEAR), name)
+
+
+def test_scratch_memory_follows_the_usual_batch_and_not_the_one_that_it_grows_at():
+    queue = gpu.GpuQueue(mock.Mock(), torch.device("cpu"))
+    for need in (1 << 20, 4 << 20, 4 << 20, 4 << 20, 60 << 20, 4 << 20):
+        batch = mock.Mock(scratch_bytes=need, undivided_bytes=need)
+        queue.submit(batch, None, torch.empty(0), lambda: None)
+    assert 4 << 20 <= queue.scratch.size < 6 << 20
 
 
 def test_small_sizes_in_every_sampling(workspace):

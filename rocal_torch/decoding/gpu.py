@@ -35,7 +35,7 @@ class GpuQueue:
     def __init__(self, kernels: Launcher, device: torch.device) -> None:
         self._kernels, self._device = kernels, device
         self._lock = threading.Lock()
-        self._divided_in_a_row = 0
+        self._needs = (0,) * self._PATIENCE  # of the latest batches, had they not been divided
         allocate = functools.partial(torch.empty, dtype=torch.uint8, device=device)
         self.scratch = Buffer(allocate)
         self._other_scratch = Buffer(allocate, patience=256)  # one batch may use it many times
@@ -43,8 +43,10 @@ class GpuQueue:
     @property
     def capacity(self) -> int:
         """The scratch memory to plan for."""
-        grows = not self.scratch.size or self._divided_in_a_row >= self._PATIENCE
-        return max(self.scratch.size, SCRATCH_BUDGET) if grows else self.scratch.size
+        size, usual = self.scratch.size, min(self._needs)
+        if not size:
+            return SCRATCH_BUDGET
+        return max(size, min(usual + usual // 4, SCRATCH_BUDGET)) if usual > size else size
 
     def submit(
         self,
@@ -59,8 +61,7 @@ class GpuQueue:
             if fits:
                 scratch = self.scratch.take(batch.scratch_bytes)
                 self._kernels.submit(batch, tables, scratch.data_ptr(), *addresses)
-            divided = batch.undivided_bytes > self.scratch.size
-            self._divided_in_a_row = self._divided_in_a_row + 1 if divided else 0
+            self._needs = (*self._needs[1:], batch.undivided_bytes)
         if not fits:
             with _spill_lock:
                 scratch = _spill_memory(self._device, batch.scratch_bytes)

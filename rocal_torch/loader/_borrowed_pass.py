@@ -155,9 +155,9 @@ class _Native(Iterator[Any]):
         assert isinstance(recipe.records, Records)
         self._recipe = recipe
         self._steps = steps = _Steps(recipe.records, indices, first, recipe.batched)
+        size = len(recipe.joined) if loader._may_bundle(recipe) else 0
         self._new_pass = functools.partial(
-            loader._new_pass,
-            lambda: loader._plan_of(Feed(recipe, iter(steps), bundles=loader._may_bundle(recipe))),
+            loader._new_pass, lambda: loader._plan_of(Feed(recipe, iter(steps), bundled_from=size))
         )
         self._pass = self._new_pass()
 

@@ -20,11 +20,12 @@ _LARGE_BATCH, _MOST_SAMPLES, _MOST_BATCHES = 256, 512, 32
 _MOST_BYTES = 128 << 20  # a little more than 256 ImageNet files and their crops take
 
 
-def bundle_size(samples: int, batch_bytes: float) -> int:
-    """How many such batches to make at once."""
+def bundle_size(samples: int, batch_bytes: float, lanes_share: int) -> int:
+    """How many such batches to make at once. A small dataset is still spread over all lanes."""
     if samples >= _LARGE_BATCH:
         return 1
-    return max(min(_MOST_SAMPLES // samples, int(_MOST_BYTES // batch_bytes), _MOST_BATCHES), 1)
+    by_samples = min(_MOST_SAMPLES, lanes_share) // samples
+    return max(min(by_samples, int(_MOST_BYTES // batch_bytes), _MOST_BATCHES), 1)
 
 
 def make_together(recipe: Recipe, steps: Sequence[Step], workspace: Workspace) -> deque[Made]:

@@ -337,7 +337,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         identity = (schedule.order(start), recipe) if predictable else None
         # A `prefetch_factor` counts batches.
         bundles = not schedule.records.dataset.holds_arrays and self.prefetch_factor is None
-        return Feed(recipe, steps, identity, bundles=bundles and self._may_bundle(recipe))
+        size = schedule.records.size if bundles and self._may_bundle(recipe) else 0
+        return Feed(recipe, steps, identity, bundled_from=size)
 
     def _may_bundle(self, recipe: Recipe) -> bool:
         return self._equip().bundles and recipe.separable

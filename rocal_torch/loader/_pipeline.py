@@ -38,13 +38,14 @@ class Feed:
     identity: Any = None  # equal for feeds that would give equal batches, if that can be known
     started: deque[tuple[Step, Job]] = field(default_factory=deque)
     crew: Crew | None = None  # the one that started it an epoch early
-    bundles: bool = False  # whether its `Recipe` may make several small batches as one
+    bundled_from: int = 0  # the dataset's size, if its `Recipe` may make small batches as one
     jobs: int = 0  # among `started`
 
     def start_one(self, crew: Crew, lanes: int, batch_bytes: float | None) -> bool:
         if (step := next(self.steps, None)) is None:
             return False
-        count = bundle_size(len(step.indices), batch_bytes) if self.bundles and batch_bytes else 1
+        share = self.bundled_from // lanes
+        count = bundle_size(len(step.indices), batch_bytes, share) if batch_bytes else 1
         self.started += self._start([step, *itertools.islice(self.steps, count - 1)], crew, lanes)
         return True
 
@@ -142,7 +143,8 @@ class Pipeline:
         if job.batches > 1 and (error := job.future.exception()) is not None:
             assert self._crew is not None
             del job.future
-            feed.bundles = isinstance(error, BadRecordError)  # any other is likely to come again
+            if not isinstance(error, BadRecordError):  # it is likely to come again
+                feed.bundled_from = 0
             feed.start_singly(job, self._crew, equipment.depth)
             return self._await_job()
         try:
