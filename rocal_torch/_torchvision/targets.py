@@ -17,6 +17,7 @@ from .. import transforms as T
 from ..datasets._coco_outlines import OutlineTable, compacted
 from ..decoding.batch import Batch
 from ..decoding.chain import Operation, run_operation
+from ..decoding.detections import split_masks
 from ..decoding.samples import Samples
 from ..decoding.workspace import Workspace
 from ..native import _host
@@ -100,9 +101,7 @@ class Targets:
         if self._outlines:
             objects = (*self._outlines, self._rows, starts_of(counts))
             flat["masks"] = workspace.carry_out(self._masks.masks(workspace.pool, *objects))
-            shapes = np.array([counts, *self._sizes[::-1]]).T
-            pieces = flat["masks"].split_with_sizes(shapes.prod(axis=1).tolist())
-            columns["masks"] = list(map(torch.Tensor.view, pieces, shapes.tolist()))
+            columns["masks"] = split_masks(flat["masks"], counts, *self._sizes)
         return [self._target(i, columns, wrapped) for i in range(len(counts))], [*flat.values()]
 
     def _target(self, sample: int, columns: dict[str, Any], wrapped: bool) -> Annotation:

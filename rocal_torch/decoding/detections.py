@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from ..values.arrays import Ints
 from ..values.errors import ArgumentError
 from .annotations import Placed
 from .batch import Batch
@@ -102,10 +103,8 @@ class _View:
 
     def _masks(self) -> list[torch.Tensor]:
         placed = self._placed
-        shapes = np.array([placed.counts, placed.images.heights, placed.images.widths]).T
         self.blocks.append(flat := placed.masks())
-        pieces = flat.split_with_sizes(shapes.prod(axis=1).tolist())
-        return list(map(torch.Tensor.view, pieces, shapes.tolist()))
+        return split_masks(flat, placed.counts, placed.images.widths, placed.images.heights)
 
     def _polygons(self) -> list[list[torch.Tensor]]:
         vertices, lengths, counts = self._placed.polygons()
@@ -116,6 +115,15 @@ class _View:
         tensors = self._placed.workspace.upload_arrays(values)
         self.blocks += tensors.values()
         return tensors
+
+
+def split_masks(
+    flat: torch.Tensor, counts: Ints, widths: Ints, heights: Ints
+) -> list[torch.Tensor]:
+    """[objects, H, W] for each sample."""
+    shapes = np.array([counts, heights, widths]).T
+    pieces = flat.split_with_sizes(shapes.prod(axis=1).tolist())
+    return list(map(torch.Tensor.view, pieces, shapes.tolist()))
 
 
 def split_into(items: Iterable[Any], lengths: list[int]) -> list[list[Any]]:
