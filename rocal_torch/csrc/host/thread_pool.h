@@ -1,5 +1,8 @@
 #pragma once
 
+#include <sched.h>
+#include <semaphore.h>
+
 #include <atomic>
 #include <condition_variable>
 #include <deque>
@@ -7,6 +10,7 @@
 #include <functional>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <stdexcept>
 #include <thread>
 #include <vector>
@@ -21,10 +25,11 @@ struct Cancelled : std::runtime_error {
 // With no threads of its own, it runs each loop on the caller's.
 //
 // Loops that are not heavy read from storage. While their bodies sleep, helper threads join in, so
-// that more reads are in flight; a helper whose read was quick goes to rest again.
+// that more reads are in flight; a helper whose reads were quick goes to rest again.
 class ThreadPool {
  public:
-  // `reserve` of the threads sit out the loops that are not heavy.
+  // `reserve` of the threads sit out the loops that are not heavy, and helpers leave as many cores
+  // alone.
   explicit ThreadPool(int threads, int reserve = 0);
   ~ThreadPool();
 
@@ -43,18 +48,24 @@ class ThreadPool {
   struct Loop;
   void work(bool in_reserve);
   void help();
-  void call_helpers();
-  // Returns false if a helper has left before the loop's end.
-  bool run_share(Loop& loop, bool as_helper = false);
+  void call_helper();
+  // `quick_reads` counts this thread's since the last that slept. A helper leaves after enough.
+  void run_share(Loop& loop, int& quick_reads, bool as_helper = false);
 
   std::mutex mutex_;
-  std::condition_variable has_work_, has_heavy_work_, has_reading_, needs_helper_;
+  std::condition_variable has_work_, has_heavy_work_;
   std::deque<std::shared_ptr<Loop>> loops_;
   std::vector<std::thread> threads_;
   const size_t size_;
   bool has_threads_;
-  int helpers_ = 0, resting_ = 0, calls_ = 0;  // `calls_` are for resting ones
   std::atomic<bool> cancelled_{false};
+
+  // Hundreds of helpers would queue up for the mutex if a condition variable woke them.
+  sem_t calls_;
+  std::atomic<int> resting_{0}, helpers_left_;  // of those that there are, and that may be started
+  const std::optional<cpu_set_t> helpers_cores_;
+  std::mutex starting_;
+  std::vector<std::thread> helpers_;
 };
 
 }  // namespace rt
