@@ -1,7 +1,10 @@
 """The host code and the kernels, built with sanitizers."""
 
 import os
+import re
+import shutil
 import subprocess
+import sys
 from collections import Counter
 
 import pytest
@@ -10,7 +13,7 @@ from record_files import FORMATS, data_file, mutations, tiny_samples
 from test_decoding import FILES
 from test_orientation import damaged_tags
 from test_record_boxes import LAYOUTS, OBJECTS
-from toolchain import HOST, NATIVE, build, emulated_source, sanitizer
+from toolchain import HOST, NATIVE, ROOT, build, emulated_source, missing, sanitizer
 
 
 def faces_python(source):
@@ -70,6 +73,25 @@ def test_real_files(decode_both_ways, real_data):
     outcomes = Counter(decode_both_ways([path.read_bytes() for path in sorted(paths)]))
     assert outcomes["different"] == 0
     assert outcomes["equal"] > 40
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("tool", ["memcheck", "racecheck"])
+def test_on_an_nvidia_gpu(tool, real_data):
+    program = shutil.which("compute-sanitizer", path=f"{os.environ['PATH']}:/usr/local/cuda/bin")
+    if not program:
+        missing("compute-sanitizer")
+    command = [program, "--tool", tool, "--error-exitcode", "1"]
+    command += ["--kernel-name-exclude", "kns=at6native"]  # torch's own
+    command += [sys.executable, ROOT / "tests/programs/every_kernel.py"]
+    command += sorted(real_data.glob("imagenet/*"))[::32]
+    # Within torch's cached blocks, an overflow would go unseen.
+    environment = os.environ | {"PYTORCH_NO_CUDA_MEMORY_CACHING": "1"}
+    environment["PYTHONPATH"] = f"{ROOT}:{os.environ.get('PYTHONPATH', '')}"
+    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=900)
+    print(done.stdout, done.stderr)
+    assert done.returncode == 0 and re.search(r"SUMMARY: 0 (errors|hazards)", done.stdout)
+    assert int(re.search(r"decoded (\d+)", done.stdout)[1]) > 100
 
 
 def sound_records(folder, file, seed, arguments, portable=False):

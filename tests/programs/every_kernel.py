@@ -1,0 +1,42 @@
+"""Launches each kernel on a GPU, with sound and with damaged files, for compute-sanitizer."""
+
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import torch
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+from pictures import damaged_copies, read
+from test_decoding import FILES
+
+import rocal_torch as rt
+from rocal_torch.decoding.gpu import GpuQueue
+from rocal_torch.decoding.self_check import trusted_kernels
+from rocal_torch.decoding.workspace import Workspace
+from rocal_torch.values.windows import Filter
+
+device = torch.device("cuda:0")
+kernels = trusted_kernels(device)  # the self-check covers edits, targets, sound and video
+assert kernels
+workspace = Workspace(device, GpuQueue(kernels, device))
+
+files = [file for file, decoder in FILES.values() if decoder == "gpu"]
+files += [Path(path).read_bytes() for path in sys.argv[1:]]
+read(files, workspace).resize(224, 224, Filter.BILINEAR).tensor()
+read(files, workspace, eighths=np.arange(len(files)) % 16 + 1).samples()
+
+damaged = []
+for seed, file in enumerate(files):
+    for copy in damaged_copies(file, 30, seed):
+        with suppress(rt.BadRecordError):
+            image = read([copy], Workspace(torch.device("cpu")))
+            if image.widths[0] * image.heights[0] < 10**6:
+                damaged.append(copy)
+before = workspace.report.decoders["gpu"]
+with suppress(rt.BadRecordError):  # it comes after the kernels have had them all
+    read(damaged, workspace).resize(40, 30, Filter.BICUBIC).tensor()
+workspace.wait()
+print("decoded", workspace.report.decoders["gpu"] - before, "of", len(damaged), "damaged files")
