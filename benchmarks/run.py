@@ -109,6 +109,8 @@ def result_of(name, root, arguments, settings):
     batch_size = arguments.batch_size or OWN_BATCH_SIZES.get(name, settings.batch_size)
     options = ["--measure", name, "--device", settings.device, "--batch-size", batch_size]
     options += ["--seconds", arguments.seconds, "--runs", arguments.runs]
+    # Indexes of these short-lived files stay out of the user's cache.
+    environment = os.environ | {"ROCAL_TORCH_CACHE": str(root.with_name("cache"))}
     with tempfile.TemporaryDirectory() as temporary:
         if name in DETECTION:
             annotate(root)
@@ -118,8 +120,6 @@ def result_of(name, root, arguments, settings):
         if name in MEDIA:
             root = write_media(name, root, settings, max(arguments.files or math.inf, batch_size))
             os.sync()
-        is_indexed = name in FORMATS | DETECTION | MEDIA
-        environment = os.environ | {"ROCAL_TORCH_CACHE": temporary} if is_indexed else None
         command = list(map(str, [sys.executable, __file__, root, *options]))
         done = subprocess.run(command, capture_output=True, text=True, env=environment)
     if done.returncode:
