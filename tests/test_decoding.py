@@ -127,6 +127,23 @@ def test_scratch_memory_follows_the_usual_batch_and_not_the_one_that_it_grows_at
     assert 4 << 20 <= queue.scratch.size < 6 << 20
 
 
+@pytest.mark.parametrize(
+    "megabytes, planned_for, borrows",
+    [
+        pytest.param(9, 0, False, id="a-larger-image"),
+        pytest.param(90, gpu.SCRATCH_BUDGET, False, id="a-batch-planned-beside-the-first"),
+        pytest.param(90, 0, True, id="a-huge-image"),
+    ],
+)
+def test_only_a_huge_image_borrows_a_block(monkeypatch, megabytes, planned_for, borrows):
+    monkeypatch.setattr(gpu, "_spill_memory", borrow := mock.Mock())
+    queue = gpu.GpuQueue(mock.Mock(), torch.device("cpu"))
+    for need in (1 << 20, megabytes << 20):
+        batch = mock.Mock(scratch_bytes=need, undivided_bytes=need)
+        queue.submit(batch, None, torch.empty(0), lambda: None, planned_for)
+    assert borrow.called == borrows == (queue.scratch.size < need)
+
+
 def test_small_sizes_in_every_sampling(workspace):
     sizes = [(w, h) for w in (*range(1, 11), 15, 16, 17) for h in (1, 2, 3, 8, 9, 16, 17)]
     files = [jpeg(*size, subsampling=sampling) for size in sizes for sampling in range(3)]

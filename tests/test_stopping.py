@@ -293,3 +293,20 @@ def test_memory_does_not_grow_over_fifty_epochs(tmp_path, device):
     process = python("-c", MEMORY_PROGRAM, tmp_path, gpu=device == "cuda")
     peaks = list(map(int, output_of(process).split()))
     assert peaks[49] < 1.02 * peaks[1], peaks
+
+
+LOADERS_PROGRAM = """
+import sys, torch, rocal_torch as rt
+dataset = rt.datasets.ImageFolder(sys.argv[1], rt.transforms.Resize((512, 512)))
+for _ in range(16):
+    loader = rt.DataLoader(dataset, 37)
+    next(iter(loader))
+    loader.close()
+    print(torch.cuda.memory_reserved())
+"""
+
+
+@pytest.mark.gpu
+def test_a_new_loader_reuses_the_gpu_memory_of_a_closed_one(folder):
+    reserved = list(map(int, output_of(python("-c", LOADERS_PROGRAM, folder, gpu=True)).split()))
+    assert reserved[-1] <= 2 * reserved[0] < 512 << 20, reserved

@@ -173,8 +173,9 @@ class EncodedImages(Samples):
         assert workspace.gpu is not None
         output = targets.new_tensor(workspace.device)
         decoding = (self._rows, self._eighths, self._appearance.colour)
-        planned = self._records.plan(*decoding, targets.native(), workspace.gpu.capacity)
-        tables = workspace.submit(planned, output)
+        capacity = workspace.gpu.capacity
+        planned = self._records.plan(*decoding, targets.native(), capacity)
+        tables = workspace.submit(planned, output, capacity)
         if len(for_cpu):
             self._fill_in(self.select(for_cpu), for_cpu, targets, output)
         with workspace.report.during("gpu"):

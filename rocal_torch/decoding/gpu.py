@@ -13,7 +13,7 @@ from .memory import Buffer
 
 # A batch that needs more scratch memory than this is decoded in several groups.
 SCRATCH_BUDGET = 256 << 20
-_SPILL_UNIT = 512 << 20
+_SPILL_UNIT, _NEVER_SPILT = 512 << 20, 32 << 20
 _spill_lock = threading.Lock()
 
 
@@ -54,10 +54,12 @@ class GpuQueue:
         tables: Bytes,
         output: torch.Tensor,
         wait: Callable[[], None],
+        planned_for: int = 0,
     ) -> None:
+        """`planned_for` is the capacity as it was: another thread may have lowered it since."""
         addresses = (0, output.data_ptr())
         with self._lock:
-            fits = batch.scratch_bytes <= self.capacity
+            fits = batch.scratch_bytes <= max(self.capacity, planned_for, _NEVER_SPILT)
             if fits:
                 scratch = self.scratch.take(batch.scratch_bytes)
                 self._kernels.submit(batch, tables, scratch.data_ptr(), *addresses)
@@ -81,7 +83,7 @@ class GpuQueue:
 
 
 def _spill_memory(device: torch.device, size: int) -> torch.Tensor:
-    """For one image that is larger than the scratch memory.
+    """For one huge image that does not fit the scratch memory.
 
     It comes in one size, from a stream's pool that serves nothing else. So torch hands out the same
     block each time, and can still give it up when memory runs short.

@@ -69,7 +69,7 @@ class VideoFrames:
             if workspace.gpu:
                 report.bytes += batch.staged_bytes
                 planes = workspace.arena.take(batch.staged_bytes)
-                planned = batch.stage(*means, planes, workspace.gpu.capacity)
+                planned = batch.stage(*means, planes, capacity := workspace.gpu.capacity)
             else:
                 batch.render(*means, made := workspace.host_output(targets.bytes))
         samples.problems = {i: why for i, why in enumerate(batch.problems) if why}
@@ -78,7 +78,7 @@ class VideoFrames:
         if not workspace.gpu:
             return workspace.deliver(targets.tensor_of(made))
         with report.during("gpu"):
-            workspace.submit(planned, output := targets.new_tensor(workspace.device))
+            workspace.submit(planned, output := targets.new_tensor(workspace.device), capacity)
             workspace.wait()
         return output
 

@@ -68,11 +68,11 @@ class Workspace:
             self.wait()
         return pixels
 
-    def submit(self, batch: _host.GpuBatch, output: torch.Tensor) -> Bytes:
+    def submit(self, batch: _host.GpuBatch, output: torch.Tensor, capacity: int = 0) -> Bytes:
         """Decodes. Returns the memory in which, after `wait`, the kernels' refusals are found."""
         assert self.gpu is not None
         tables = self.tables.take(batch.table_bytes)
-        self.gpu.submit(batch, tables, output, self.wait)
+        self.gpu.submit(batch, tables, output, self.wait, capacity)
         return tables
 
     def make(

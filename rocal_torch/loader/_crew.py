@@ -44,10 +44,9 @@ class Equipment:
         else:
             why = 'decoder="cpu"' if decoder == "cpu" else "the kernels failed (see the log)"
             self.where = f"on the CPU, since {why}"
-        # High priority also keeps these apart from the streams that torch hands to the user.
         self._streams = [
-            (torch.cuda.Stream(device, priority=-1), GpuQueue(kernels, device) if kernels else None)
-            for _ in range(_STREAMS if device.type == "cuda" else 0)
+            (stream, GpuQueue(kernels, device) if kernels else None)
+            for stream in (_streams_of(device) if device.type == "cuda" else ())
         ]
         if self._streams:
             _keep_garbage_in_forks()
@@ -89,6 +88,13 @@ class Equipment:
             lasting=True,
             user_lock=self._user_lock,
         )
+
+
+@functools.cache
+def _streams_of(device: torch.device) -> list[torch.cuda.Stream]:
+    """All loaders share them: torch keeps freed memory for the stream that it came from alone."""
+    # High priority also keeps these apart from the streams that torch hands to the user.
+    return [torch.cuda.Stream(device, priority=-1) for _ in range(_STREAMS)]
 
 
 @functools.cache
