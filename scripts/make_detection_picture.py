@@ -5,11 +5,11 @@ import tempfile
 from pathlib import Path
 
 import numpy as np
-import torch
 from PIL import Image, ImageDraw, ImageFont
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
+from rocal_torch.cli import drawing
 
 sys.path.append(str(Path(__file__).parent.parent / "examples"))
 from make_scenes import write_split
@@ -26,25 +26,14 @@ EXAMPLES = {
     "RandomResizedCrop": T.RandomResizedCrop((HEIGHT, WIDTH), (0.3, 0.4)),
     "PersonCrop and Heatmaps": T.Compose([T.PersonCrop((200, 148), degrees=20), T.Heatmaps(50, 1)]),
 }
-MASK, BOX, LEFT, RIGHT = (255, 255, 255), (255, 220, 0), (255, 40, 40), (0, 130, 255)
+JOINTS = [None] * 5 + [drawing.LEFT, drawing.RIGHT] * 6  # the face's would hide one another
 
 
 def tile_of(image, target):
-    pixels = image.permute(1, 2, 0).numpy().copy()
+    tile = drawing.picture_of(image)
     if "heatmaps" in target:
-        heat = torch.nn.functional.interpolate(target["heatmaps"][None], image.shape[1:])[0].amax(0)
-        return Image.fromarray(
-            (pixels + (BOX - 1.0 * pixels) * heat.numpy()[..., None]).astype("u1")
-        )
-    for mask in target["masks"].numpy():
-        pixels[1:, 1:][(mask[1:, 1:] != mask[:-1, 1:]) | (mask[1:, 1:] != mask[1:, :-1])] = MASK
-    pen = ImageDraw.Draw(tile := Image.fromarray(pixels))
-    for box, joints in zip(target["boxes"].tolist(), target["keypoints"].tolist(), strict=True):
-        pen.rectangle(box, outline=BOX)
-        for number, (x, y, visibility) in enumerate(joints):
-            if visibility and number > 4:
-                pen.ellipse((x - 2, y - 2, x + 2, y + 2), LEFT if number % 2 else RIGHT)
-    return tile
+        return drawing.with_heat(tile, target["heatmaps"])
+    return drawing.with_objects(tile, target, JOINTS)
 
 
 def main(path):

@@ -2,6 +2,9 @@
 
 import io
 import threading
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -47,27 +50,73 @@ def trusted_kernels(device: torch.device) -> Kernels | None:
 
 
 def check(kernels: Launcher, device: torch.device) -> None:
-    files = _sample_files()
-    on_gpu = Workspace(device, GpuQueue(kernels, device))
-    for trial in range(len(Filter)):
-        made = _render(files, on_gpu, trial).cpu()
-        if not torch.equal(made, _render(files, Workspace(_CPU), trial)):
-            raise GpuError("the kernels' pixels differ from the CPU's in the self-check")
-    if on_gpu.report.decoders["gpu"] != len(files) * len(Filter):
+    queue = GpuQueue(kernels, device)
+    for one in CHECKS:
+        one.run(Workspace(device, queue))
+
+
+class Check(NamedTuple):
+    subject: str
+    kernels: tuple[str, ...]  # that it vouches for; it may need those of earlier checks too
+    run: Callable[[Workspace], None]  # takes a new workspace, and raises GpuError
+
+
+def _check_pixels(on_gpu: Workspace, trials: range) -> None:
+    files = sample_files()
+    for trial in trials:
+        _compare("pixels differ", on_gpu, partial(_render, files, trial=trial))
+    if on_gpu.report.decoders["gpu"] != len(files) * len(trials):
         raise GpuError("the kernels refuse sound files in the self-check")
+
+
+def _check_edits(on_gpu: Workspace) -> None:
     for dtype in (torch.uint8, torch.float16):
-        if not torch.equal(_edit(on_gpu, dtype).cpu(), _edit(Workspace(_CPU), dtype)):
-            raise GpuError("the kernels' edits differ from the CPU's in the self-check")
+        _compare("edits differ", on_gpu, partial(_edit, dtype=dtype))
+
+
+def _check_targets(on_gpu: Workspace) -> None:
     for work in _target_work():
-        if not torch.equal(on_gpu.carry_out(work).cpu(), Workspace(_CPU).carry_out(work)):
-            raise GpuError("the kernels' targets differ from the CPU's in the self-check")
-    if not torch.equal(_sound(on_gpu).cpu(), _sound(Workspace(_CPU))):
-        raise GpuError("the kernels' sound differs from the CPU's in the self-check")
+        _compare("targets differ", on_gpu, partial(Workspace.carry_out, work=work))
+
+
+def _check_sound(on_gpu: Workspace) -> None:
+    _compare("sound differs", on_gpu, _sound)
+
+
+def _check_frames(on_gpu: Workspace) -> None:
     if not _converts_a_frame(on_gpu):
         raise GpuError("the kernels convert a video frame wrongly in the self-check")
 
 
-def _sample_files() -> list[bytes]:
+def _compare(finding: str, on_gpu: Workspace, make: Callable[[Workspace], torch.Tensor]) -> None:
+    made, expected = make(on_gpu).cpu(), make(Workspace(_CPU))
+    if not torch.equal(made, expected):
+        raise GpuError(
+            f"the kernels' {finding} from the CPU's in the self-check, "
+            f"in {int((made != expected).sum())} of {expected.numel()} values"
+        )
+
+
+CHECKS = (
+    Check(
+        "JPEG",
+        (
+            *("build_lookups", "guess_states", "join_chunks", "locate_blocks", "sum_dc"),
+            *("inverse_dct", "convert_colour", "find_taps", "resample"),
+        ),
+        partial(_check_pixels, trials=range(3)),
+    ),
+    Check(
+        "scaled JPEG", ("inverse_dct_scaled",), partial(_check_pixels, trials=range(3, len(Filter)))
+    ),
+    Check("edits", ("tally_pixels", "conclude_tallies", "edit_pixels"), _check_edits),
+    Check("targets", ("paint_masks", "find_best_anchors", "assign_anchors"), _check_targets),
+    Check("sound", ("gather_sounds",), _check_sound),
+    Check("video", ("convert_frames",), _check_frames),
+)
+
+
+def sample_files() -> list[bytes]:
     """Each sampling, restart markers, and a scan long enough for several thread blocks."""
     noise = np.random.RandomState(0).randint(0, 256, (203, 333, 3), np.uint8)
     files: list[bytes] = []

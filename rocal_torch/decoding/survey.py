@@ -19,16 +19,23 @@ def survey_sizes(store: FileStore | RecordStore, count: int, threads: int) -> tu
     try:
         for first in range(0, count, _FILES_A_CALL):
             part = sizes[:, first : first + _FILES_A_CALL]
-            busy = np.zeros(part.shape[1], np.uint8)
-            records = store.read_headers(pool, first, busy)
-            routes = records.routes()
-            is_known = (routes != _host.PILLOW) & (routes != _host.FAILED)
-            part[:] = np.where(is_known, (records.widths, records.heights), 0)
-            for row in np.flatnonzero(routes == _host.PILLOW).tolist():
-                with suppress(pillow.Undecodable):
-                    part[:, row] = pillow.size_of(store.for_pillow(pool, first + row))
+            part[:] = stated_sizes(store, first, part.shape[1], pool)
     finally:
         pool.join()
     areas = sizes[0] * sizes[1]
     widths, heights = sizes[:, (areas > 0) & (areas <= _host.MAX_PIXELS)]
     return widths, heights
+
+
+def stated_sizes(
+    store: FileStore | RecordStore, first: int, count: int, pool: _host.ThreadPool
+) -> Ints:
+    """[2, count]: widths and heights, or zeros where a header cannot be read."""
+    records = store.read_headers(pool, first, np.zeros(count, np.uint8))
+    routes = records.routes()
+    is_known = (routes != _host.PILLOW) & (routes != _host.FAILED)
+    sizes = np.where(is_known, (records.widths, records.heights), 0)
+    for row in np.flatnonzero(routes == _host.PILLOW).tolist():
+        with suppress(pillow.Undecodable):
+            sizes[:, row] = pillow.size_of(store.for_pillow(pool, first + row))
+    return sizes

@@ -1,0 +1,117 @@
+"""Pictures of tensors and of their targets."""
+
+import colorsys
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image, ImageDraw, ImageFont, ImageOps
+
+from .terminal import printable
+
+Colour = tuple[int, int, int]
+
+OUTLINE, BOX = (255, 255, 255), (255, 220, 0)
+LEFT, RIGHT, MIDDLE = (255, 40, 40), (0, 130, 255), (0, 220, 0)  # of key points
+_GAP, _CAPTION, _TINT, _GOLDEN_RATIO = 8, 20, 0.4, 0.618
+
+
+def picture_of(array: torch.Tensor) -> Image.Image:
+    """Of any shape and type. Values that are not uint8 are stretched from black to white."""
+    if not array.numel():
+        return Image.new("RGB", (1, 1))
+    planes = array if array.ndim == 3 else torch.atleast_2d(array.squeeze())
+    while planes.ndim > 3:
+        planes = planes[len(planes) // 2]
+    planes = planes[None] if planes.ndim == 2 else planes
+    if planes.shape[2] <= 4 < len(planes):
+        planes = planes.permute(2, 0, 1)
+    planes = planes[:3] if len(planes) in (3, 4) else planes[len(planes) // 2][None]
+    if planes.dtype != torch.uint8:
+        values = (planes.abs() if planes.is_complex() else planes).double()
+        finite = values[values.isfinite()]
+        low, high = finite.aminmax() if len(finite) else (0, 0)
+        planes = (255 * (values - low) / (high - low)).nan_to_num().clamp(0, 255).round().byte()
+    return Image.fromarray(planes.expand(3, -1, -1).permute(1, 2, 0).contiguous().numpy())
+
+
+def spectrogram_of(sound: torch.Tensor, size: tuple[int, int]) -> Image.Image:
+    """[channels, bins, frames], with the low frequencies at the bottom."""
+    grey = picture_of(sound[:1].flip(1)).convert("L").resize(size, Image.Resampling.BILINEAR)
+    return ImageOps.colorize(grey, (0, 0, 30), (255, 250, 180), (190, 50, 110))
+
+
+def with_heat(picture: Image.Image, heatmaps: torch.Tensor) -> Image.Image:
+    heat = torch.nn.functional.interpolate(heatmaps[None], picture.size[::-1])[0].amax(0)
+    pixels = np.asarray(picture, float)
+    return Image.fromarray((pixels + (BOX - pixels) * heat.numpy()[..., None]).astype(np.uint8))
+
+
+def with_tints(picture: Image.Image, masks: torch.Tensor) -> Image.Image:
+    pixels = np.asarray(picture, float)
+    for number, mask in enumerate(masks.bool().numpy()):
+        colour = 255 * np.array(colorsys.hsv_to_rgb(number * _GOLDEN_RATIO % 1, 1, 1))
+        pixels[mask] += _TINT * (colour - pixels[mask])
+    return Image.fromarray(pixels.astype(np.uint8))
+
+
+def with_objects(
+    picture: Image.Image, target: Mapping[str, Any], joints: Sequence[Colour | None]
+) -> Image.Image:
+    """Masks' outlines, boxes, and the key points that have a colour in `joints`."""
+    pixels = np.array(picture)
+    for mask in map(np.asarray, target.get("masks", ())):
+        pixels[1:, 1:][(mask[1:, 1:] != mask[:-1, 1:]) | (mask[1:, 1:] != mask[1:, :-1])] = OUTLINE
+    pen = ImageDraw.Draw(picture := Image.fromarray(pixels))
+    for box in target["boxes"].tolist():
+        pen.rectangle(box, outline=BOX)
+    for points in target.get("keypoints", ()):
+        for colour, (x, y, visibility) in zip(joints, points.tolist(), strict=True):
+            if visibility and colour:
+                pen.ellipse((x - 2, y - 2, x + 2, y + 2), colour)
+    return picture
+
+
+def name_boxes(picture: Image.Image, boxes: torch.Tensor, names: Sequence[str]) -> None:
+    pen, font = ImageDraw.Draw(picture), ImageFont.load_default(11)
+    for (left, top, _, _), name in zip(boxes.tolist(), names, strict=True):
+        text = _fitted(name, font, picture.width)
+        place = min(left + 2, picture.width - font.getlength(text)), max(top - 13, 0)
+        pen.text(place, text, BOX, font, stroke_width=1, stroke_fill="black")
+
+
+def side_by_side(pictures: Sequence[Image.Image]) -> Image.Image:
+    width, height = (max(sides) for sides in zip(*(one.size for one in pictures), strict=True))
+    strip = Image.new("RGB", (len(pictures) * (width + 2) - 2, height), "white")
+    for number, picture in enumerate(pictures):
+        strip.paste(picture, (number * (width + 2), 0))
+    return strip
+
+
+def page_of(tiles: Sequence[tuple[Image.Image, Sequence[str]]], most_width: int) -> Image.Image:
+    """Each tile is a picture and the lines below it."""
+    width = max(128, *(picture.width for picture, _ in tiles))
+    height = max(picture.height + _CAPTION * len(lines) for picture, lines in tiles)
+    step_x, step_y, font = width + _GAP, height + _GAP, ImageFont.load_default(14)
+    columns = min(max(most_width // step_x, 1), len(tiles))
+    rows = -(-len(tiles) // columns)
+    page = Image.new("RGB", (columns * step_x + _GAP, rows * step_y + _GAP), "white")
+    pen = ImageDraw.Draw(page)
+    for number, (picture, lines) in enumerate(tiles):
+        x, y = _GAP + number % columns * step_x, _GAP + number // columns * step_y
+        page.paste(picture, (x, y))
+        for line, text in enumerate(lines):
+            place = x, y + picture.height + 2 + line * _CAPTION
+            pen.text(place, _fitted(text, font, width), "dimgrey" if line else "black", font)
+    return page
+
+
+def _fitted(text: str, font: Any, width: int) -> str:
+    """The built-in font has only ASCII for certain. What is too long loses its middle."""
+    text = printable(text).encode("ascii", "backslashreplace").decode()
+    half = min(len(text), width) // 2
+    short = text if len(text) <= width else ""
+    while half and (not short or font.getlength(short) > width):
+        short, half = f"{text[:half]}...{text[-half:]}", half - 1
+    return short

@@ -1,0 +1,123 @@
+"""What is installed, and why torch may not see a GPU that is there."""
+
+import ctypes
+import importlib.metadata
+import os
+import platform
+import re
+import tempfile
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import numpy as np
+import PIL
+import torch
+from PIL import features
+
+from ..native import _host
+from ..native.media import load_ffmpeg, load_sound_libraries
+from ..values.cache import cache_folder
+from ..values.machine import core_share
+
+AMD_DEVICE, NVIDIA_DEVICE = Path("/dev/kfd"), Path("/dev/nvidiactl")
+_HIDING = ("CUDA_VISIBLE_DEVICES", "HIP_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
+_SETTINGS = (*_HIDING, "HSA_OVERRIDE_GFX_VERSION", "ROCAL_TORCH_NO_SIMD")
+_TORCH_BUILDS = "https://pytorch.org/get-started/locally/"
+
+
+def versions() -> Iterator[tuple[str, str]]:
+    try:
+        yield "rocal_torch", importlib.metadata.version("rocal-torch")
+    except importlib.metadata.PackageNotFoundError:
+        yield "rocal_torch", "not installed, and run from its source"
+    yield "system", f"{platform.platform()}, {core_share()} cores"
+    yield "Python", f"{platform.python_version()}, with NumPy {np.__version__}"
+    yield "torch", f"{torch.__version__}, built for {torch_build()}"
+    yield "libjpeg-turbo", _libjpeg_version()
+    codecs = [
+        name for name in ("jpg", "zlib", "webp", "libtiff", "jpg_2000") if features.check(name)
+    ]
+    yield "Pillow", f"{PIL.__version__}, with {', '.join(codecs)}"
+    if settings := [f"{name}={os.environ[name]}" for name in _SETTINGS if name in os.environ]:
+        yield "environment", " ".join(settings)
+
+
+def video_versions() -> str:
+    load_ffmpeg()
+    av = importlib.import_module("av")
+    return f"{av.__version__}, with FFmpeg {av.ffmpeg_version_info}"
+
+
+def sound_versions() -> str:
+    _, libsndfile = load_sound_libraries()
+    return f"{importlib.import_module('soundfile').__version__}, with libsndfile {libsndfile}"
+
+
+def torch_build() -> str:
+    if torch.version.hip:
+        return f"ROCm (HIP {torch.version.hip})"
+    return f"CUDA {torch.version.cuda}" if torch.version.cuda else "the CPU alone"
+
+
+def cache_state() -> str:
+    folder = cache_folder()
+    try:
+        tempfile.TemporaryFile(dir=next(filter(os.path.exists, [folder, *folder.parents]))).close()
+    except OSError as error:
+        return (
+            f"{folder} cannot be written ({error.strerror}), so each run compiles and indexes "
+            "anew. Set ROCAL_TORCH_CACHE to a folder of your own"
+        )
+    return str(folder)
+
+
+def unseen_gpus() -> Iterator[str]:
+    """For each vendor whose driver is there and of no use to torch: why, and the cure."""
+    for vendor, device, build, is_that_build in [
+        ("AMD", AMD_DEVICE, "ROCm", bool(torch.version.hip)),
+        ("NVIDIA", NVIDIA_DEVICE, "CUDA", bool(torch.version.cuda and not torch.version.hip)),
+    ]:
+        if not device.exists() or (is_that_build and torch.cuda.is_available()):
+            continue
+        present = f"an {vendor} GPU is present ({device}), but"
+        if not is_that_build:
+            yield (
+                f"{present} torch is built for {torch_build()}. To use it, run `pip uninstall "
+                f"torch`, and install the {build} build from {_TORCH_BUILDS}"
+            )
+        elif not os.access(device, os.R_OK | os.W_OK):
+            yield (
+                f"{present} you may not use it. Run `sudo usermod -aG render,video $USER` and log "
+                "in again, or start the container with --group-add for that file's group"
+            )
+        elif hiding := [name for name in _HIDING if name in os.environ]:
+            yield f"{present} torch sees none. Unset {' and '.join(hiding)}, which may hide it"
+        elif vendor == "AMD":
+            yield (
+                f"{present} torch sees none. Check that `rocminfo` lists it, that you may use "
+                "/dev/dri/renderD*, and that a container has --device=/dev/dri"
+            )
+        else:
+            yield (
+                f"{present} torch sees none. Check that `nvidia-smi` lists it, with a driver for "
+                f"{torch_build()}; or install a build for an older CUDA from {_TORCH_BUILDS}"
+            )
+
+
+def without_gpu() -> str:
+    containers = "--device=/dev/kfd --device=/dev/dri" if torch.version.hip else "--gpus all"
+    cure = f". If there is one, load its driver, or start the container with {containers}"
+    is_for_gpus = bool(torch.version.hip or torch.version.cuda)
+    return f"none, so the kernels are not tested, and the CPU decodes{cure * is_for_gpus}"
+
+
+def _libjpeg_version() -> str:
+    """Of the copy that the extension uses. It has no function for this, but holds the text."""
+    extension, found = ctypes.CDLL(_host.__file__), (ctypes.c_char_p * 4)()  # a Dl_info
+    with suppress(AttributeError, OSError):
+        if extension.dladdr(extension.jpeg_std_error, found):
+            library = Path(os.fsdecode(found[0] or b"")).read_bytes()
+            if version := re.search(rb"libjpeg-turbo version ([\d.]+)", library):
+                return version[1].decode()
+    return "unknown"

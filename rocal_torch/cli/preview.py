@@ -1,0 +1,208 @@
+"""`rocal-torch preview`: a picture of an augmented batch."""
+
+import io
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+
+from .. import transforms as T
+from ..datasets import Audio, Dataset
+from ..transforms import audio as A
+from ..values.errors import ArgumentError, BadRecordError, count_within, whole_number
+from ..values.objects import UNKNOWN_PARTNER
+from . import drawing
+from .formats import Source
+from .reading import Sample, Samples, samples_of
+from .summary import class_names
+from .terminal import counted, remark, row
+
+MOST_SAMPLES = 64
+_PAGE_WIDTH, _SIDE, _SIDE_WITH_OBJECTS, _FRAME_SIDE = 1400, 224, 448, 112
+_SPECTROGRAM, _SAMPLE_RATE, _SECONDS = (336, 160), 16000, 10
+_CLIPS = {"sequence_length": 6, "stride": 4, "random_clip": True, "pad_short": True}
+_OPTIONS: dict[str, dict[str, Any]] = {
+    "videos": _CLIPS,
+    "frames": _CLIPS,
+    "sounds": {"sample_rate": _SAMPLE_RATE, "downmix": True},
+}
+_MOST_WARNINGS = 10
+_READS_IMAGE_FILES = ("classes", "images", "frames")
+
+
+def preview(source: Source, output: str | None, count: int, seed: int, code: str | None) -> None:
+    count_within("--samples", count, 1, MOST_SAMPLES)
+    whole_number("--seed", seed, least=0)
+    file_format = _file_format(source, output)
+    row("format", str(source))
+    dataset = source.open(**_OPTIONS.get(source.format_name, {}))
+    are_clips = source.format_name in ("videos", "frames")
+    code = _usual_steps(dataset, are_clips) if code is None else code
+    row("transform", code or "none")
+    side = _FRAME_SIDE if are_clips else _SIDE_WITH_OBJECTS if dataset.objects else _SIDE
+    steps = _evaluated(code, A if isinstance(dataset, Audio) else T)
+    if isinstance(dataset, Audio):
+        rate = dataset.sample_rate or _SAMPLE_RATE
+        steps.insert(0, A.Slice(0, _SECONDS * rate, "trim"))
+    elif are_clips or not dataset.holds_arrays:
+        steps.append(T.Rescale((side, side), "not_larger"))
+    if dataset.objects:
+        steps.append(T.ConvertBoundingBoxFormat("XYXY"))  # the last of these counts
+    with closing(_drawn(dataset, steps, count, seed)) as samples:
+        tiles = [_tile(dataset, one, side, are_clips) for one in itertools.islice(samples, count)]
+    if not tiles:
+        raise BadRecordError(f"Every sample in {source.path} is bad. `check` lists them.")
+    path = _save(drawing.page_of(tiles, _PAGE_WIDTH), output, file_format)
+    row("picture", f"{path}, with {counted(len(tiles), 'sample')}")
+
+
+def _usual_steps(dataset: Dataset, are_clips: bool) -> str:
+    """As code, which the user can copy and change."""
+    colours = "ColorJitter(0.3, 0.3, 0.3)"
+    if isinstance(dataset, Audio):
+        spectrum = f"MelSpectrogram({dataset.sample_rate or _SAMPLE_RATE}, n_mels=80)"
+        masks = "FrequencyMasking(12, mask_value=-40), TimeMasking(20, p=0.2, mask_value=-40)"
+        return f"{spectrum}, AmplitudeToDB(top_db=80), {masks}"
+    if objects := dataset.objects:
+        can_mirror = not objects.keypoints or UNKNOWN_PARTNER not in objects.keypoints.partners
+        crop = "PersonCrop((256, 192))" if objects.per_person else "RandomIoUCrop()"
+        return f"{crop}, {'RandomHorizontalFlip(), ' * can_mirror}{colours}"
+    if dataset.holds_arrays and not are_clips:
+        return ""
+    side = _FRAME_SIDE if are_clips else _SIDE
+    return f"RandomResizedCrop({side}, (0.3, 1)), RandomHorizontalFlip(), {colours}"
+
+
+def _evaluated(code: str, module: Any) -> list[Callable[..., Any]]:
+    names = {**vars(T), **vars(module), "T": T, "A": A, "torch": torch}
+    try:
+        steps = list(eval(f"[{code}]", names))  # the user's own command line
+        T.Compose(steps)
+    except Exception as error:
+        raise ArgumentError(
+            f"--transform takes transforms with commas between them, such as "
+            f'"RandomRotation(30), RandAugment()". {type(error).__name__}: {error}'
+        ) from None
+    return steps
+
+
+def _drawn(dataset: Dataset, steps: list[Any], count: int, seed: int) -> Samples:
+    """Good samples in a random order."""
+    order = np.random.default_rng(seed).permutation(len(dataset))
+    # Sounds and plain arrays are read whole, and may be huge.
+    size = 1 if isinstance(dataset, Audio) or not steps else count
+    batches = (order[first : first + size].tolist() for first in range(0, len(order), size))
+    skips = itertools.count(1)
+
+    def warn(index: int, problem: str) -> None:
+        if (number := next(skips)) <= _MOST_WARNINGS:
+            more = ". `check` lists any others" * (number == _MOST_WARNINGS)
+            remark(f"warning: skipped: {problem}{more}")
+
+    fields = [*dataset.fields[: 3 if isinstance(dataset, Audio) else 2], "names"]
+    options = {"transform": T.Compose(steps), "seed": seed, "prefetch_factor": 1, "num_workers": 2}
+    return samples_of(dataset, batches, fields, warn, **options)
+
+
+def _tile(
+    dataset: Dataset, sample: Sample, side: int, is_clip: bool
+) -> tuple[Image.Image, list[str]]:
+    name, names = os.path.basename(sample["names"]), class_names(dataset)
+    if dataset.objects:
+        pairs = zip(_each_view(sample["images"]), _each_view(sample["targets"]), strict=True)
+        return drawing.side_by_side([_annotated(dataset, *pair) for pair in pairs]), [name]
+    lines = [_caption(sample, names), name]
+    if "audio" in sample:
+        if sample["audio"].ndim != 3:
+            raise ArgumentError("For sound, --transform must make a spectrogram.")
+        return drawing.spectrogram_of(sample["audio"], _SPECTROGRAM), lines
+    views = _each_view(sample["images"])
+    if dataset.holds_arrays and not is_clip:
+        lines.append(f"{str(views[0].dtype).removeprefix('torch.')} {list(views[0].shape)}")
+    arrays = [frame for view in views for frame in view] if is_clip else views
+    return drawing.side_by_side([_fitted(one, side) for one in arrays]), lines
+
+
+def _each_view(value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [value]
+
+
+def _fitted(array: torch.Tensor, side: int) -> Image.Image:
+    picture = drawing.picture_of(array)
+    size = (max(round(length * side / max(picture.size)), 1) for length in picture.size)
+    return picture.resize((next(size), next(size)), Image.Resampling.BOX)
+
+
+def _annotated(dataset: Dataset, image: torch.Tensor, target: Sample) -> Image.Image:
+    picture, names = drawing.picture_of(image), class_names(dataset)
+    if "masks" in target:
+        picture = drawing.with_tints(picture, target["masks"])
+    if "heatmaps" in target:
+        picture = drawing.with_heat(picture, target["heatmaps"])
+    picture = drawing.with_objects(picture, target, list(_joint_colours(dataset)))
+    labels = target["labels"].tolist()
+    drawing.name_boxes(picture, target["boxes"], [names.get(i, str(i)) for i in labels])
+    return picture
+
+
+def _joint_colours(dataset: Dataset) -> Iterator[drawing.Colour]:
+    """The first of two that change places in a mirror is taken for the left."""
+    if dataset.objects and (keypoints := dataset.objects.keypoints) and len(keypoints.partners):
+        labelled = keypoints.points[..., 2].any(axis=1).argmax()
+        for own, partner in enumerate(keypoints.partners[labelled].tolist()):
+            is_alone = partner in (own, UNKNOWN_PARTNER)
+            yield drawing.MIDDLE if is_alone else drawing.LEFT if own < partner else drawing.RIGHT
+
+
+def _caption(sample: Sample, names: dict[int, str]) -> str:
+    def name_of(label: int) -> str:
+        return names.get(label, "no label" if label == -1 else f"label {label}")
+
+    if "label_arrays" in sample:
+        return " ".join(f"{value:.3g}" for value in sample["label_arrays"] if not math.isnan(value))
+    if isinstance(sample["labels"], int):
+        return name_of(sample["labels"])
+    shares = np.asarray(sample["labels"], float)  # after OneHot, MixUp or CutMix
+    largest = [label for label in np.argsort(-shares)[:2].tolist() if shares[label]]
+    return ", ".join(f"{shares[label]:.0%} {name_of(label)}" for label in largest)
+
+
+def _file_format(source: Source, output: str | None) -> str:
+    if output is None:
+        if source.format_name in _READS_IMAGE_FILES and Path.cwd().is_relative_to(
+            os.path.realpath(source.path)
+        ):
+            raise ArgumentError(
+                "The current folder is part of the dataset, where the picture would become a "
+                "sample. Choose its place with --output."
+            )
+        return "PNG"
+    formats = {".png": "PNG", ".jpg": "JPEG", ".jpeg": "JPEG", ".webp": "WEBP"}
+    if (ending := os.path.splitext(output)[1].lower()) not in formats:
+        raise ArgumentError(f"--output must end in one of {' '.join(formats)}, unlike {output}.")
+    return formats[ending]
+
+
+def _save(page: Image.Image, output: str | None, file_format: str) -> str:
+    """Only a file that the user has named is ever replaced."""
+    page.save(encoded := io.BytesIO(), file_format, quality=92)
+    free_names = (f"preview{f'-{number}' * (number > 1)}.png" for number in itertools.count(1))
+    while True:
+        path = output or next(free_names)
+        try:
+            with open(path, "wb" if output else "xb") as file:
+                file.write(encoded.getbuffer())
+            return path
+        except FileExistsError:
+            continue
+        except OSError as error:
+            raise ArgumentError(
+                f"{path} cannot be written: {error.strerror}. Choose another place with --output."
+            ) from None

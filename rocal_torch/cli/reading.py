@@ -1,0 +1,113 @@
+"""Reads on past any number of bad records, in batches that fit in memory."""
+
+import os
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..datasets import Audio, Dataset
+from ..datasets._files import FileDataset
+from ..datasets._records import RecordDataset
+from ..decoding.report import Report
+from ..decoding.stores import FileStore
+from ..decoding.survey import stated_sizes
+from ..loader import DataLoader
+from ..loader._recipe import Made, Reader, Recipe
+from ..loader._records import Records
+from ..loader._stats import Stats
+from ..native import _host
+from ..values.arrays import Ints
+from ..values.machine import core_share
+
+BATCH_BYTES = 256 << 20
+_MOST_IMAGES, _MOST_CLIPS = 256, 4
+_BYTES_A_PIXEL = 8  # Pillow holds an image twice
+
+Sample = dict[str, Any]  # by field
+Samples = Generator[Sample, None, None]
+OnBad = Callable[[int, str], None]  # takes a sample's index, and its place and problem
+
+
+def samples_of(
+    dataset: Dataset,
+    batches: Iterable[Sequence[int]],
+    fields: Sequence[str],
+    on_bad: OnBad,
+    **options: Any,
+) -> Samples:
+    """On the CPU, which has the last word on every file, and disturbs no job on a GPU."""
+    options |= {"device": "cpu", "on_error": "skip", "skip_limit": 1, "collate_fn": list}
+    loader = _Lenient(dataset, batch_sampler=batches, fields=fields, **options)
+    loader._stats = _Reporting(on_bad)
+    try:
+        for batch in loader:
+            yield from (dict(zip(fields, sample, strict=True)) for sample in batch)
+    finally:
+        loader.close()
+
+
+def batches_of(dataset: Dataset) -> Iterator[range]:
+    """All the samples, in order. One that is past the budget comes alone."""
+    if not isinstance(dataset, FileDataset | RecordDataset):
+        # A sound's length is not known yet. A clip's frames are decoded one at a time.
+        size = 1 if isinstance(dataset, Audio) else _MOST_CLIPS
+        yield from (range(len(dataset))[i : i + size] for i in range(0, len(dataset), size))
+        return
+    pool = _host.ThreadPool(core_share())
+    try:
+        for first in range(0, len(dataset), _MOST_IMAGES):
+            left = range(len(dataset))[first : first + _MOST_IMAGES]
+            needs = _memory_needs(dataset, left, pool)
+            while left:
+                count = max(int(np.count_nonzero(needs.cumsum() <= BATCH_BYTES)), 1)
+                yield left[:count]
+                left, needs = left[count:], needs[count:]
+    finally:
+        pool.join()
+
+
+def _memory_needs(
+    dataset: FileDataset | RecordDataset, samples: range, pool: _host.ThreadPool
+) -> Ints:
+    if isinstance(dataset, FileDataset):
+        stored = np.array([_size_of(dataset.paths.encoded(i)) for i in samples], np.int64)
+    else:
+        stored = dataset.store.index.entries["size"][samples].astype(np.int64)
+    if dataset.holds_arrays:
+        return 2 * stored
+    store = FileStore(dataset.paths) if isinstance(dataset, FileDataset) else dataset.store
+    sizes = stated_sizes(store, samples.start, len(samples), pool)
+    return np.asarray(stored + _BYTES_A_PIXEL * sizes.prod(axis=0).clip(0, _host.MAX_PIXELS))
+
+
+def _size_of(path: bytes) -> int:
+    with suppress(OSError):
+        return os.path.getsize(path)
+    return 0
+
+
+class _WithoutStandIns(Records):
+    def stand_ins(self, index: int) -> None:  # type: ignore[override]
+        return None
+
+
+class _Lenient(DataLoader):
+    """A batch that is all bad comes to nothing. Training needs a good sample in its place."""
+
+    def _recipe_for(self, reader: Reader, key: int) -> Recipe:
+        assert isinstance(reader, Records)
+        return super()._recipe_for(_WithoutStandIns(reader.dataset, reader.labels), key)
+
+
+class _Reporting(Stats):
+    """Hands on what was skipped, instead of logging and keeping it."""
+
+    def __init__(self, on_bad: OnBad) -> None:
+        super().__init__()
+        self._on_bad = on_bad
+
+    def add(self, made: Made, report: Report | None, gpu_decodes: bool) -> None:
+        for index, problem in sorted(made.skipped.items()):
+            self._on_bad(index, problem.replace(f" (sample {index})", "", 1))
