@@ -132,7 +132,11 @@ def test_the_figures_are_right(run):
         "heights       30 to 70, median 50",
         "result        5 images, none bad",
     ]
-    assert rows(run("check clips.txt")[1], "frames") == ["6 to 40, median 6; 46 in 2 videos"]
+    assert run("check clips.txt")[1].splitlines()[2:5] == [
+        "widths        96",
+        "heights       72",
+        "frames        6 to 40, median 6; 46 in 2 videos",
+    ]
     assert rows(run("check sounds")[1], "rates") == ["1: 22,050 Hz with 1 channel (6)"]
     objects = len(json.loads(Path(INSTANCES).read_text())["annotations"])
     assert f" {objects} with boxes, masks, key points;" in run(f"check {INSTANCES}")[1]

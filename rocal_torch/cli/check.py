@@ -126,7 +126,7 @@ class _VideoCheck(_Check):
         super().__init__(source)
         self.videos = self.dataset.places(np.arange(len(self.dataset))).videos  # of each clip
         self.sound = np.ones(len(self.dataset.paths), np.bool_)
-        self.seen = ~self.sound
+        self.video_sizes = np.zeros((len(self.sound), 2), np.int64)
 
     def open(self, source: Source) -> Dataset:
         return source.open(_WholeVideos, sequence_length=_FRAMES_A_CLIP, pad_short=True)
@@ -136,20 +136,19 @@ class _VideoCheck(_Check):
         return self.load(fields, transform=_THUMBNAIL, prefetch_factor=core_share() + 1)
 
     def note(self, sample: Sample) -> None:
-        if self._reaches(int(self.videos[sample["indices"]])):
-            self.sizes[tuple(sample["sizes"])] += 1
+        self.video_sizes[self._reach(sample["indices"])] = sample["sizes"]
 
     def note_bad(self, index: int, problem: str) -> None:
-        self._reaches(video := int(self.videos[index]))
-        self.report(video, problem)
+        self.report(self._reach(index), problem)
 
-    def _reaches(self, video: int) -> bool:
-        """Whether this is the first that is heard of it."""
-        is_new, self.seen[video] = not self.seen[video], True
-        self.bar.update(int(is_new))
-        return is_new
+    def _reach(self, clip: int) -> int:
+        """Moves the bar to the clip's video, and returns that."""
+        video = int(self.videos[clip])
+        self.bar.update(max(video - self.bar.n, 0))
+        return video
 
     def rows(self) -> Iterator[tuple[str, str]]:
+        self.sizes.update(map(tuple, self.video_sizes[self.sound].tolist()))
         firsts = np.searchsorted(self.videos, np.flatnonzero(self.sound))
         yield from summary.label_rows(self.dataset, self.dataset.targets[firsts], "video")
         yield from summary.size_rows(self.sizes)

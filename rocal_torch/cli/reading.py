@@ -21,7 +21,7 @@ from ..native import _host
 from ..values.arrays import Ints
 from ..values.machine import core_share
 
-BATCH_BYTES = 256 << 20
+BATCH_BYTES = max(core_share(), 4) * (64 << 20)
 _MOST_IMAGES, _MOST_CLIPS = 256, 4
 _BYTES_A_PIXEL = 8  # Pillow holds an image twice
 
