@@ -6,7 +6,7 @@ import sys
 
 import pytest
 import torch
-from toolchain import ROOT, EmulatedKernels, missing
+from toolchain import ROOT, EmulatedKernels, missing, tool
 
 import rocal_torch as rt
 from rocal_torch.decoding import self_check
@@ -19,14 +19,7 @@ from rocal_torch.native.compiler import (
 )
 from rocal_torch.native.libraries import load_library
 
-TOOLS = ROOT / ".gpu-tools"
 KERNELS = [name.encode() for name in kernel_names(kernel_source())]
-
-
-def tool(path):
-    if not (TOOLS / path).exists():
-        missing(f"{path}, from scripts/install_gpu_tools.sh")
-    return TOOLS / path
 
 
 @pytest.fixture

@@ -20,11 +20,18 @@ ROOT = Path(__file__).parent.parent
 HOST = ROOT / "rocal_torch/csrc/host"
 NATIVE = ROOT / "tests/native"
 BUILD = ROOT / "build/tests"
+TOOLS = ROOT / ".gpu-tools"
 
 
 def missing(what):
     """CI installs every tool, so there a missing one is a failure."""
     (pytest.fail if os.environ.get("ROCAL_TORCH_REQUIRE_TOOLS") else pytest.skip)(f"needs {what}")
+
+
+def tool(path):
+    if not (TOOLS / path).exists():
+        missing(f"{path}, from scripts/install_gpu_tools.sh")
+    return TOOLS / path
 
 
 def build(sources, flags, link=()):
@@ -75,15 +82,18 @@ def emulated_source(wave_size):
     return generated(f"kernels{wave_size}.cpp", "\n".join(lines))
 
 
+def emulator_library(wave_size):
+    flags = ["-O2", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique"]
+    return build([emulated_source(wave_size)], flags, ["-shared", "-Wl,-Bsymbolic"])
+
+
 class EmulatedKernels:
     """Stands in for the kernels on a GPU, with the CPU's memory as device memory."""
 
     _lock = threading.Lock()
 
     def __init__(self, wave_size, **replacements):
-        flags = ["-O2", "-fPIC", "-fno-strict-aliasing", "-fno-gnu-unique"]
-        link = ["-shared", "-Wl,-Bsymbolic"]
-        self._library = ctypes.CDLL(str(build([emulated_source(wave_size)], flags, link)))
+        self._library = ctypes.CDLL(str(emulator_library(wave_size)))
         self._library.launcher.restype = ctypes.c_void_p
         launch = self._library.launcher(wave_size == 64)
         copy = address_of(self._library.copy)

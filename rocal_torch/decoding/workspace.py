@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ..native import _host
+from ..native import _host, driver
 from ..values.arrays import Bytes
 from .gpu import GpuQueue
 from .memory import Buffer, Recycler, Staging, heap_memory, host_memory, pinned_memory
@@ -41,7 +41,7 @@ class Workspace:
         self.tables: Buffer[Bytes] = Buffer(staging)
         self.upload: Buffer[Bytes] = Buffer(staging)
         self._staging, self.unfinished = Staging(staging), False
-        self._event = torch.cuda.Event(blocking=True) if self.device.type == "cuda" else None
+        self._event = driver.blocking_event() if self.device.type == "cuda" else None
 
     @contextmanager
     def users_code(self) -> Iterator[None]:

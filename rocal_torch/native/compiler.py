@@ -1,17 +1,21 @@
-"""Compiles the kernels with hiprtc or NVRTC, whose functions differ in little but their prefix."""
+"""Compiles the kernels with the hiprtc or NVRTC that torch carries."""
 
 import ctypes
+import json
 import re
+import subprocess
+import sys
+import tempfile
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
 
 from ..values import cache
 from ..values.errors import GpuError
-from .libraries import load_library
+from . import rtc
+from .libraries import load_library, loaded_copy
 
 _KERNELS = Path(__file__).parent.parent / "csrc" / "kernels"
 
@@ -61,15 +65,9 @@ class Compiler:
 
     def cached(self, source: str, target: str) -> bytes:
         """Like `compile`, through a cache that ranks may share and that may be read-only."""
-        major, minor = ctypes.c_int(), ctypes.c_int()
-        self._call("Version", ctypes.byref(major), ctypes.byref(minor))
-        recipe = (
-            source,
-            compiler_options(target, self.amd),
-            major.value,
-            minor.value,
-            torch.version.hip,
-        )
+        # hiprtc gives the same version in every release.
+        version = torch.version.hip if self.amd else rtc.nvrtc_version(self.library)
+        recipe = (source, compiler_options(target, self.amd), version)
         path = cache.cache_folder() / f"kernels-{cache.digest_of(recipe)}"
         if (code := cache.load(path)) is None:
             code = self.compile(source, target)
@@ -79,31 +77,23 @@ class Compiler:
 
     def compile(self, source: str, target: str) -> bytes:
         """Machine code for `target`, such as gfx942 or sm_90."""
-        program = ctypes.c_void_p()
-        self._call(
-            "CreateProgram", ctypes.byref(program), source.encode(), b"kernels.hip", 0, None, None
-        )
+        options = compiler_options(target, self.amd)
         try:
-            options = compiler_options(target, self.amd)
-            array = (ctypes.c_char_p * len(options))(*map(str.encode, options))
-            if self._function("CompileProgram")(program, len(options), array):
-                log = self._fetch(program, "ProgramLog").rstrip(b"\0").decode(errors="replace")
-                raise GpuError(f"the kernels do not compile for {target}:\n{log}")
-            return self._fetch(program, "Code" if self.amd else "CUBIN")
-        finally:
-            self._call("DestroyProgram", ctypes.byref(program))
+            if self.amd and not hasattr(sys, "frozen"):  # which has no interpreter to start
+                return self._compile_in_child(source, options)
+            return rtc.Rtc(self.library, self.amd).compile(source, options)
+        except (rtc.CompilerError, OSError) as error:
+            raise GpuError(f"the kernels do not compile for {target}:\n{error}") from None
 
-    def _fetch(self, program: ctypes.c_void_p, what: str) -> bytes:
-        size = ctypes.c_size_t()
-        self._call(f"Get{what}Size", program, ctypes.byref(size))
-        buffer = ctypes.create_string_buffer(size.value + 1)
-        self._call(f"Get{what}", program, buffer)
-        return buffer.raw[: size.value]
-
-    def _function(self, name: str) -> Any:
-        return getattr(self.library, ("hiprtc" if self.amd else "nvrtc") + name)
-
-    def _call(self, name: str, *arguments: Any) -> None:
-        function = self._function(name)
-        if status := function(*arguments):
-            raise GpuError(f"{function.__name__} failed with status {status}")
+    def _compile_in_child(self, source: str, options: list[str]) -> bytes:
+        """hiprtc ends its process on an unknown target, and on any fault within LLVM."""
+        # It looks for comgr by a name that the file in torch's wheel has only once it is loaded.
+        libraries = list(filter(None, [loaded_copy("libamd_comgr.so"), self.library._name]))
+        with tempfile.NamedTemporaryFile() as output:
+            request = json.dumps([libraries, source, options, output.name]).encode()
+            command = [sys.executable, "-S", rtc.__file__]
+            child = subprocess.run(command, input=request, capture_output=True)
+            if child.returncode:
+                log = child.stderr.decode(errors="replace")
+                raise rtc.CompilerError(f"{log}hiprtc ended with status {child.returncode}.")
+            return output.read()

@@ -48,9 +48,16 @@ def address_of(function: Any) -> int:
 
 def _call(name: str, *arguments: Any) -> None:
     if status := _function(name)(*arguments):
-        if torch.version.hip:
-            _library().hipGetLastError()  # or torch would take it for an error of its own
-        raise GpuError(f"{_function(name).__name__} failed with status {status}")
+        raise _failure(f"{_function(name).__name__} failed with status {status}")
+
+
+def _failure(message: str) -> GpuError:
+    """HIP keeps a thread's error until it is fetched, and torch would take it for its own."""
+    if torch.version.hip and (status := _library().hipGetLastError()):
+        name_of = _library().hipGetErrorName
+        name_of.restype = ctypes.c_char_p
+        message += f" ({name_of(status).decode()})"
+    return GpuError(message)
 
 
 def attach_thread(device: torch.device) -> None:
@@ -82,6 +89,19 @@ def prepare_thread(device: torch.device) -> None:
         _call("set_capture_mode", ctypes.byref(ctypes.c_int(_CAPTURE_RELAXED)))
 
 
+def blocking_event() -> torch.cuda.Event:
+    """One that a thread sleeps on. Recent HIP spins if the flag that disables timing is set too."""
+    return torch.cuda.Event(enable_timing=bool(torch.version.hip), blocking=True)
+
+
+def amd_pci_address(device: torch.device) -> str:
+    """Such as 0000:c1:00.0."""
+    address = ctypes.create_string_buffer(32)
+    if status := _library().hipDeviceGetPCIBusId(address, len(address), device.index):
+        raise _failure(f"hipDeviceGetPCIBusId failed with status {status}")
+    return address.value.decode().lower()
+
+
 def pin(address: int, size: int) -> None:
     _call("pin", ctypes.c_void_p(address), ctypes.c_size_t(size), _PIN_PORTABLE)
 
@@ -101,8 +121,7 @@ class Kernels:
             functools.partial(Compiler.of_torch().cached, target=target),
             kernel_modules(),
         )
-        # hiprtc is not known to be safe on two threads.
-        with ThreadPoolExecutor(1 if amd else len(sources)) as threads:
+        with ThreadPoolExecutor(len(sources)) as threads:
             # Kept, because HIP may read a module's image only when a kernel is first used.
             self._codes = list(threads.map(compile, sources))
         self._device = device
@@ -129,4 +148,4 @@ class Kernels:
             try:
                 batch.submit(self._driver, stream, tables, scratch, source, output)
             except _host.DriverError as error:
-                raise GpuError(f"On {self._device}, {error}.") from None
+                raise _failure(f"On {self._device}, {error}") from None

@@ -1,10 +1,11 @@
 """Finds the GPU libraries that torch uses. A second copy of a runtime would not know its memory."""
 
 import ctypes
-import importlib.util
+import importlib
 import os
 import sys
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 import torch
@@ -24,16 +25,26 @@ def load_library(name: str, major: str | None = None) -> ctypes.CDLL:
     raise GpuError(f"{file_name} cannot be loaded: {'; '.join(problems)}")
 
 
+def loaded_copy(file_name: str) -> str | None:
+    """Its path. Another package may have loaded the system's too, so the nearest to torch wins."""
+    lines = os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines()
+    paths = (line.split(maxsplit=5)[-1] for line in lines if file_name in line)
+    torch_file = os.path.realpath(torch.__file__)
+    return max(
+        (path for path in paths if os.path.basename(path).startswith(file_name)),
+        key=lambda path: len(os.path.commonpath([path, torch_file])),
+        default=None,
+    )
+
+
 def _candidates(name: str, file_name: str) -> Iterator[str]:
-    for line in os.fsdecode(Path("/proc/self/maps").read_bytes()).splitlines():
-        path = line.split(maxsplit=5)[-1]
-        if os.path.basename(path).startswith(file_name):
-            yield path
-            break
-    if torch.version.hip and importlib.util.find_spec("rocm_sdk"):
-        yield from map(str, importlib.import_module("rocm_sdk").find_libraries(name))
+    if loaded := loaded_copy(file_name):
+        yield loaded
     torch_folder = Path(torch.__file__).parent
     yield from map(str, sorted(torch_folder.glob(f"lib/{file_name}*")))
+    if torch.version.hip:
+        with suppress(ImportError, OSError):  # newer builds of torch leave ROCm to this package
+            yield from map(str, importlib.import_module("rocm_sdk").find_libraries(name))
     yield from map(str, sorted(torch_folder.parent.glob(f"nvidia/*/lib/{file_name}")))
     yield from map(str, Path(sys.prefix).glob(f"lib/{file_name}"))
     yield file_name

@@ -6,15 +6,18 @@ Their Python functions take the GIL several times for each packet, so threads wo
 import functools
 import importlib
 import threading
+from contextlib import suppress
+from pathlib import Path
 from types import ModuleType
 
 import torch
 
-from ..values.errors import Error, warn_once
+from ..values.errors import Error, GpuError, warn_once
 from . import _host, driver
 
 # Of libavcodec, in FFmpeg 8 and 9. Their structs are as csrc/media/ffmpeg.h declares them.
 _KNOWN_MAJOR_VERSIONS = (62, 63)
+_PCI_DEVICES = Path("/sys/bus/pci/devices")
 _engine_lock = threading.Lock()
 
 
@@ -55,18 +58,26 @@ def video_engine(device: torch.device) -> _host.VideoEngine | None:
 @functools.cache
 def _open_engine(device: torch.device) -> tuple[_host.VideoEngine | None, object]:
     """With the stream that it uses, which has to live as long."""
-    stream, problems = None, []
-    if device.type == "cuda" and not torch.version.hip:
+    stream, problems, nodes = None, [], {}
+    if device.type != "cuda":
+        problems.append(f"batches are delivered on {device}")
+    elif torch.version.hip:
+        nodes = {"vaapi": _render_node(device), "amf": ""}
+    else:
         driver.attach_thread(device)
-        stream = torch.cuda.Stream(device, priority=-1)
-    for kind in ("vaapi", "amf") if torch.version.hip else ("cuda",):
-        if device.type != "cuda":
-            problems = [f"batches are delivered on {device}"]
-        elif isinstance(
-            engine := _host.open_video_engine(kind, stream.cuda_stream if stream else 0), str
-        ):
-            problems.append(f"{kind} {engine}")
-        else:
+        stream, nodes = torch.cuda.Stream(device, priority=-1), {"cuda": ""}
+    for kind, node in nodes.items():
+        engine = _host.open_video_engine(kind, node, stream.cuda_stream if stream else 0)
+        if not isinstance(engine, str):
             return engine, stream
+        problems.append(f"{kind} {engine}")
     warn_once(f"videos are decoded in software, despite hardware=True: {'; '.join(problems)}.")
     return None, None
+
+
+def _render_node(device: torch.device) -> str:
+    """Empty if it is not found. FFmpeg then takes the system's first, whichever GPU's that is."""
+    with suppress(GpuError):
+        for node in (_PCI_DEVICES / driver.amd_pci_address(device)).glob("drm/renderD*"):
+            return f"/dev/dri/{node.name}"
+    return ""

@@ -101,12 +101,13 @@ bool Demuxer::has_format(std::string_view prefix) const {
   return std::string_view(*container_->format_name).substr(0, prefix.size()) == prefix;
 }
 
-VideoEngine::VideoEngine(const std::string& kind, void* cuda_stream)
+VideoEngine::VideoEngine(const std::string& kind, const std::string& node, void* cuda_stream)
     : type(api->av_hwdevice_find_type_by_name(kind.c_str())) {
   if (!type) throw Problem{"is not in this build of FFmpeg"};
   Options options;
   if (cuda_stream) options.set("current_ctx", "1");
-  check_ffmpeg(api->av_hwdevice_ctx_create(&device, type, nullptr, options.entries, 0),
+  const char* name = node.empty() ? nullptr : node.c_str();
+  check_ffmpeg(api->av_hwdevice_ctx_create(&device, type, name, options.entries, 0),
                "cannot be opened");
   // On the default stream, each frame would wait for the training step.
   if (cuda_stream)
@@ -130,6 +131,8 @@ Decoder::Decoder(const Demuxer& demuxer, const VideoEngine* engine) {
                                   std::to_string(stream.time_base.denominator));
   // Or else it guesses how far frames are out of order, and drops one each time that it is wrong.
   if (demuxer.codec() == "h264") options.set("strict", "strict");
+  // AMF would sort the time stamps, and so give frames the numbers of other packets.
+  if (hardware) options.set("timestamp_mode", "presentation");
   check_ffmpeg(api->avcodec_open2(&*context_, codec, &options.entries), "cannot be decoded");
 }
 

@@ -44,8 +44,9 @@ class Demuxer {
 
 // A GPU's video engine. It lasts as long as the process.
 struct VideoEngine {
-  // With a `cuda_stream`, it shares the calling thread's CUDA context.
-  VideoEngine(const std::string& kind, void* cuda_stream);
+  // An empty `node` leaves the choice of GPU to FFmpeg. With a `cuda_stream`, it shares the calling
+  // thread's CUDA context.
+  VideoEngine(const std::string& kind, const std::string& node, void* cuda_stream);
 
   int type;
   av::Buffer* device = nullptr;

@@ -117,9 +117,10 @@ GpuBatch plan_trial_frame(const Array<u8>& planes, const Targets& targets) {
   return GpuBatch(std::vector{group});
 }
 
-py::object open_video_engine(const std::string& kind, uintptr_t cuda_stream) {
+py::object open_video_engine(const std::string& kind, const std::string& node,
+                             uintptr_t cuda_stream) {
   try {
-    return py::cast(VideoEngine(kind, reinterpret_cast<void*>(cuda_stream)));
+    return py::cast(VideoEngine(kind, node, reinterpret_cast<void*>(cuda_stream)));
   } catch (const Problem& problem) {
     return py::str(problem.why);
   }
