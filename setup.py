@@ -1,5 +1,7 @@
 """Builds the host extension. It includes no torch header, so one build serves every torch."""
 
+import ctypes
+import os
 import tempfile
 from glob import glob
 from pathlib import Path
@@ -10,39 +12,59 @@ from setuptools.errors import CompileError, LinkError
 
 LIBJPEG_PROBE = """
 #include <cstdio>
+#include <dlfcn.h>
 #include <jpeglib.h>
-int main(int count, char**) {
-  if (count < 0) jpeg_crop_scanline(nullptr, nullptr, nullptr);
-  return JCS_EXT_RGBX;
+static_assert(LIBJPEG_TURBO_VERSION_NUMBER >= 2000003, "older ones round 4:4:0 unlike Pillow");
+extern "C" const char* libjpeg_path() {
+  Dl_info library;
+  dladdr(reinterpret_cast<void*>(jpeg_crop_scanline), &library);
+  return library.dli_fname;
 }
 """
 LIBJPEG_MISSING = """
-rocal_torch needs a C++ compiler and the development files of libjpeg-turbo. Install them with
-  Debian:        sudo apt install g++ libjpeg62-turbo-dev
-  Ubuntu:        sudo apt install g++ libjpeg-turbo8-dev
-  Fedora, RHEL:  sudo dnf install gcc-c++ libjpeg-turbo-devel
-  conda:         conda install -c conda-forge cxx-compiler libjpeg-turbo
+rocal_torch needs a C++ compiler and the development files of libjpeg-turbo 2.0.3 or later:
+  Debian:         sudo apt install g++ libjpeg62-turbo-dev
+  Ubuntu:         sudo apt install g++ libjpeg-turbo8-dev
+  Fedora, RHEL 9: sudo dnf install gcc-c++ libjpeg-turbo-devel
+  conda:          conda install -c conda-forge cxx-compiler libjpeg-turbo
 """
 
 
 class BuildWithLibjpeg(build_ext):
+    """Links libjpeg by its path.
+
+    torchvision carries a copy with the same soname as the system's, in most releases a very old
+    one. Asked for that name, the dynamic linker would take whichever was loaded first.
+    """
+
     def build_extensions(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            probe = Path(folder, "probe.cpp")
-            probe.write_text(LIBJPEG_PROBE)
             try:
-                objects = self.compiler.compile([str(probe)], output_dir=folder)
-                self.compiler.link_executable(objects, "probe", folder, libraries=["jpeg"])
-            except (CompileError, LinkError):
+                probe = ctypes.CDLL(
+                    self._library(Path(folder, "probe"), LIBJPEG_PROBE, "-ljpeg", "-ldl")
+                )
+            except (CompileError, LinkError, OSError):
                 raise SystemExit(LIBJPEG_MISSING) from None
-        super().build_extensions()
+            probe.libjpeg_path.restype = ctypes.c_char_p
+            found = Path(os.fsdecode(probe.libjpeg_path()))
+            path = found.parent.resolve() / found.name  # the file's own name changes with upgrades
+            # The linker records a library's soname, so an empty one with that soname stands in.
+            empty = self._library(Path(folder, "empty"), "", "-Xlinker", f"-soname={path}")
+            host.extra_link_args += ["-Wl,--push-state,--no-as-needed", empty, "-Wl,--pop-state"]
+            super().build_extensions()
+
+    def _library(self, stem: Path, source: str, *link_flags: str) -> str:
+        stem.with_suffix(".cpp").write_text(source)
+        objects = self.compiler.compile([f"{stem}.cpp"], output_dir=str(stem.parent))
+        self.compiler.link_shared_object(objects, f"{stem}.so", extra_postargs=list(link_flags))
+        return f"{stem}.so"
 
 
 host = Pybind11Extension(
     "rocal_torch.native._host",
     sorted(glob("rocal_torch/csrc/*/*.cpp")),
     depends=sorted(glob("rocal_torch/csrc/*/*.h")),
-    libraries=["jpeg", "dl"],
+    libraries=["dl"],
     cxx_std=17,
     # A fused multiply-add would round the resampling weights differently from Pillow.
     # The two flags after that change no value, and let loops over floats use vectors.
