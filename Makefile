@@ -3,7 +3,7 @@ VENV := .venv
 RUN := $(VENV)/bin/python
 NATIVE := $(wildcard rocal_torch/csrc/*/* tests/native/* benchmarks/*.cpp)
 
-.PHONY: demo test lint test-gpu benchmark format build clean
+.PHONY: demo test lint test-gpu fuzz benchmark format build clean
 
 demo: build
 	$(RUN) examples/make_shapes.py build/shapes
@@ -24,6 +24,10 @@ test-gpu: RUN := $(if $(wildcard $(VENV)/ready),$(RUN),$(PYTHON))
 test-gpu:
 	$(RUN) setup.py -q build_ext --inplace
 	$(RUN) -m pytest -m gpu --require-gpu
+
+fuzz: build
+	scripts/install_fuzz_tools.sh
+	PYTHONPATH=.:examples $(RUN) tests/fuzz.py $(FUZZ)
 
 benchmark: build
 	$(RUN) benchmarks/run.py $(IMAGES)

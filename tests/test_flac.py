@@ -1,22 +1,19 @@
 """Our own decoder of FLAC, against libsndfile, on what two encoders write."""
 
-import subprocess
-
 import av
 import numpy as np
 import pytest
 import soundfile
 import torch
+from parsers import media_sources, outcomes_of
 from sounds import by_soundfile, sound
-from test_sanitizers import address_flags
-from toolchain import HOST, NATIVE, build
 
 import rocal_torch as rt
 
 
-def varied_samples(rng, channels):
+def varied_samples(rng, channels, longest):
     """int16 [frames, channels]: stretches that make an encoder choose each kind of subframe."""
-    count = int(rng.integers(1, 6000))
+    count = int(rng.integers(1, longest))
     tone = (sound(count, channels, int(rng.integers(99))).T.numpy() * 30000).astype(np.int16)
     smooth = (30000 * np.sin(np.arange(count)[:, None] / rng.uniform(3, 90, channels))).astype(
         np.int16
@@ -28,10 +25,10 @@ def varied_samples(rng, channels):
     return np.concatenate([kinds[i] for i in rng.permutation(len(kinds))[:4]])
 
 
-def write_flac(path, seed):
+def write_flac(path, seed, longest=6000):
     rng = np.random.default_rng(seed)
     channels, rate = [1, 2, 2, 6][seed % 4], int(rng.choice([16000, 11025, 12000, 37800]))
-    samples = varied_samples(rng, channels)
+    samples = varied_samples(rng, channels, longest)
     if seed % 3 == 0:
         soundfile.write(path, samples, rate, compression_level=rng.random())
         return path
@@ -58,22 +55,15 @@ def test_samples_equal_libsndfiles(seed, tmp_path):
 
 
 def test_damage_is_refused_within_bounds(tmp_path):
-    program = build([HOST.parent / "media/flac.cpp", NATIVE / "decode_flacs.cpp"], address_flags())
-    rng, lines = np.random.default_rng(0), []
+    rng, cases = np.random.default_rng(0), []
     for seed in range(24):
-        whole = (path := write_flac(tmp_path / f"{seed}.flac", seed)).read_bytes()
-        info, first = soundfile.info(path), whole.index(b"\xff\xf8", 42)
+        whole = write_flac(tmp_path / f"{seed}.flac", seed).read_bytes()
+        first = whole.index(b"\xff\xf8", 42)
         for i in range(60):
             data = bytearray(whole)
             # Half of the changes hit the first frame's headers.
             data[
                 first + rng.integers(24 if i % 2 else len(data) - first) % (len(data) - first)
             ] ^= rng.integers(1, 256) * bool(i)
-            (copy := tmp_path / f"{seed}-{i}").write_bytes(
-                data[: rng.integers(len(data)) if i % 5 == 4 else None]
-            )
-            lines.append(f"{copy} {info.channels} {info.frames}\n")
-    done = subprocess.run(
-        [program], input="".join(lines), capture_output=True, text=True, timeout=300
-    )
-    assert done.stdout.split() == (["1"] + 59 * ["0"]) * 24, done.stderr
+            cases.append(("flac", data[: rng.integers(len(data)) if i % 5 == 4 else None]))
+    assert outcomes_of(media_sources(), cases, tmp_path) == (["1"] + 59 * ["0"]) * 24

@@ -27,9 +27,9 @@ def missing(what):
     (pytest.fail if os.environ.get("ROCAL_TORCH_REQUIRE_TOOLS") else pytest.skip)(f"needs {what}")
 
 
-def build(sources, flags, link=()):
-    if not shutil.which("g++"):
-        missing("g++")
+def build(sources, flags, link=(), compiler="g++"):
+    if not shutil.which(compiler):
+        missing(compiler)
     BUILD.mkdir(parents=True, exist_ok=True)
     headers = [*ROOT.glob("rocal_torch/csrc/*/*.h"), *NATIVE.glob("*.h")]
     common = repr((flags, [path.read_bytes() for path in sorted(headers)]))
@@ -38,7 +38,7 @@ def build(sources, flags, link=()):
         digest = hashlib.sha256(repr((common, extra, [p.read_bytes() for p in inputs])).encode())
         output = BUILD / digest.hexdigest()[:16]
         if not output.exists():
-            command = ["g++", "-std=c++17", "-ffp-contract=off", "-pthread", *flags, *inputs]
+            command = [compiler, "-std=c++17", "-ffp-contract=off", "-pthread", *flags, *inputs]
             subprocess.run([*command, *extra, "-o", f"{output}.{os.getpid()}"], check=True)
             os.replace(f"{output}.{os.getpid()}", output)
         return output
@@ -57,6 +57,16 @@ def sanitizer(names):
     except subprocess.CalledProcessError:
         missing(f"g++ with a working -fsanitize={names}")
     return flags
+
+
+def address_flags():
+    return [*sanitizer("address,undefined"), "-fno-strict-aliasing"]
+
+
+def host_sources(*more):
+    """Those that do not face Python."""
+    paths = (path for name in ("host", *more) for path in sorted(HOST.parent.glob(f"{name}/*.cpp")))
+    return [path for path in paths if 'binding.h"' not in path.read_text()]
 
 
 def generated(name, text):

@@ -1,17 +1,12 @@
-// Decodes each file named on standard input with the host code and with the emulated kernels,
-// at a random scale and orientation and through a random window, and prints what each made of it.
-// Every buffer is a heap block of its own, filled with rubbish, so that the sanitizers see any
-// access past one.
+// Decodes a file with the host code and with the emulated kernels, at a random scale and
+// orientation and through a random window. The mode "headers" stops before the pixels. Every buffer
+// is a heap block of its own, filled with rubbish, so that the sanitizers see any access past one.
 
 #include <cstring>
-#include <fstream>
-#include <iostream>
-#include <iterator>
-#include <numeric>
 
 #include "../../rocal_torch/csrc/host/gpu_plan.h"
 #include "../../rocal_torch/csrc/host/libjpeg_decoder.h"
-#include "random_cases.h"
+#include "parser.h"
 
 using namespace rt;
 
@@ -50,7 +45,31 @@ bool render_with_kernels(const Record& record, const Target& target) {
   return !*plan.job.at<u32>(plan.job.refused);
 }
 
-std::string outcome_of(const Bytes& file) {
+// An arena would round the size up.
+void stage_without_room(const Bytes& file) {
+  JpegHeader header;
+  JpegTables tables;
+  if (!parse_jpeg_header(file.data(), file.size(), header, tables)) return;
+  if (!can_stage(file.size(), header)) return;
+  Bytes out(staged_size(file.size(), header));
+  StagedScan staged;
+  if (stage_scan(file.data(), file.size(), header, tables, out.data(), staged) !=
+      ScanEnd::kComplete)
+    return;
+  Bytes expected;
+  for (const u8* in = &file[header.scan_start]; int(expected.size()) < staged.bits / 8; in++) {
+    expected.push_back(*in);
+    if (*in != 0xFF) continue;
+    while (*++in == 0xFF) continue;
+    if (*in) expected.push_back(0xFF);  // a restart marker
+  }
+  expect(std::equal(expected.begin(), expected.end(), &out[sizeof tables]), "the scan unstuffed");
+}
+
+}  // namespace
+
+std::string outcome_of(const std::string& mode, const Bytes& file) {
+  stage_without_room(file);
   Arena no_arena(nullptr, 0);
   Record on_cpu, on_gpu, measured, with_tags;
   read_bytes(file.data(), file.size(), {no_arena, false, true, kRgb}, with_tags);
@@ -60,7 +79,11 @@ std::string outcome_of(const Bytes& file) {
   Arena arena(memory.data(), memory.size());
   read_bytes(file.data(), file.size(), {arena, true, false, kRgb}, on_gpu);
   const JpegHeader& header = on_cpu.header;
-  if (on_cpu.route >= kPillow) return on_gpu.route == on_cpu.route ? "neither" : "different";
+  expect(on_gpu.route == on_cpu.route || (on_gpu.route == kKernels && on_cpu.route == kLibjpeg) ||
+             (on_gpu.route == kPillow && file[header.scan_start] == 0xFF),
+         "one verdict on the markers");
+  if (on_cpu.route >= kPillow) return "neither";
+  if (mode == "headers") return on_gpu.route == kKernels ? "staged" : "cpu";
   if (i64(header.width) * header.height > 5'000'000) return "neither";
 
   on_cpu.decoding =
@@ -82,15 +105,6 @@ std::string outcome_of(const Bytes& file) {
   if (!render_with_kernels(on_gpu, {window, style, tone.data(), actual.data()})) return "refused";
   // libjpeg reads a little further than the kernels, and may meet damage that they do not.
   if (on_cpu.route == kPillow) return "gpu";
-  return on_cpu.route == kLibjpeg && actual == expected ? "equal" : "different";
-}
-
-}  // namespace
-
-int main() {
-  for (std::string path; std::getline(std::cin, path);) {
-    std::ifstream stream(path, std::ios::binary);
-    const Bytes file(std::istreambuf_iterator<char>(stream), {});
-    std::cout << outcome_of(Bytes(file.begin(), file.end())) << std::endl;
-  }
+  expect(on_cpu.route == kLibjpeg && actual == expected, "libjpeg's pixels");
+  return "equal";
 }

@@ -13,6 +13,12 @@ namespace {
 constexpr int kMostOrder = 32, kDepth = 16;
 enum Stereo : int { kLeftSide = 8, kSideRight, kMidSide };
 
+#ifdef FUZZING_BUILD_MODE_UNSAFE_FOR_PRODUCTION
+constexpr bool kVerifiesFrames = false;  // or a fuzzer would never get past a frame that it changed
+#else
+constexpr bool kVerifiesFrames = true;
+#endif
+
 // Past the file's end, it gives zeros.
 struct Bits {
   static constexpr int kSure = 57;  // of the bits that peek() gives
@@ -218,7 +224,8 @@ bool decode_flac(const u8* file, size_t size, int channels, i64 frames, i16* out
       if (!read_subframe(bits, kDepth + is_side, planes + c * pitch, count)) return false;
     }
     bits.at = (bits.at + 7) / 8 * 8 + 16;
-    if (bits.has_overrun() || crc16(file + start, bits.at / 8 - start)) return false;
+    if (bits.has_overrun() || (crc16(file + start, bits.at / 8 - start) && kVerifiesFrames))
+      return false;
     interleave(planes, pitch, channels, stereo, count, out);
     out += count * channels, frames -= count;
   }

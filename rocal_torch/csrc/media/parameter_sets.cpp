@@ -25,21 +25,18 @@ std::string_view next_unit(std::string_view& rest, int length_bytes) {
 
 }  // namespace
 
-ParameterSets::ParameterSets(const Demuxer& demuxer)
-    : header_(demuxer.extradata()),
-      is_h264_(demuxer.codec() == "h264"),
-      is_hevc_(demuxer.codec() == "hevc") {
+ParameterSets::ParameterSets(std::string_view codec, std::string_view header)
+    : header_(header), is_h264_(codec == "h264"), is_hevc_(codec == "hevc") {
   const size_t at = is_h264_ ? 4 : 21;
   if (header_.size() > at && (header_[0] || header_[1] || u8(header_[2]) > 1))
     length_bytes_ = (header_[at] & 3) + 1;
 }
 
-ParameterSets::Verdict ParameterSets::follow(const av::Packet& packet) {
-  std::string_view rest(reinterpret_cast<const char*>(packet.data), packet.size);
+ParameterSets::Verdict ParameterSets::follow(std::string_view packet, bool brings_new_header) {
   bool is_idr = false;
   u64 own_types = 0;
-  while ((is_h264_ || is_hevc_) && !rest.empty()) {
-    const std::string_view unit = next_unit(rest, length_bytes_);
+  while ((is_h264_ || is_hevc_) && !packet.empty()) {
+    const std::string_view unit = next_unit(packet, length_bytes_);
     if (unit.empty()) continue;
     const int type = is_h264_ ? unit[0] & 31 : unit[0] >> 1 & 63;
     is_idr |= is_h264_ && type == 5;
@@ -52,7 +49,7 @@ ParameterSets::Verdict ParameterSets::follow(const av::Packet& packet) {
     if (in_first_packet_.empty() ? !is_in_header : !in_first_packet_.count(unit))
       changed_types_ |= u64(1) << type;
   }
-  if (av::api->av_packet_get_side_data(&packet, av::kNewExtradata, nullptr)) {
+  if (brings_new_header) {
     are_all_in_header = false;
     come_beside_packets |= !is_first_;
     own_types = ~u64(0), changed_types_ |= !is_first_;

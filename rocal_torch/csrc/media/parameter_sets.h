@@ -4,8 +4,9 @@
 
 #include <set>
 #include <string>
+#include <string_view>
 
-#include "stream.h"
+#include "../shared/prelude.h"
 
 namespace rt {
 
@@ -16,10 +17,10 @@ class ParameterSets {
     bool can_lead;  // whether a decoder that has seen only the first packet can start here
   };
 
-  explicit ParameterSets(const Demuxer& demuxer);
+  ParameterSets(std::string_view codec, std::string_view header);
 
   // To be called for each packet, in order.
-  Verdict follow(const av::Packet& packet);
+  Verdict follow(std::string_view packet, bool brings_new_header);
 
   bool are_all_in_header = true;
   bool change_midway = false;

@@ -8,6 +8,7 @@
 
 #include "../host/thread_pool.h"
 #include "parameter_sets.h"
+#include "stream.h"
 #include "video_index.h"
 
 namespace rt {
@@ -144,14 +145,16 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
   Demuxer demuxer(path, av::kVideo);
   const std::string_view codec = demuxer.codec(), extradata = demuxer.extradata();
   std::vector<Stored> packets;
-  ParameterSets sets(demuxer);
+  ParameterSets sets(codec, extradata);
   bool has_idr_keys = codec == "h264", all_are_keys = true, ends_early = false;
   while (const av::Packet* packet = demuxer.next()) {
     stop_if(stop);
     if (packets.size() == kMostPackets)
       throw Problem{"has more than " + std::to_string(kMostPackets) + " frames. Split it"};
     const bool is_key = packet->flags & packet->kKey, is_hidden = packet->flags & packet->kHidden;
-    const auto [is_idr, can_lead] = sets.follow(*packet);
+    const auto [is_idr, can_lead] =
+        sets.follow({reinterpret_cast<const char*>(packet->data), size_t(packet->size)},
+                    av::api->av_packet_get_side_data(packet, av::kNewExtradata, nullptr));
     packets.push_back({packet->pts, packet->dts, packet->duration, packet->position, packet->size,
                        is_key, is_hidden, can_lead});
     has_idr_keys &= !is_key || is_idr, all_are_keys &= is_key;

@@ -1,0 +1,101 @@
+// Tries the FLAC decoder, the follower of parameter sets and COCO's two forms of a mask.
+
+#include <cmath>
+#include <cstring>
+#include <numeric>
+
+#include "../../rocal_torch/csrc/annotations/outlines.h"
+#include "../../rocal_torch/csrc/media/flac.h"
+#include "../../rocal_torch/csrc/media/parameter_sets.h"
+#include "parser.h"
+
+using namespace rt;
+
+namespace {
+
+constexpr i64 kLargestOutput = 1 << 20;  // samples or pixels; more would only be slower
+
+u64 big_endian(const Bytes& file, size_t start, size_t count) {
+  u64 value = 0;
+  for (size_t at = start; at < start + count; at++)
+    value = value << 8 | (at < file.size() ? file[at] : 0);
+  return value;
+}
+
+// The sizes are those of its STREAMINFO, as libsndfile reports them.
+bool decodes_flac(const Bytes& file) {
+  const u64 info = big_endian(file, 18, 8);
+  const int channels = (info >> 41 & 7) + 1;
+  const i64 frames = info << 28 >> 28;
+  if (!frames || frames * channels > kLargestOutput) return false;
+  Bytes padded(file.size() + kFlacSlack);
+  std::copy(file.begin(), file.end(), padded.begin());
+  std::vector<i16> samples(channels * frames);
+  return decode_flac(padded.data(), file.size(), channels, frames, samples.data());
+}
+
+// The stream's header and then its packets, each after its length in two bytes. The top bit of that
+// says whether the packet comes with a new header.
+bool can_start_anywhere(const std::string& codec, const Bytes& file) {
+  std::vector<char> header;
+  std::optional<ParameterSets> sets;
+  bool all_can_lead = true;
+  for (size_t at = 0, length; at + 2 <= file.size(); at += 2 + length) {
+    length = std::min<size_t>(big_endian(file, at, 2) & 0x7FFF, file.size() - at - 2);
+    std::vector<char> part(file.begin() + at + 2, file.begin() + at + 2 + length);
+    if (sets) {
+      all_can_lead &= sets->follow({part.data(), length}, file[at] >> 7).can_lead;
+    } else {
+      header = std::move(part);
+      sets.emplace(codec, std::string_view(header.data(), length));
+    }
+  }
+  expect(all_can_lead || sets->change_midway, "a change before a packet that cannot lead");
+  return sets && all_can_lead;
+}
+
+i64 drawn_pixels(const std::vector<u32>& words, bool is_runs, int width, int height) {
+  const i64 starts[] = {0, i64(words.size())}, objects[][3] = {{0, 1, is_runs}};
+  const Bitmap bitmap = bitmap_of({words.data(), starts, objects}, 0, width, height);
+  const auto [across, down] = bitmap.bounds;
+  expect(across.first >= 0 && across.first + across.count <= width && down.first >= 0 &&
+             down.first + down.count <= height,
+         "a mask within its image");
+  i64 pixels = 0;
+  for (const u32 word : bitmap.bits) pixels += __builtin_popcount(word);
+  return pixels;
+}
+
+// These two take the height in two bytes first, and check what datasets/_coco_outlines.py does.
+bool draws_runs(const Bytes& file, int height) {
+  const auto runs = runs_in({reinterpret_cast<const char*>(file.data()) + 2, file.size() - 2});
+  if (!runs) return false;
+  i64 total = 0, set = 0;
+  for (size_t i = 0; i < runs->size(); i++) total += (*runs)[i], set += i % 2 * (*runs)[i];
+  if (total > kLargestOutput) return false;
+  const int width = divide_up(int(total), height);
+  expect(drawn_pixels({runs->begin(), runs->end()}, true, width, height) == set, "the runs' area");
+  return set;
+}
+
+bool draws_polygon(const Bytes& file, int height) {
+  std::vector<u32> words((file.size() - 2) / 8 * 2);
+  if (words.empty()) return false;
+  std::memcpy(words.data(), file.data() + 2, 4 * words.size());
+  const auto is_near = [](u32 word) { return std::abs(same_bits<float>(word)) <= 1e8f; };
+  return std::all_of(words.begin(), words.end(), is_near) &&
+         drawn_pixels(words, false, between(1, 64), height);
+}
+
+bool accepts(const std::string& mode, const Bytes& file) {
+  if (mode == "flac") return decodes_flac(file);
+  if (mode == "h264" || mode == "hevc") return can_start_anywhere(mode, file);
+  const int height = int(big_endian(file, 0, 2));
+  return file.size() > 2 && height && (mode == "runs" ? draws_runs : draws_polygon)(file, height);
+}
+
+}  // namespace
+
+std::string outcome_of(const std::string& mode, const Bytes& file) {
+  return accepts(mode, file) ? "1" : "0";
+}
