@@ -2,12 +2,11 @@
 
 import io
 import os
-import struct
-import zlib
 
 import numpy as np
 import pytest
 import torch
+from limit_files import jpeg_claiming
 from pictures import assert_same, damaged_copies, encode, pillow_rgb, read, write_folder
 from PIL import Image
 from test_decoding import FILES, jpeg, with_thumbnail
@@ -16,17 +15,6 @@ import rocal_torch as rt
 from rocal_torch import transforms as T
 
 JPEG, PROGRESSIVE = jpeg(200, 160), jpeg(200, 160, progressive=True)
-
-
-def with_size(file, width, height):
-    at = file.index(b"\xff\xc0") + 5
-    return file[:at] + struct.pack(">HH", height, width) + file[at + 4 :]
-
-
-def huge_png():
-    header = b"IHDR" + struct.pack(">IIBBBBB", 100_000, 100_000, 8, 2, 0, 0, 0)
-    png = jpeg(format="PNG")
-    return png[:12] + header + struct.pack(">I", zlib.crc32(header)) + png[33:]
 
 
 BAD = {
@@ -43,8 +31,7 @@ BAD = {
     "progressive, cut between scans": (PROGRESSIVE[: PROGRESSIVE.rindex(b"\xff\xc4")], "truncated"),
     "CMYK, cut": (jpeg(mode="CMYK")[:-999], "truncated"),
     "PNG, cut": (jpeg(format="PNG")[:-999], "truncated"),
-    "huge JPEG": (with_size(JPEG, 60_000, 60_000), "past the limit"),
-    "huge PNG": (huge_png(), "past the limit"),
+    "huge JPEG": (jpeg_claiming(60_000, 60_000), "past the limit"),
     "float TIFF": (encode(Image.new("F", (9, 9)), "TIFF"), "range is unknown"),
 }
 
@@ -87,14 +74,11 @@ def test_damage_gives_pillows_pixels_or_an_error(workspace, name):
     assert decoded > 50
 
 
-@pytest.mark.parametrize("kind", ["missing", "pipe", "folder", "sparse"])
+@pytest.mark.parametrize("kind", ["missing", "pipe", "folder"])
 def test_unreadable_files_are_named(tmp_path, device, kind):
     path = tmp_path / "x.jpg"
     if kind == "pipe":
         os.mkfifo(path)
-    elif kind == "sparse":
-        with open(path, "wb") as file:
-            file.truncate(2**31)
     dataset = rt.datasets.ImageFiles([path])
     if kind == "folder":
         path.mkdir()

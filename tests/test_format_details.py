@@ -139,7 +139,6 @@ def test_folders_patterns_and_lists(tmp_path):
         (lambda root: D.CaffeLMDB(root), "data.mdb"),
         (lambda root: D.CIFAR10(root), "binary version"),
         (lambda root: D.WebDataset(root / "s-{0..1}.tar"), "s-0.tar is no file"),
-        (lambda root: D.WebDataset(root / "s-{0..99999}-{0..99999}.tar"), "past the limit"),
         (lambda root: D.WebDataset(root, members="json"), "must be a list"),
         (lambda root: D.WebDataset(root, members=["labels"]), "one of our fields"),
         (lambda root: D.WebDataset(root, missing="ignore"), "missing must"),

@@ -103,9 +103,9 @@ def test_a_slow_build_shows_progress_and_can_be_interrupted(tmp_path, cache, mon
             messages.append(record.getMessage())
             raise KeyboardInterrupt
 
-    def slow_scan(format, path, progress):
+    def slow_scan(format, path, progress, size):
         assert eventually(lambda: progress[1])
-        return scan(format, path, progress)
+        return scan(format, path, progress, size)
 
     monkeypatch.setattr(_indexing, "SECONDS_BETWEEN_REPORTS", 0.01)
     monkeypatch.setattr(_host.Format, "scan", slow_scan)

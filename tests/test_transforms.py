@@ -267,7 +267,6 @@ IMAGE = torch.zeros(3, 8, 8, dtype=torch.uint8)
         (lambda: T.Resize((8, 8), max_size=9), "max_size"),
         (lambda: T.Resize(8, max_size=8), "9 or more"),
         (lambda: T.Resize(8, InterpolationMode.HAMMING), "interpolation"),
-        (lambda: T.Resize(100_000)(IMAGE), "past the limit"),
         (lambda: T.RandomResizedCrop(8, scale=(1, 0.5)), "low <= high"),
         (lambda: T.RandomResizedCrop(8, ratio=(0, 1)), "positive"),
         (lambda: T.RandomCrop(9)(IMAGE), "pad_if_needed"),

@@ -2,6 +2,7 @@
 
 import torch
 
+from ..loader._arguments import LARGEST_BATCH
 from ..values.errors import ArgumentError, whole_number
 from .blueprint import Blueprint
 from .context import RocalContext, engine_of, release
@@ -10,7 +11,6 @@ from .failures import ITS_STATUS, Journal, member_of, reported, strays
 
 __all__ = ["rocalCreate", "rocalRelease", "rocalResetLoaders", "rocalRun", "rocalVerify"]
 
-_LARGEST_BATCH = 1 << 20
 _DEEPEST_QUEUE = 64
 
 
@@ -24,8 +24,8 @@ def rocalCreate(
     output_tensor_data_type: RocalTensorOutputType = RocalTensorOutputType.ROCAL_FP32,
 ) -> RocalContext | None:
     """Makes a context. A `cpu_thread_count` of 0 takes this process's share of the cores."""
-    if whole_number("batch_size", batch_size, least=1) > _LARGEST_BATCH:
-        raise ArgumentError(f"batch_size={batch_size} is past the limit of {_LARGEST_BATCH}.")
+    if whole_number("batch_size", batch_size, least=1) > LARGEST_BATCH:
+        raise ArgumentError(f"batch_size={batch_size} is past the limit of {LARGEST_BATCH}.")
     datatype = member_of(RocalTensorOutputType, "output_tensor_data_type", output_tensor_data_type)
     if datatype > RocalTensorOutputType.ROCAL_UINT8:
         raise ArgumentError(

@@ -9,7 +9,7 @@ from typing_extensions import Unpack
 from ..values.errors import ArgumentError
 from ._base import AnyTransform, ImageOptions
 from ._indexing import Format, index_of
-from ._listing import Paths, absolute_paths
+from ._listing import Paths, absolute_paths, text_in
 from ._record_files import record_files
 from ._records import RecordDataset
 
@@ -45,7 +45,7 @@ class CIFAR10(RecordDataset):
         self._open(index_of(files, Format("cifar10")))
         with suppress(OSError):
             listing = Path(os.fsdecode(files[0])).with_name("batches.meta.txt")
-            self.classes = listing.read_text("utf-8-sig", "replace").split()
+            self.classes = text_in(listing, "replace").split()
 
 
 def _files_in(path: bytes, prefers_training: bool) -> list[bytes]:

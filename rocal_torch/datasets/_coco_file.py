@@ -23,6 +23,7 @@ Row = TypeVar("Row")
 _VERSION = 3  # raise it with any change to what is made of a file
 _MOST_BYTES, _SLOW_BYTES = 16 << 30, 100 << 20
 _MOST_KEYPOINTS = 10_000
+_MOST_GROWTH, _ALWAYS_ALLOWED_BYTES = 32, 256 << 20  # from the file to the table of key points
 _LARGEST = float(np.finfo(np.float32).max) / 2
 
 
@@ -60,7 +61,7 @@ def _packed(path: str, size: int, outlines: bool, keypoints: bool) -> bytes:
     if size > _SLOW_BYTES:
         log.warning("rocal_torch: indexing %s. The result is kept for next time.", path)
     with _without_collections():
-        *values, arrays = _Parser(path, outlines, keypoints).parsed()
+        *values, arrays = _Parser(path, size, outlines, keypoints).parsed()
     return cache.packed(values, arrays)
 
 
@@ -77,8 +78,8 @@ def _without_collections() -> Iterator[None]:
 
 
 class _Parser:
-    def __init__(self, path: str, outlines: bool, keypoints: bool) -> None:
-        self._path = path
+    def __init__(self, path: str, size: int, outlines: bool, keypoints: bool) -> None:
+        self._path, self._size = path, size
         self._outlines = OutlineTable() if outlines else None
         self._points: list[Any] | None = [] if keypoints else None
         self._boxes, self._ids = array("d"), array("q")
@@ -211,6 +212,13 @@ class _Parser:
             raise BadRecordError(
                 f"{self._path} holds no key points. Leave out keypoints=True, or give a file such "
                 "as person_keypoints_train2017.json."
+            )
+        rows = len(points) + len(self._categories)
+        if 12 * count * rows > _ALWAYS_ALLOWED_BYTES + _MOST_GROWTH * self._size:
+            raise BadRecordError(
+                f"{self._path} has {rows} objects and categories, and each would get room for the "
+                f"{count} key points of the largest. That is past the limit of {_MOST_GROWTH} "
+                "times the file's size. Leave out those without key points."
             )
         table = np.zeros((len(points), 3 * count), np.float32)
         table[np.arange(3 * count) < lengths[:, None]] = np.frombuffer(b"".join(points), np.float32)

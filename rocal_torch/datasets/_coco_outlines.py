@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..native import _host
-from ..values.arrays import Ints, Words, gathered, starts_of
+from ..values.arrays import Ints, Words, starts_of
 from ..values.objects import Outlines
 
 _FURTHEST = 1e8  # for a coordinate, so that a polygon's grid fits 32 bits
@@ -47,12 +47,17 @@ def _rectangles(runs: Words, height: int) -> Ints:
     """[rectangles, 8]. Runs go down one column after another, and every second one is set."""
     ends = np.cumsum(runs, dtype=np.int64)
     firsts, ends = ends[: len(ends) // 2 * 2].reshape(-1, 2).T
-    x, starts = gathered(firsts // height, -(-ends // height))
-    top, bottom = (
-        np.clip(at.repeat(np.diff(starts)) - x * height, 0, height) for at in (firsts, ends)
-    )
-    corners = np.column_stack([x, top, x + 1, top, x + 1, bottom, x, bottom])
-    return np.asarray(corners[bottom > top])
+    # A run is the end of a column, whole columns, and the start of a column.
+    (left, top), (right, bottom) = np.divmod(firsts, height), np.divmod(ends, height)
+    zero, full, goes_on = np.zeros_like(top), np.full_like(top, height), right > left
+    pieces = [
+        (left, top, left + 1, np.where(goes_on, full, bottom)),
+        (left + 1, zero, right, full),
+        (right, zero, right + goes_on, bottom),
+    ]
+    sides = np.array(pieces).transpose(2, 0, 1).reshape(-1, 4)
+    kept = sides[(sides[:, 2:] > sides[:, :2]).all(axis=1)]
+    return np.asarray(kept[:, [0, 1, 2, 1, 2, 3, 0, 3]])
 
 
 class OutlineTable:

@@ -26,6 +26,8 @@ _LABEL_TITLES = [
 ]
 _NEVER_A_LABEL = re.compile(r"(image.?)?(width|height|size)|split|fold|mask", re.IGNORECASE)
 _ROW_NUMBER = re.compile(r"(.*[ _])?(id|idx|index|no|nr|#|)|unnamed.*", re.IGNORECASE)
+# As in "End (s)". Trying each of many spaces as the first would take their number squared.
+_BEFORE_A_UNIT = re.compile(r"(?<! ) +(?=[(\[])")
 _ADD_A_HEADER = "Quote the label, or add a header that calls its column 'label'"
 
 
@@ -96,7 +98,7 @@ class Columns:
     @staticmethod
     def _named_in(listed: Listed, header: str, row: str) -> "Columns | None":
         separator = next((mark for mark in _SEPARATORS if mark in header and mark in row), None)
-        header = re.sub(r" +(?=[(\[])", "", header) if listed.unit else header  # as in "End (s)"
+        header = _BEFORE_A_UNIT.sub("", header) if listed.unit else header
         titles, cells = _cells(header, separator), _cells(row, separator)
         while titles and not titles[-1]:
             titles.pop()

@@ -96,9 +96,9 @@ class _Indexing:
                 self._inflation = inflated(self.path, self.folder, self._file.stamp, self._progress)
             readable = self._inflation.path if self._inflation else self.path
             try:
-                *sections, problems = self._format.native.scan(readable, self._progress)
+                *sections, problems = self._format.native.scan(readable, self._progress, self.size)
             except _host.ScanFailure as failure:
-                raise BadRecordError(f"{os.fsdecode(readable)} {failure}.") from None
+                raise BadRecordError(f"{os.fsdecode(self.path)} {failure}.") from None
             arrays = {
                 name: np.frombuffer(section, dtype)
                 for (name, dtype), section in zip(_SECTIONS.items(), sections, strict=True)

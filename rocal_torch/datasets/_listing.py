@@ -1,7 +1,9 @@
 """Finds image files, in torchvision's order."""
 
+import errno
 import glob
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import PurePath
 
@@ -16,6 +18,7 @@ EXTENSIONS = (
     *(b".tiff", b".gif", b".ppm", b".pgm", b".pbm", b".pnm", b".avif", b".jp2"),
 )
 _MAC_ARCHIVE_FOLDER = b"__MACOSX"
+_DEEPEST, _MOST_VISITS = 256, 1000  # two links on each level would double the visits each time
 
 
 def absolute(path: str | bytes | os.PathLike[str]) -> bytes:
@@ -34,6 +37,17 @@ def absolute_paths(paths: Paths) -> list[bytes]:
     if not (listed := list(map(absolute, paths))):
         raise ArgumentError("The dataset got an empty list of paths.")
     return listed
+
+
+def text_in(path: Path, errors: str = "strict") -> str:
+    """Raises OSError, also at a zero byte, so that no huge file of another kind is read whole."""
+    parts = []
+    with open(path, encoding="utf-8-sig", errors=errors) as file:
+        while part := file.read(1 << 20):
+            if "\0" in part:
+                raise OSError(errno.EILSEQ, "it holds zero bytes, and so is no UTF-8 text")
+            parts.append(part)
+    return "".join(parts)
 
 
 def list_folder(folder: bytes, endings: Endings = EXTENSIONS) -> tuple[list[bytes], list[bytes]]:
@@ -64,9 +78,21 @@ def list_folder(folder: bytes, endings: Endings = EXTENSIONS) -> tuple[list[byte
 def folders_below(folder: bytes, endings: Endings = EXTENSIONS) -> list[tuple[bytes, list[bytes]]]:
     """Their relative paths and their images. Links are followed, except into a folder above."""
 
+    visits = Counter[bytes]()
+
     def walk(relative: bytes, above: frozenset[bytes]) -> Iterator[tuple[bytes, list[bytes]]]:
         path = os.path.join(folder, relative)
         if (real := os.path.realpath(path)) not in above:
+            visits[real] += 1
+            if visits[real] > _MOST_VISITS:
+                raise ArgumentError(
+                    f"Links below {os.fsdecode(folder)} lead to {os.fsdecode(real)} by more ways "
+                    f"than the limit of {_MOST_VISITS}. Remove those that lead to further links."
+                )
+            if len(above) > _DEEPEST:
+                raise ArgumentError(
+                    f"{os.fsdecode(path)} is past the limit of {_DEEPEST} levels. Move it up."
+                )
             folders, images = list_folder(path, endings)
             yield relative, images
             for name in folders:

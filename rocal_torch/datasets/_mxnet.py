@@ -2,7 +2,6 @@
 
 import os
 from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,7 +13,7 @@ from ..values.errors import ArgumentError, one_of, warn_once
 from ..values.index import Index, Ragged
 from ._base import AnyTransform, ImageOptions
 from ._indexing import Format, index_of
-from ._listing import Paths
+from ._listing import Paths, text_in
 from ._record_files import record_files
 from ._records import RecordDataset
 from ._stored_boxes import BoxFormat, check_detection
@@ -107,7 +106,7 @@ def _as_listed(index: Index) -> Index:
 
 def _offsets_in(listing: str) -> Ints:
     try:
-        if not (text := Path(listing).read_text("utf-8-sig")).strip():
+        if not (text := text_in(listing)).strip():
             raise ValueError("it is empty")
         return np.loadtxt(text.splitlines(), np.int64, comments=None, usecols=1, ndmin=1)
     except (OSError, ValueError) as error:

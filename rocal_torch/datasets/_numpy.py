@@ -26,7 +26,7 @@ _HEADER_READERS = {
     (2, 0): np.lib.format.read_array_header_2_0,
     (3, 0): np.lib.format.read_array_header_2_0,  # they differ only in the names of fields
 }
-_LONGEST_HEADER = 1 << 16
+_LONGEST_HEADER, _MOST_BYTES = 1 << 16, 16 << 30
 
 
 class NumpyFiles(FileDataset):
@@ -123,6 +123,8 @@ def _header_of(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
             f"declares {size} bytes from byte {start} on, but has {present}: "
             "it is truncated or damaged, or holds several arrays"
         )
+    if size > _MOST_BYTES:
+        raise _Unreadable(f"is past the limit of {_MOST_BYTES >> 30} GiB for an array")
     file.seek(start)
     return shape, fortran_order, dtype
 

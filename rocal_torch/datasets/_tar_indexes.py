@@ -2,13 +2,12 @@
 
 import os
 import re
-from pathlib import Path
 
 import numpy as np
 
 from ..values.errors import ArgumentError, warn_once
 from ..values.index import Index
-from ._listing import Paths
+from ._listing import Paths, text_in
 from ._record_files import record_files
 
 ARCHIVES = (b".tar", b".tar.gz", b".tgz")
@@ -46,9 +45,11 @@ def as_listed_in(index: Index, paths: Paths) -> Index:
 def _read(listing: str) -> tuple[int, set[tuple[int, int]]]:
     """The number of samples, and each member's offset and size."""
     try:
-        text = Path(listing).read_text("utf-8-sig", "replace")
+        text = text_in(listing, "replace")
     except OSError as error:
-        raise ArgumentError(f"{listing} cannot be read: {error.strerror}.") from error
+        raise ArgumentError(
+            f"{listing} cannot be read: {error.strerror}. Leave out the index files."
+        ) from error
     first, *lines = [line.strip() for line in text.splitlines() if line.strip()] or [""]
     if not (header := _HEADER.fullmatch(first)) or int(header[1]) != len(lines):
         raise ArgumentError(

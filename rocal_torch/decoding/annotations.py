@@ -13,7 +13,9 @@ from ..values.errors import ArgumentError
 from ..values.objects import UNKNOWN_PARTNER, KeyPoints, Objects
 from .images import Images
 
-_MOST_MASK_BYTES = 4 << 30  # of one image
+# For the masks of one image: as they are delivered, and as they are drawn at the file's size.
+_MOST_MASK_BYTES = 4 << 30
+_MOST_CROSSINGS, _MOST_DRAWN_PIXELS = 1 << 24, 1 << 33
 
 
 class Ending(Protocol):
@@ -142,6 +144,13 @@ class Placed:
                 "an image. Resize or crop it, or ask for polygons instead."
             )
         objects = (*self.objects.outlines, self.rows, self.starts)
+        crossings, pixels = self._placements.mask_efforts(*objects)
+        if (past := (crossings > _MOST_CROSSINGS) | (pixels > _MOST_DRAWN_PIXELS)).any():
+            raise ArgumentError(
+                f"The masks of {self.name_of(int(past.argmax()))} are past the limit of "
+                f"{_MOST_CROSSINGS} columns crossed by their outlines, or of {_MOST_DRAWN_PIXELS} "
+                "pixels within their bounds. Cut the image into tiles, or ask for polygons."
+            )
         work: _host.Work = self._placements.masks(self.workspace.pool, *objects)
         return self.workspace.carry_out(work)
 

@@ -105,6 +105,11 @@ def _opened(file: bytes | str) -> Iterator[Image.Image]:
     with _explained(), Image.open(source, formats=formats) as image:
         if image.width * image.height > _host.MAX_PIXELS:
             raise Image.DecompressionBombError(f"{image.width} x {image.height}")
+        if max(image.size) > _host.MAX_SIDE:
+            raise Undecodable(
+                f"is {image.width} x {image.height}, past the limit of {_host.MAX_SIDE} pixels "
+                "for a side"
+            )
         yield image
 
 

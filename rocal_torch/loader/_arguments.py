@@ -18,6 +18,7 @@ from ..values.machine import default_device
 from ..values.order import LastBatch
 from ._samplers import InOrder, Shuffled
 
+LARGEST_BATCH, _MOST_THREADS = 1 << 20, 4096
 _ONLY_FOR_OURS = {
     "fields": None,
     "last_batch": "partial",
@@ -90,7 +91,12 @@ def check_arguments(arguments: dict[str, Any], dataset: Dataset | ExternalSource
     for name in ("batch_size", "prefetch_factor"):
         if arguments[name] is not None:
             whole_number(name, arguments[name], least=1)
-    whole_number("num_workers", arguments["num_workers"], least=0)
+    if whole_number("num_workers", arguments["num_workers"], least=0) > _MOST_THREADS:
+        raise ArgumentError(f"num_workers is past the limit of {_MOST_THREADS}. Lower it.")
+    # Otherwise no batch is larger than the dataset, and a huge size means all of it.
+    is_taken_in_full = arguments["last_batch"] == "fill" or isinstance(dataset, ExternalSource)
+    if is_taken_in_full and (size := arguments["batch_size"] or 1) > LARGEST_BATCH:
+        raise ArgumentError(f"batch_size={size} is past the limit of {LARGEST_BATCH}. Lower it.")
     if not isinstance(timeout := arguments["timeout"], numbers.Real) or not float(timeout) >= 0:
         raise ArgumentError(f"timeout must be a number of seconds, or 0 for none, not {timeout!r}.")
     if arguments["batch_seconds"] is not None:

@@ -15,6 +15,7 @@ from ..values.index import Entries
 from ..values.windows import PerSample
 
 MAX_PIXELS: int
+MAX_SIDE: int
 LARGEST_EIGHTHS: int
 MOST_SOUND_SAMPLES: int
 MOST_SAMPLE_RATE: int
@@ -81,10 +82,11 @@ class Format:
     def caffe2(detection: bool) -> Format: ...
     def may_start_with(self, head: bytes) -> bool:
         """Always, for the formats that are never compressed."""
-    def scan(self, path: bytes, progress: Ints) -> tuple[bytes, ...]:
+    def scan(self, path: bytes, progress: Ints, stored_size: int) -> tuple[bytes, ...]:
         """The entries; the names and their ends; the extras and theirs; a line for each problem.
 
-        `progress` gets the position in the file, and its second value says stop.
+        `progress` gets the position in the file, and its second value says stop. `stored_size` is
+        the file's before any inflating, and bounds the index.
         """
 
 class Windows:
@@ -283,6 +285,10 @@ class Placements:
         self, words: Words, part_starts: Ints, objects: Ints, rows: Ints, starts: Ints
     ) -> tuple[Singles, Ints, Ints]:
         """All the vertices, how many each polygon has, and how many of those each object has."""
+    def mask_efforts(
+        self, words: Words, part_starts: Ints, objects: Ints, rows: Ints, starts: Ints
+    ) -> Floats:
+        """[2, B]: the columns that each sample's outlines cross, and the pixels in their bounds."""
     def masks(
         self,
         pool: ThreadPool,

@@ -56,7 +56,10 @@ bool can_start_anywhere(const std::string& codec, const Bytes& file) {
 
 i64 drawn_pixels(const std::vector<u32>& words, bool is_runs, int width, int height) {
   const i64 starts[] = {0, i64(words.size())}, objects[][3] = {{0, 1, is_runs}};
-  const Bitmap bitmap = bitmap_of({words.data(), starts, objects}, 0, width, height);
+  const Outlines outlines = {words.data(), starts, objects};
+  const Bitmap bitmap = bitmap_of(outlines, 0, width, height);
+  expect(32.0 * bitmap.bits.size() <= 3 * effort_of(outlines, 0, width, height).pixels,
+         "a bitmap of about the size foreseen");
   const auto [across, down] = bitmap.bounds;
   expect(across.first >= 0 && across.first + across.count <= width && down.first >= 0 &&
              down.first + down.count <= height,

@@ -98,15 +98,16 @@ std::string outcome_of(const std::string& mode, const Bytes& given) {
   const std::string path = path_to(contents);
   const File file(path.c_str());
   Progress progress = {};
-  Scanner scanner(file, progress);
-  scan(mode, scanner);
+  Scanner scanner(file, progress, file.size());
+  try {
+    scan(mode, scanner);
+  } catch (const ScanFailure&) {
+    return "0";
+  }
 
-  const Index& index = scanner.index;
-  expect(index.names.data.size() + index.extras.data.size() <= 8 * contents.size() + 4096,
-         "an index in proportion to the file");
   OpenFiles files;
   int sound = 0;
-  for (const Entry& entry : index.entries) {
+  for (const Entry& entry : scanner.index.entries) {
     if (entry.problem) continue;
     expect(entry.offset >= 0 && entry.offset + entry.size <= file.size(), "a record in the file");
     expect(i64(entry.image_start) + entry.image_size <= entry.size, "an image in its record");

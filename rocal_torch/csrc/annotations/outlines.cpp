@@ -113,6 +113,34 @@ std::vector<Polygon> Outlines::polygons(i64 object) const {
   return found;
 }
 
+Effort effort_of(const Outlines& outlines, i64 object, int width, int height) {
+  Effort effort;
+  double left = width, top = height, right = 0, bottom = 0;
+  for (i64 part = outlines.objects[object][0]; part < outlines.objects[object][1]; part++) {
+    const u32* words = outlines.words + outlines.part_starts[part];
+    const i64 count = outlines.part_starts[part + 1] - outlines.part_starts[part];
+    const auto coordinate = [&](i64 i, int side) {
+      return std::clamp<double>(same_bits<float>(words[i]), 0, side);
+    };
+    for (i64 i = 0, at = 0; i + 1 < count; i += 2) {
+      if (outlines.is_runs(object)) {
+        at += words[i];
+        left = std::min(left, double(at) / height), top = 0;
+        at += words[i + 1];
+        right = double(at) / height, bottom = height;
+        effort.crossings += 1 + double(words[i + 1]) / height;
+      } else {
+        const double x = coordinate(i, width), y = coordinate(i + 1, height);
+        left = std::min(left, x), right = std::max(right, x);
+        top = std::min(top, y), bottom = std::max(bottom, y);
+        effort.crossings += 1 + std::abs(x - coordinate(i ? i - 2 : count - 2, width));
+      }
+    }
+  }
+  if (left <= right) effort.pixels = (right - left + 1) * (bottom - top + 32);
+  return effort;
+}
+
 Bitmap bitmap_of(const Outlines& outlines, i64 object, int width, int height) {
   std::vector<Stroke> strokes;
   if (outlines.is_runs(object)) {

@@ -25,6 +25,13 @@ struct Bitmap {
   std::vector<u32> bits;
 };
 
+// About what drawing takes. A few vertices or runs can ask for much of it.
+struct Effort {
+  double crossings = 0;  // of a column by an edge or a run
+  double pixels = 0;     // of the bitmap
+};
+
+Effort effort_of(const Outlines& outlines, i64 object, int width, int height);
 Bitmap bitmap_of(const Outlines& outlines, i64 object, int width, int height);
 
 // The lengths of the runs in COCO's compressed text, if it is that.

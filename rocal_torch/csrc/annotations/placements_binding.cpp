@@ -160,6 +160,17 @@ class Placements {
     return py::make_tuple(array_of(points, 2), array_of(lengths), array_of(counts));
   }
 
+  Array<double> mask_efforts(const Array<u32>& words, Ints part_starts, Ints objects, Ints rows,
+                             Ints starts) const {
+    const Outlines outlines = outlines_of(words, part_starts, objects);
+    std::vector<double> sums(2 * size());
+    each_object(starts, [&](const Placement& one, auto sample, i64 i) {
+      const Effort effort = effort_of(outlines, rows.at(i), one.source_width, one.source_height);
+      sums[sample] += effort.crossings, sums[size() + sample] += effort.pixels;
+    });
+    return array_of(sums, size());
+  }
+
   Work masks(Pool& pool, const Array<u32>& words, Ints part_starts, Ints objects, Ints rows,
              Ints starts) const {
     const Outlines outlines = outlines_of(words, part_starts, objects);
@@ -218,6 +229,7 @@ void bind_placements(py::module_& module) {
       .def("boxes", &Placements::boxes)
       .def("points", &Placements::points)
       .def("polygons", &Placements::polygons)
+      .def("mask_efforts", &Placements::mask_efforts)
       .def("masks", &Placements::masks);
 }
 

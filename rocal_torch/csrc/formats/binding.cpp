@@ -19,14 +19,15 @@ struct Format {
   bool (*starts)(const u8*, size_t) = nullptr;
 };
 
-py::tuple scan(const Format& format, const std::string& path, Array<i64> progress) {
+py::tuple scan(const Format& format, const std::string& path, Array<i64> progress,
+               i64 stored_size) {
   require(progress.size() == 2, "a position and a flag");
   auto& shared = *reinterpret_cast<Progress*>(progress.mutable_data());
   Index index;
   try {
     const py::gil_scoped_release release;
     const File file(path.c_str());
-    Scanner scanner(file, shared);
+    Scanner scanner(file, shared, stored_size);
     format.scan(scanner);
     index = std::move(scanner.index);
   } catch (const Problem& problem) {

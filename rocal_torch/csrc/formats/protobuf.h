@@ -77,15 +77,24 @@ inline i64 first_integer(Scanner& scanner, Extent values) {
   return i64(Message(scanner, values).varint());
 }
 
+inline void add_number(double number, std::vector<double>& numbers) {
+  constexpr size_t kMostNumbers = 1 << 22;
+  if (numbers.size() == kMostNumbers) {
+    throw Problem{"has a list past the limit of " + std::to_string(kMostNumbers) +
+                  " numbers. Give it fewer objects"};
+  }
+  numbers.push_back(number);
+}
+
 // Appends a repeated field's values, whether they are packed or come one by one.
 inline void add_integers(Scanner& scanner, Extent values, std::vector<double>& numbers) {
   for (Message packed(scanner, values); !packed.done();)
-    numbers.push_back(double(i64(packed.varint())));
+    add_number(double(i64(packed.varint())), numbers);
 }
 
 inline void add_floats(Scanner& scanner, Extent values, std::vector<double>& numbers) {
   for (i64 at = values.start; at + 4 <= values.end(); at += 4)
-    numbers.push_back(scanner.number<float>(at));
+    add_number(scanner.number<float>(at), numbers);
 }
 
 }  // namespace rt

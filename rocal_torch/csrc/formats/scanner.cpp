@@ -8,6 +8,8 @@ namespace {
 using namespace std::string_view_literals;
 
 constexpr i64 kSmallestWindow = 4 << 10, kLargestWindow = 1 << 20, kLongestText = 4096;
+// For each byte of the file. The search for a TFRecord's next header looks at each one 12 times.
+constexpr i64 kMostExaminations = 32, kMostIndexBytes = 16, kAlwaysAllowedBytes = 64 << 20;
 
 bool has_at(std::string_view text, size_t at, std::string_view part) {
   return at <= text.size() && text.substr(at, part.size()) == part;
@@ -37,6 +39,21 @@ void Draft::set_float_label(float label, const char* cure) {
     throw Problem{std::string("has a label that is no whole number") + cure};
   }
   set_label(i64(label));
+}
+
+Scanner::Scanner(const File& file, Progress& progress, i64 stored_size)
+    : file_(file),
+      progress_(progress),
+      bytes_to_examine_(kAlwaysAllowedBytes + kMostExaminations * file.size()),
+      room_for_index_(kAlwaysAllowedBytes + kMostIndexBytes * stored_size) {}
+
+void Scanner::give_up(const std::string& why) const {
+  throw ScanFailure("is past a limit at record " + std::to_string(index.entries.size()) + ": it " +
+                    why);
+}
+
+void Scanner::give_up_on_overlaps() const {
+  give_up("has records that overlap again and again. Write it anew");
 }
 
 void Scanner::load(i64 start, i64 count) {
@@ -79,7 +96,8 @@ void Scanner::start_entry(Entry& entry, Extent record) const {
                   std::to_string(std::max<i64>(size() - record.start, 0)) +
                   " remain: the file is truncated or damaged"};
   }
-  if (record.size > kMaxFileBytes) throw Problem{"is past the limit of 1 GiB for a record"};
+  if (record.size > kMaxFileBytes)
+    throw Problem{"is past the limit of 1 GiB for a record. Store a smaller image"};
   entry.offset = record.start;
   entry.size = u32(record.size);
 }
@@ -121,11 +139,16 @@ void Scanner::finish(Draft& draft) {
   if (!draft.problem.empty()) {
     const auto [known, is_new] =
         problem_numbers_.try_emplace(draft.problem, u32(index.problems.size() + 1));
-    if (is_new) index.problems.push_back(draft.problem);
+    if (is_new) index.problems.push_back(draft.problem), room_for_index_ -= draft.problem.size();
     draft.entry.problem = known->second;
     draft.entry.labelled = false;
   }
   if (!draft.entry.labelled) draft.entry.label = -1;
+  room_for_index_ -= sizeof(Entry) + draft.name.size() + draft.extra.size();
+  if (room_for_index_ < 0)
+    give_up(
+        "needs an index of over 16 times its size. Unpack it if it is compressed, or write it "
+        "anew");
   index.entries.push_back(draft.entry);
   index.names.add(draft.name);
   index.extras.add(draft.extra);

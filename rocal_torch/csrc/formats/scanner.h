@@ -41,7 +41,7 @@ struct Progress {
   volatile i64 position, stop;
 };
 
-// The storage has failed, which says nothing about the file, or the watcher has said stop.
+// No index comes of it: the storage has failed, the file is past a limit, or the watcher said stop.
 struct ScanFailure : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
@@ -57,7 +57,8 @@ struct Draft {
 
 class Scanner {
  public:
-  Scanner(const File& file, Progress& progress) : file_(file), progress_(progress) {}
+  // `stored_size` is that of the user's file, of which this one may be an inflated copy.
+  Scanner(const File& file, Progress& progress, i64 stored_size);
 
   i64 size() const { return file_.size(); }
 
@@ -65,6 +66,7 @@ class Scanner {
   const u8* bytes(i64 start, i64 count) {
     if (start < window_start_ || count > window_start_ + i64(window_.size()) - start)
       load(start, count);
+    if ((bytes_to_examine_ -= count) < 0) give_up_on_overlaps();
     return window_.data() + (start - window_start_);
   }
 
@@ -108,9 +110,12 @@ class Scanner {
  private:
   void load(i64 start, i64 count);
   void finish(Draft& draft);
+  [[noreturn]] void give_up_on_overlaps() const;
+  [[noreturn]] void give_up(const std::string& why) const;
 
   const File& file_;
   Progress& progress_;
+  i64 bytes_to_examine_, room_for_index_;  // so that a small file cannot cost much
   std::vector<u8> window_;
   i64 window_start_ = 0;
   std::unordered_map<std::string, u32> problem_numbers_;

@@ -15,6 +15,7 @@ namespace rt {
 namespace {
 
 constexpr i64 kHeader = Entry::kTfRecordHeader, kFooter = 4;
+constexpr size_t kMostFeatures = 1 << 14;
 
 bool is_header(const u8* bytes) {
   u32 words[3];
@@ -50,6 +51,10 @@ class Example {
   };
 
   void read(Extent entry) {
+    if (features_.size() == kMostFeatures) {
+      throw Problem{"is past the limit of " + std::to_string(kMostFeatures) +
+                    " features. Store lists under one key"};
+    }
     Feature& feature = features_.emplace_back();
     for (Message fields(scanner_, entry); const auto field = fields.next();) {
       if (field->is(1, Field::kDelimited)) feature.key = scanner_.text(field->value);

@@ -12,7 +12,7 @@ constexpr u32 kRecordIoMagic = 0xCED7230A;
 
 // Python sees it as a NumPy record, and keeps it in caches: raise kIndexVersion with any change to
 // it, to what a scanner makes of a file, or to how an index is stored.
-constexpr int kIndexVersion = 2;
+constexpr int kIndexVersion = 3;
 
 struct Entry {
   i64 offset;  // of the record in its file

@@ -26,8 +26,6 @@ enum Marker {
   kComment = 0xFE,
 };
 
-constexpr int kMaxSide = 65500;  // libjpeg's limit
-
 int read_u16(const u8* at) { return at[0] << 8 | at[1]; }
 
 int symbol_count(const u8* table) { return std::accumulate(table, table + 16, 0); }
@@ -125,10 +123,10 @@ class Parser {
     if (!frame_ || size < 1 || size != 4 + 2 * body[0]) return false;
     header_.single_scan = sequential_huffman_ && body[0] == header_.components;
     const u8* selection = body + size - 3;
-    header_.suits_kernels =
-        header_.single_scan && plain_ && selection[0] == 0 && selection[1] == 63 &&
-        selection[2] == 0 && std::max(header_.width, header_.height) <= kMaxSide &&
-        (header_.components == 1 || (is_ycbcr() && has_common_sampling())) && copy_tables(body + 1);
+    header_.suits_kernels = header_.single_scan && plain_ && selection[0] == 0 &&
+                            selection[1] == 63 && selection[2] == 0 &&
+                            (header_.components == 1 || (is_ycbcr() && has_common_sampling())) &&
+                            copy_tables(body + 1);
     return true;
   }
 

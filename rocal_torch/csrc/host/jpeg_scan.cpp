@@ -1,5 +1,6 @@
 #include "jpeg_scan.h"
 
+#include <algorithm>
 #include <cstring>
 
 #include "simd.h"
@@ -7,7 +8,8 @@
 namespace rt {
 namespace {
 
-constexpr int kFirstRestart = 0xD0, kEndOfImage = 0xD9;
+constexpr int kFirstFrame = 0xC0, kFirstRestart = 0xD0, kStartOfImage = 0xD8, kEndOfImage = 0xD9,
+              kStartOfScan = 0xDA;
 constexpr size_t kMaxScanBytes = 128 << 20;  // so that a bit's position fits an int
 
 size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
@@ -104,6 +106,20 @@ ScanEnd check_scan(const u8* data, size_t size, const JpegHeader& header) {
   // libjpeg reads every one of several scans before it gives a pixel, and so checks them itself.
   if (!header.single_scan) return look_for_end(scan, end, ScanEnd::kComplete);
   return follow_single_scan(scan, end, header.intervals(), nullptr, nullptr);
+}
+
+size_t count_scans(const u8* data, size_t size) {
+  if (size < 2 || data[0] != 0xFF || data[1] != kStartOfImage) return 0;
+  const u8 *in = data + 2, *end = data + size;
+  u8* nowhere = nullptr;
+  size_t scans = 0;
+  // An image of tables alone may come first.
+  for (int code; (code = next_marker(in, end, nowhere)) >= 0 && !(code == kEndOfImage && scans);) {
+    const bool has_length = code >= kFirstFrame && (code < kFirstRestart || code > kEndOfImage);
+    if (has_length && end - in >= 2) in += std::min<ptrdiff_t>(in[0] << 8 | in[1], end - in);
+    scans += code == kStartOfScan;
+  }
+  return scans;
 }
 
 bool can_stage(size_t size, const JpegHeader& header) {

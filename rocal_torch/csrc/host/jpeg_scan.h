@@ -19,6 +19,9 @@ struct StagedScan {
 
 ScanEnd check_scan(const u8* data, size_t size, const JpegHeader& header);
 
+// Of any file, as libjpeg would meet them, however damaged the segments are. 0 if it is no JPEG.
+size_t count_scans(const u8* data, size_t size);
+
 // False if the scan is too short for the image that it claims to hold, or too long to address.
 bool can_stage(size_t size, const JpegHeader& header);
 

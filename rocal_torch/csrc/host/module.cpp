@@ -292,6 +292,7 @@ void call_each(Pool& pool, const py::function& function, Array<u8> busy) {
 
 PYBIND11_MODULE(_host, module) {
   module.attr("MAX_PIXELS") = kMaxPixels;
+  module.attr("MAX_SIDE") = kMaxSide;
   module.attr("LARGEST_EIGHTHS") = kLargestEighths;
   module.attr("PIXELS") = int(kPixels);
   module.attr("PILLOW") = int(kPillow);

@@ -8,10 +8,13 @@
 namespace rt {
 namespace {
 
-void check_pixels(int width, int height) {
-  if (i64(width) * height <= kMaxPixels) return;
-  throw Problem{"is " + std::to_string(width) + " x " + std::to_string(height) +
-                ", past the limit of " + std::to_string(kMaxPixels) + " pixels"};
+constexpr int kMaxJpegSide = 65500;  // libjpeg's limit
+// Each costs a pass over the whole image, and may take just a few bytes. Encoders write about ten.
+constexpr size_t kMostScans = 256;
+
+void check_scan_count(const u8* data, size_t size) {
+  if (count_scans(data, size) > kMostScans)
+    throw Problem{"is past the limit of " + std::to_string(kMostScans) + " scans for a JPEG"};
 }
 
 size_t checked_size(const File& file) {
@@ -43,10 +46,12 @@ void choose_route(const u8* data, size_t size, const Reading& reading, Record& r
   if (!parse_jpeg_header(data, size, header, tables,
                          reading.upright || reading.notes_tag ? &tags : nullptr) ||
       (reading.upright && tags.irregular())) {
+    check_scan_count(data, size);
     record.route = kPillow;
     return;
   }
-  check_pixels(header.width, header.height);
+  check_pixels(header.width, header.height, kMaxJpegSide);
+  if (!header.single_scan) check_scan_count(data, size);
   record.tagged = tags.orientation();
   if (reading.upright) record.orientation = record.tagged;
   if (!reading.for_gpu || !can_stage(size, header)) {
@@ -108,6 +113,14 @@ void read_header_at(const File& file, i64 offset, size_t whole, Record& record) 
 }
 
 }  // namespace
+
+void check_pixels(int width, int height, int longest_side) {
+  const bool too_many = i64(width) * height > kMaxPixels;
+  if (!too_many && std::max(width, height) <= longest_side) return;
+  throw Problem{"is " + std::to_string(width) + " x " + std::to_string(height) +
+                ", past the limit of " + std::to_string(too_many ? kMaxPixels : longest_side) +
+                (too_many ? " pixels" : " pixels for a side")};
+}
 
 void read_bytes(const u8* data, size_t size, const Reading& reading, Record& record) {
   noting_problems(record, [&] { take_encoded(data, size, reading, record); });

@@ -12,7 +12,12 @@ namespace rt {
 
 // Pillow refuses larger images too.
 constexpr i64 kMaxPixels = 178956970;
+// A long, thin image is a small file, and resizing first gives each of its rows the output's width.
+constexpr int kMaxSide = 1 << 18;
 constexpr i64 kMaxFileBytes = 1 << 30;
+
+// Throws Problem.
+void check_pixels(int width, int height, int longest_side = kMaxSide);
 
 enum Route : int {
   kPixels,        // stored as pixels, and now RGBX in the arena

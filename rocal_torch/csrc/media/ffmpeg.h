@@ -139,6 +139,7 @@ struct Functions : Library {
   RT_IMPORT(av_dict_set, int(Dictionary**, const char*, const char*, int));
   RT_IMPORT(av_dict_free, void(Dictionary**));
   RT_IMPORT(av_opt_set_int, int(void*, const char*, i64, int));
+  RT_IMPORT(av_opt_get_image_size, int(void*, const char*, int, int*, int*));
   RT_IMPORT(av_opt_find, const Option*(void*, const char*, const char*, int, int));
 
   RT_IMPORT(avformat_open_input, int(Container**, const char*, void*, Dictionary**));

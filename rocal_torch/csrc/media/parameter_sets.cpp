@@ -7,6 +7,9 @@ namespace {
 
 using namespace std::string_view_literals;
 
+// It is searched for each unit. Sets beyond this count as new ones, which only makes seeks slower.
+constexpr size_t kLongestHeader = 8 << 10;
+
 // Takes the first unit off `rest`.
 std::string_view next_unit(std::string_view& rest, int length_bytes) {
   constexpr std::string_view kStartCode = "\0\0\1"sv;
@@ -26,7 +29,9 @@ std::string_view next_unit(std::string_view& rest, int length_bytes) {
 }  // namespace
 
 ParameterSets::ParameterSets(std::string_view codec, std::string_view header)
-    : header_(header), is_h264_(codec == "h264"), is_hevc_(codec == "hevc") {
+    : header_(header.substr(0, kLongestHeader)),
+      is_h264_(codec == "h264"),
+      is_hevc_(codec == "hevc") {
   const size_t at = is_h264_ ? 4 : 21;
   if (header_.size() > at && (header_[0] || header_[1] || u8(header_[2]) > 1))
     length_bytes_ = (header_[at] & 3) + 1;

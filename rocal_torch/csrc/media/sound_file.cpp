@@ -66,8 +66,10 @@ struct Frames {
 };
 
 Frames frames_of(const Stretch& stretch, int rate, i64 total) {
-  if (rate < 1 || rate > kMostSampleRate)
-    throw Problem{"has the sample rate " + std::to_string(rate) + ", and so is damaged"};
+  if (rate < 1 || rate > kMostSampleRate) {
+    throw Problem{"has the sample rate " + std::to_string(rate) + ", not one from 1 to " +
+                  std::to_string(kMostSampleRate)};
+  }
   const double unit = stretch.in_seconds ? rate : 1;
   const i64 first = std::llround(stretch.start * unit);
   const i64 end = stretch.end ? std::llround(stretch.end * unit) : total;
@@ -83,7 +85,7 @@ Frames frames_of(const Stretch& stretch, int rate, i64 total) {
 
 void check_size(i64 frames, int channels) {
   if (frames > kMostSoundSamples / channels) {
-    throw Problem{"has more than " + std::to_string(kMostSoundSamples) +
+    throw Problem{"is past the limit of " + std::to_string(kMostSoundSamples) +
                   " samples. Give it a start and an end in a list"};
   }
 }
@@ -113,7 +115,7 @@ std::optional<Sound> read_with_libsndfile(const File& file, const Stretch& stret
   if (!handle || info.frames <= 0 || info.frames == kUnknown || info.subtype() >= kFirstMpeg)
     return {};
   const auto [first, end] = frames_of(stretch, info.rate, info.frames);
-  check_size(end - first, info.channels);
+  if (arena) check_size(end - first, info.channels);
   const int subtype = info.subtype();
   const bool fits_int16 = subtype == kPcm16 || subtype == kPcmS8 || subtype == kPcmU8;
   Sound sound = {end - first, info.channels, info.rate, fits_int16 ? 2 : 4};
@@ -198,7 +200,7 @@ Sound read_with_ffmpeg(const std::string& path, const Stretch& stretch, Arena* a
       const auto within = [&](i64 at) {
         return int(std::clamp<i64>(at - total, 0, frame->sample_count));
       };
-      check_size(total + within(wanted.end) - wanted.first, sound.channels);
+      if (arena) check_size(total + within(wanted.end) - wanted.first, sound.channels);
       if (arena) append_frames(*frame, within(wanted.first), within(wanted.end), samples);
       total += frame->sample_count;
     }

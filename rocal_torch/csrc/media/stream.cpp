@@ -121,6 +121,9 @@ Decoder::Decoder(const Demuxer& demuxer, const VideoEngine* engine) {
   if (!codec) throw Problem{"has a codec that FFmpeg lacks: " + std::string(demuxer.codec())};
   context_ = av::own(api->avcodec_alloc_context3(codec));
   check_ffmpeg(api->avcodec_parameters_to_context(&*context_, stream.parameters), "is damaged");
+  int width = 0, height = 0;
+  api->av_opt_get_image_size(&*context_, "video_size", 0, &width, &height);
+  check_pixels(width, height);
   if (hardware) device_of(&*context_) = api->av_buffer_ref(engine->device);
 
   Options options;
