@@ -16,7 +16,17 @@ from record_files import FORMATS, data_file, mutations, tiny_samples
 from test_decoding import FILES
 from test_orientation import damaged_tags
 from test_record_boxes import LAYOUTS, OBJECTS
-from toolchain import (HOST, NATIVE, ROOT, address_flags, build, emulated_source, host_sources, missing, sanitizer)
+from toolchain import (
+    HOST,
+    NATIVE,
+    ROOT,
+    address_flags,
+    build,
+    emulated_source,
+    host_sources,
+    missing,
+    sanitizer,
+)
 
 
 @pytest.fixture(params=[32, 64], ids=["wave32", "wave64"])
