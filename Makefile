@@ -3,7 +3,7 @@ VENV := .venv
 RUN := $(VENV)/bin/python
 NATIVE := $(wildcard rocal_torch/csrc/*/* tests/native/* benchmarks/*.cpp)
 
-.PHONY: demo test lint test-gpu fuzz benchmark format build clean
+.PHONY: demo test lint test-gpu test-install fuzz benchmark format build clean
 
 demo: build
 	$(RUN) examples/make_shapes.py build/shapes
@@ -25,12 +25,15 @@ test-gpu:
 	$(RUN) setup.py -q build_ext --inplace
 	$(RUN) -m pytest -m gpu --require-gpu
 
+test-install: $(VENV)/ready
+	$(RUN) -m pytest tests/test_installing.py
+
 fuzz: build
 	scripts/install_fuzz_tools.sh
 	PYTHONPATH=.:examples $(RUN) tests/fuzz.py $(FUZZ)
 
 benchmark: build
-	$(RUN) benchmarks/run.py $(IMAGES)
+	$(RUN) benchmarks/run.py $(IMAGES) $(OPTIONS)
 
 format: $(VENV)/ready
 	$(RUN) -m ruff check --fix --exit-zero .

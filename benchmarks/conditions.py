@@ -163,7 +163,8 @@ def main():
                 command = [sys.executable, __file__, root, "--measure", name]
                 command += ["--seconds", str(arguments.seconds)]
                 environment = os.environ | environment_for(name, Path(own))
-                done = subprocess.run(command, capture_output=True, text=True, env=environment)
+                for _ in range(2 if name == "start" else 1):  # the first fills the kernels' cache
+                    done = subprocess.run(command, capture_output=True, text=True, env=environment)
                 said = (done.stderr if done.returncode else done.stdout).rstrip().splitlines()
                 print(f"{name:17} {said[-1]}", flush=True)
 

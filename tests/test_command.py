@@ -38,7 +38,7 @@ INSTANCES = "coco/annotations/instances_train2017.json"
 
 @pytest.fixture(scope="module")
 def data(tmp_path_factory, shapes, scenes_in_coco_layout, media):
-    """What the documentation's examples read, and a little more."""
+    """What the examples' scripts write, and a little more."""
     top = tmp_path_factory.mktemp("command")
     shutil.copytree(shapes, top / "imagenet")
     shutil.copytree(scenes_in_coco_layout, top / "coco")
@@ -114,13 +114,6 @@ def test_every_dataset_has_a_format_with_a_test_and_a_row_in_the_documentation()
     assert classes == set(rt.datasets.__all__) - {"Dataset", "ExternalSource"}
     assert set(FORMATS) == {format for _, format, *_ in DATASETS}
     assert all(f"`{name}`" in (ROOT / "docs/command.md").read_text() for name in FORMATS)
-
-
-def test_the_documented_commands_run(run, monkeypatch):
-    monkeypatch.setattr(doctor, "_gpus", list)
-    monkeypatch.setattr(installation, "unseen_gpus", list)
-    lines = re.findall("^rocal-torch (.*)", (ROOT / "docs/command.md").read_text(), re.MULTILINE)
-    assert len(lines) > 9 and [line for line in lines if run(line)[0]] == []
 
 
 def test_the_figures_are_right(run):

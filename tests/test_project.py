@@ -1,22 +1,17 @@
-"""The layers, the documented examples, the training example and the set-up scripts."""
+"""The layers, the training examples, the benchmarks and the set-up scripts."""
 
 import ast
 import re
 import runpy
-import shutil
 
-import numpy as np
 import pytest
 import torch
 import torchvision
-from annotating import ANNOTATED_ROWS
 from loading import output_of, python
-from PIL import Image
+from manual import examples_in
 from toolchain import ROOT
-from transforming import CLIP_ROWS
 
 import rocal_torch as rt
-from rocal_torch import transforms as T
 
 LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3}
 LAYERS |= {"_torchvision": 4, "loader": 5, "_compat": 6, "cli": 6}
@@ -34,74 +29,6 @@ def test_imports_go_one_way():
                 assert LAYERS[module.split(".")[0]] < LAYERS[own], f"{path}: {module}"
                 checked += 1
     assert checked > 50
-
-
-def examples_in(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(), re.DOTALL)
-
-
-PAGES = [
-    page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if examples_in(page)
-]
-
-
-@pytest.mark.parametrize("page", PAGES, ids=[page.name for page in PAGES])
-def test_documented_examples_run(
-    page, shapes, scenes_in_coco_layout, media, tmp_path, monkeypatch, capsys
-):
-    shutil.copytree(shapes, tmp_path / "imagenet")
-    shutil.copytree(scenes_in_coco_layout, tmp_path / "coco")
-    shutil.copytree(media, tmp_path, dirs_exist_ok=True)
-    monkeypatch.chdir(tmp_path)
-    if "make_records.py" in page.read_text():
-        output_of(python(ROOT / "examples/make_records.py", "imagenet/train", "records"))
-    exec(compile("\n".join(examples_in(page)), page.name, "exec"), {})
-    assert capsys.readouterr().out, "each page's examples show something"
-
-
-def test_links_between_pages():
-    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text()):
-            assert (page.parent / target).exists(), f"{page.name} links to {target}"
-
-
-def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
-    script = runpy.run_path(ROOT / "scripts/make_gallery.py")
-    script["main"](tmp_path / "gallery.jpg")
-    with (
-        Image.open(tmp_path / "gallery.jpg") as made,
-        Image.open(ROOT / "docs/gallery.jpg") as kept,
-    ):
-        assert made.size == kept.size
-    transforms = {
-        name for name in set(T.__all__) - {"audio"} if issubclass(getattr(T, name), T.Transform)
-    }
-    assert transforms - {name for name, *_ in script["EXAMPLES"]} == {
-        *(
-            "RandomApply",
-            "RandomChoice",
-            "RandomOrder",
-            "MultiView",
-            "OneHot",
-            "ToDtype",
-            "Quantize",
-        ),
-        *("Batched", "Lambda", "TensorTransform", "Transform"),
-        *(
-            "ImageOnly",
-            "KeepVisible",
-            "ScaleJitter",
-            "RandomShortestSize",
-            *ANNOTATED_ROWS,
-            *CLIP_ROWS,
-        ),
-    }
-
-
-def test_the_picture_of_detection_can_be_drawn_again(tmp_path):
-    runpy.run_path(ROOT / "scripts/make_detection_picture.py")["main"](tmp_path / "made.jpg")
-    with Image.open(tmp_path / "made.jpg") as made, Image.open(ROOT / "docs/detection.jpg") as kept:
-        assert np.abs(np.subtract(made, kept, dtype=float)).mean() < 1
 
 
 DETECTORS = {

@@ -1,6 +1,8 @@
 """Builds the tests' native programs, and keeps them until their sources change."""
 
+import contextlib
 import ctypes
+import fcntl
 import hashlib
 import os
 import platform
@@ -34,20 +36,29 @@ def tool(path):
     return TOOLS / path
 
 
+@contextlib.contextmanager
+def alone_with(path):
+    """The tests run in several processes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with open(f"{path}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
+
+
 def build(sources, flags, link=(), compiler="g++"):
     if not shutil.which(compiler):
         missing(compiler)
-    BUILD.mkdir(parents=True, exist_ok=True)
     headers = [*ROOT.glob("rocal_torch/csrc/*/*.h"), *NATIVE.glob("*.h")]
     common = repr((flags, [path.read_bytes() for path in sorted(headers)]))
 
     def run(inputs, extra):
         digest = hashlib.sha256(repr((common, extra, [p.read_bytes() for p in inputs])).encode())
         output = BUILD / digest.hexdigest()[:16]
-        if not output.exists():
-            command = [compiler, "-std=c++17", "-ffp-contract=off", "-pthread", *flags, *inputs]
-            subprocess.run([*command, *extra, "-o", f"{output}.{os.getpid()}"], check=True)
-            os.replace(f"{output}.{os.getpid()}", output)
+        command = [compiler, "-std=c++17", "-ffp-contract=off", "-pthread", *flags, *inputs]
+        with alone_with(output):
+            if not output.exists():
+                subprocess.run([*command, *extra, "-o", f"{output}.part"], check=True)
+                os.replace(f"{output}.part", output)
         return output
 
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -77,10 +88,10 @@ def host_sources(*more):
 
 
 def generated(name, text):
-    BUILD.mkdir(parents=True, exist_ok=True)
-    if not (BUILD / name).exists() or (BUILD / name).read_text() != text:
-        (BUILD / name).write_text(text)
-    return BUILD / name
+    with alone_with(path := BUILD / name):
+        if not path.exists() or path.read_text() != text:
+            path.write_text(text)
+    return path
 
 
 def emulated_source(wave_size):
