@@ -143,7 +143,9 @@ def test_raw_bytes_come_unchanged_from_the_files_with_the_prefix(
 
 
 @pytest.mark.parametrize("loader", ["rocalRawCIFAR10Source", CIFAR])
-@pytest.mark.parametrize("prefix, rows", [("data_batch_", [0, 1]), ("test", [2]), ("", [0, 1, 2])])
+@pytest.mark.parametrize(
+    "prefix, rows", [("data_batch_", [0, 1]), ("test", [2]), ("batch", [0, 1, 2]), ("", None)]
+)
 def test_cifar_files_go_by_their_prefix_in_sorted_order(create, tmp_path, loader, prefix, rows):
     (folder := tmp_path / "cifar-10-batches-bin").mkdir()
     files = ["data_batch_1.bin", "data_batch_2.bin", "test_batch.bin"]
@@ -151,6 +153,8 @@ def test_cifar_files_go_by_their_prefix_in_sorted_order(create, tmp_path, loader
         writers.write_cifar10(folder / files[i], SQUARES[i : i + 1])
     R.rocalCreateTextCifar10LabelReader(context := create(1), tmp_path, prefix)
     add_loader(context, loader, tmp_path, filename_prefix=prefix)
+    if rows is None:
+        return refused(context, "the training set and the test set")
     assert_gives(context, [SQUARES[i] for i in rows], [f"{files[i]}_0" for i in rows])
 
 

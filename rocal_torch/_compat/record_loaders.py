@@ -1,5 +1,6 @@
 """Loaders of MXNet's records, CIFAR-10's files and WebDataset's archives."""
 
+import os
 from functools import partial
 from typing import Any
 
@@ -177,6 +178,16 @@ def _add_cifar(
             f"CIFAR-10's images are 32 x 32, which a canvas of {width} x {height} cannot hold. "
             "For another size, call rocalResize."
         )
-    return add_records(
-        reading, partial(datasets.CIFAR10, path, prefix), colour_format, unscaled_on(*canvas)
-    )
+    records = partial(datasets.CIFAR10, path, prefix)
+    if not prefix:
+        _check_one_set(records(), path)
+    return add_records(reading, records, colour_format, unscaled_on(*canvas))
+
+
+def _check_one_set(records: datasets.CIFAR10, path: Path) -> None:
+    names = [os.path.basename(file.path) for file in records.store.index.files]
+    if all(any(name.startswith(start) for name in names) for start in (b"data_batch", b"test")):
+        raise ArgumentError(
+            f"{path} holds the training set and the test set, and filename_prefix is empty. "
+            'Pass "data_batch" or "test", or "batch" for both.'
+        )
