@@ -1,6 +1,7 @@
 """What is peculiar to each record format in rocAL's functions, and mistakes with them."""
 
 import make_records as writers
+import numpy as np
 import pytest
 import torch
 from calling import RGB, run_epoch, source, succeeds
@@ -86,6 +87,25 @@ def test_records_of_mxnet_may_share_an_id(create, tmp_path):
     (tmp_path / "a.rec").write_bytes(b"".join(records))
     add_reader(context := create(6), MXNET, tmp_path), add_loader(context, MXNET, tmp_path)
     assert_gives(context, SAMPLES, ["7"] * 6)
+
+
+@pytest.mark.parametrize(
+    "labels, are_boxes",
+    [
+        ([[2, 5, 7, 0, 0, 1, 1], [2, 5]], True),
+        ([[4, 6, 32, 32, *[7, 0, 0, 1, 1, 0] * 2]] * 2, True),
+        ([[2, 5], [2, 9]], False),
+        ([[2, 5, 7, 0, 0, 1, 1], [3, 5, 7, 0, 0, 1, 1]], False),
+        ([[2, 5, 7, 0, 0, 1, 1], 4], False),
+    ],
+)
+def test_the_header_of_mxnets_boxes_does_not_pass_for_a_class(create, tmp_path, labels, are_boxes):
+    samples = [(*sample[:2], label) for sample, label in zip(SAMPLES, labels, strict=False)]
+    path, context = writers.write_recordio(tmp_path / "a.rec", samples), create(2)
+    add_reader(context, MXNET, path), add_loader(context, MXNET, path)
+    if are_boxes:
+        return refused(context, "hold boxes")
+    assert run_epoch(context, labelled=True).labels == [np.ravel(label)[0] for label in labels]
 
 
 @pytest.mark.parametrize("loader", ["rocalJpegTFRecordSource", TF])

@@ -21,6 +21,7 @@ from ..transforms._endings import InclusiveBoxes
 from ..transforms._pose import PersonFrame
 from ..values.arrays import Ints
 from ..values.errors import ArgumentError, number_within, warn_once
+from ..values.index import Index
 from .clip_loaders import open_videos
 from .context import RocalContext, engine_of
 from .engine import Engine
@@ -241,6 +242,11 @@ def rocalCreateMXNetReader(
     """Labels RecordIO's samples, each with its first label."""
     engine, records = _without_reader(rocal_context), datasets.MXNetRecord(source_path)
     if "label_arrays" in records.fields:
+        if _holds_objects(records.store.index):
+            raise ArgumentError(
+                f"The records in {source_path} hold boxes, as im2rec packs them, and no class. "
+                "Read them with rocal_torch.datasets.MXNetRecord."
+            )
         warn_once(
             f"records in {source_path} have several labels, or fractions. rocAL's functions give "
             "the first, which must be whole; rocal_torch.datasets.MXNetRecord gives them all."
@@ -316,6 +322,19 @@ def _distinct(names: list[str], images: Ints, path: Path) -> list[str]:
 
 def _add_in_records(context: Any, kind: Any, path: Path, **options: Any) -> RocalMetaData:
     return _add(_without_reader(context), InRecords.like(kind(path, **options), **options))
+
+
+def _holds_objects(index: Index) -> bool:
+    """Such labels start with the length of their header and that of an object, not with a class."""
+    starts, ends = (at[index.sound] // 4 for at in (index.extras.starts, index.extras.ends))
+    if (ends - starts).min() < 2:
+        return False
+    labels = index.extras.data.view("<f4")
+    header, each = labels[starts], labels[starts + 1]
+    if not ((header >= 2) & (header <= ends - starts) & (each >= 5)).all():
+        return False
+    rest = ends - starts - header
+    return bool(rest.any() and not (rest % each).any())
 
 
 def _tfrecord_keys(label: str, name: str) -> dict[str, Any]:
