@@ -129,12 +129,9 @@ def test_pixels_come_unchanged_from_their_roi(create, device, colour, layout):
         R.ROCAL_COLOR_RGB_PLANAR,
     )
     stored = planes if is_planar else planes.permute(0, 2, 3, 1)
-    buffers = [
-        stored[0].to(device),
-        stored[1].numpy(),
-        stored[2].numpy().tobytes(),
-        stored[3].flatten(),
-    ]
+    buffers = [stored[0].to(device), stored[1].numpy(), *stored[2:]]
+    if channels == 1 or is_planar == (colour == R.ROCAL_COLOR_RGB_PLANAR):
+        buffers[2:] = stored[2].numpy().tobytes(), stored[3].flatten()
     rois = [R.ROIxywh(*roi) for roi in [(0, 0, 9, 7), (2, 1, 3, 5), (8, 6, 1, 1), (0, 3, 9, 2)]]
     context = started(
         create(4), PIXELS, colour=colour, decode_size_policy=R.ROCAL_USE_USER_GIVEN_SIZE
@@ -299,6 +296,7 @@ def test_neither_descriptors_nor_samples_pile_up(create, paths):
         (PIXELS, {"input_buffer": [np.zeros((100, 90, 3), np.uint8)]}, "[100, 90, 3]"),
         (PIXELS, {"input_buffer": [bytes(26999)]}, "[26999]"),
         (PIXELS, {"layout": R.ROCAL_NCHW}, "call for [3, 90, 100]"),
+        (PIXELS, {"layout": R.ROCAL_NCHW, "input_buffer": [bytes(27000)]}, "read it as ROCAL_NHWC"),
         (PIXELS, {"layout": R.ROCAL_NFHWC}, "layout must be"),
         (PIXELS, {"channels": 1}, "channels is 1"),
         (PIXELS, {"max_width": 0}, "max_width"),

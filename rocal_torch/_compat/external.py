@@ -38,7 +38,7 @@ from .loading import (
 )
 from .sources import Source
 from .structs import RocalShardingInfo, ROIxywh
-from .tensors import CHANNELS_LAST, NCHW, NHWC, RocalTensor, image_layout
+from .tensors import NCHW, NHWC, RocalTensor, image_layout
 
 __all__ = ["rocalExternalSourceFeedInput", "rocalJpegExternalFileSource"]
 
@@ -116,8 +116,8 @@ def rocalExternalSourceFeedInput(
         take: Callable[..., Any] = _encoded
         if buffers and feeding.mode is _Mode.ROCAL_EXTSOURCE_RAW_UNCOMPRESSED:
             shape = sides(max_height=max_height, max_width=max_width, channels=channels)
-            channels_last = _has_channels_last(engine.blueprint.sources[0], channels, layout)
-            take = partial(_pixels, feeding.canvas, shape, channels_last)
+            own = _layout_of(engine.blueprint.sources[0], channels)
+            take = partial(_pixels, feeding.canvas, shape, image_layout("layout", layout, own), own)
         names = [""] * len(buffers)
         images = [take(f"input_buffer[{i}]", buffers[i], roi) for i, roi in enumerate(rois)]
     if not (images or eos):
@@ -139,11 +139,10 @@ def _listed(name: str, given: Any) -> list[Any]:
     return list(given)
 
 
-def _has_channels_last(source: Source, channels: int, layout: RocalTensorLayout) -> bool:
+def _layout_of(source: Source, channels: int) -> RocalTensorLayout:
     if channels != (own := colour_of(source.colour_format).channels):
         raise ArgumentError(f"channels is {channels}, but {source.colour_format.name} has {own}.")
-    is_planar = source.colour_format is RocalImageColor.ROCAL_COLOR_RGB_PLANAR
-    return image_layout("layout", layout, NCHW if is_planar else NHWC) in CHANNELS_LAST
+    return NCHW if source.colour_format is RocalImageColor.ROCAL_COLOR_RGB_PLANAR else NHWC
 
 
 def _encoded(name: str, buffer: Buffer, roi: ROIxywh) -> bytes:
@@ -159,17 +158,25 @@ def _encoded(name: str, buffer: Buffer, roi: ROIxywh) -> bytes:
 def _pixels(
     canvas: Sequence[int],
     sizes: Sequence[int],
-    channels_last: bool,
+    layout: RocalTensorLayout,
+    own_layout: RocalTensorLayout,
     name: str,
     buffer: Buffer,
     roi: ROIxywh,
 ) -> Bytes:
     data, (height, width, channels) = readable(name, buffer), sizes
-    shape = (height, width, channels) if channels_last else (channels, height, width)
-    if data.squeeze().shape not in ((height * width * channels,), tuple(n for n in shape if n > 1)):
+    shape = (height, width, channels) if layout is NHWC else (channels, height, width)
+    is_shaped = data.squeeze().shape == tuple(n for n in shape if n > 1)
+    if not is_shaped and data.squeeze().shape != (height * width * channels,):
         raise ArgumentError(
             f"{name} has the shape {list(data.shape)}, but max_width, max_height, channels and "
             f"layout call for {list(shape)}, flat or not."
+        )
+    if not is_shaped and channels > 1 and layout is not own_layout:
+        # rocAL ignores `layout`, so its programs may pass any.
+        raise ArgumentError(
+            f"{name} is flat, and layout is {layout.name}, but rocAL would read it as "
+            f"{own_layout.name}. Pass that, or give the buffer the shape {list(shape)}."
         )
     x, y = lengths("Each roi_xywh's x and y", (roi.x, roi.y), least=0)
     w, h = lengths("Each roi_xywh's w and h", (roi.w, roi.h))
@@ -179,5 +186,5 @@ def _pixels(
         raise ArgumentError(
             f"{roi} of {name} does not fit the source's canvas of {canvas[0]} x {canvas[1]}."
         )
-    pixels = data.reshape(shape) if channels_last else data.reshape(shape).transpose(1, 2, 0)
+    pixels = data.reshape(shape) if layout is NHWC else data.reshape(shape).transpose(1, 2, 0)
     return pixels[y : y + h, x : x + w].copy()
