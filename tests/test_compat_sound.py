@@ -124,6 +124,19 @@ def test_a_clip_is_never_cut_to_a_given_canvas(create, root, caplog):
     assert "do not fit their canvas of [1300, 2]" in caplog.text
 
 
+def test_a_graphs_tensor_has_the_dims_of_its_buffer(create, root):
+    context, clips = create(3), clips_in(root)
+    tensor = load(context, root, True, **GIVEN, max_decoded_samples=1300, max_decoded_channels=2)
+    succeeds(context, R.rocalVerify(context))
+    for expected, dims in [(clips[:3], [3, 2100, 3]), (clips[3:], [3, 1300, 2])]:
+        succeeds(context, R.rocalRun(context))
+        assert tensor.dims() == dims and R.rocalGetOutputWidth(context) == dims[1]
+        canvases = torch.as_tensor(tensor.buffer()).cpu().view(tensor.dims()).numpy()
+        assert tensor.data_size() == canvases.nbytes
+        pairs = zip(canvases, expected, strict=True)
+        assert_all_close([one[: len(clip), : clip.shape[1]] for one, clip in pairs], expected)
+
+
 @pytest.mark.parametrize("reader_first", [True, False])
 @pytest.mark.parametrize("listed", [False, True])
 def test_labels_go_by_path(create, root, tmp_path, reader_first, listed):

@@ -127,6 +127,13 @@ class Engine:
         layout = self.blueprint.outputs[number].outline.layout()
         return RocalTensor(self.journal, values, layout, extents, rates=rates)
 
+    def outline(self, number: int) -> RocalTensor:
+        """For an output's dims: a batch of long samples has a larger canvas than was planned."""
+        planned, batch = self.blueprint.outputs[number].outline, self._batch
+        if batch is None:
+            return planned
+        return RocalTensor(self.journal, batch.canvases[number].values, planned.layout())
+
     def outputs(self) -> list[RocalTensor]:
         return [self.output(number) for number in range(len(self.batch.canvases))]
 

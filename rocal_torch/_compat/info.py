@@ -117,9 +117,9 @@ def rocalGetTimingInfo(rocal_context: RocalContext | None) -> TimingInfo | None:
 
 
 def _first_output(context: Any) -> RocalTensor:
-    blueprint = engine_of(context).blueprint
-    blueprint.check_has_output()
-    return blueprint.outputs[0].outline
+    engine = engine_of(context)
+    engine.blueprint.check_has_output()
+    return engine.outline(0)
 
 
 def _planes_of(image: Any) -> tuple[int, ...]:

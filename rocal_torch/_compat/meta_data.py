@@ -68,7 +68,7 @@ def rocalGetImageNameLen(rocal_context: RocalContext | None, buf: Buffer) -> int
 
 
 @reported()
-def rocalGetImageName(rocal_context: RocalContext | None, buf: str) -> None:
+def rocalGetImageName(rocal_context: RocalContext | None, buf: Buffer) -> None:
     """Writes the samples' names back to back, with no separator and no terminator."""
     text = torch.from_numpy(np.frombuffer(bytearray().join(_names(rocal_context)), np.uint8))
     writable("buf", buf, len(text), torch.uint8, also=torch.int8).copy_(text)

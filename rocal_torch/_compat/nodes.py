@@ -63,7 +63,7 @@ class Form:
         if padded.values.shape[1:] != self.shape:
             warn_once(
                 f"some samples do not fit their canvas of {list(self.shape)}, so their batches get "
-                "a larger one. The tensors of rocalGetOutputTensors have the true dims."
+                "a larger one. Ask for dims() after each rocalRun."
             )
         return padded
 
@@ -80,6 +80,17 @@ class NodeTensor(RocalTensor):
         blueprint.seed = current_seed().value
         if is_output:
             self._make_output()
+
+    @property
+    def _data(self) -> torch.Tensor:
+        engine = self._context._engine
+        if engine is None or self._output is None:
+            return self._planned
+        return engine.outline(self._output)._data
+
+    @_data.setter
+    def _data(self, planned: torch.Tensor) -> None:
+        self._planned = planned
 
     def _then(self, work: Work) -> int:
         return engine_of(self._context).unverified.add_node((self._node,), work)
