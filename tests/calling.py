@@ -1,5 +1,6 @@
 """What the tests of the rocal* functions share."""
 
+import re
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,6 +12,11 @@ from rocal_torch import compat as R
 
 RGB = R.ROCAL_COLOR_RGB24
 UNSCALED = {"decode_size_policy": R.ROCAL_USE_MAX_SIZE_RESTRICTED}
+# _compat/cures.py goes by the wording of other layers' errors, and so misses one that has changed.
+_NATIVE_ARGUMENT = re.compile(
+    r"\b(Coco|(image|label|name)_key|box_format|label_arrays|remap_labels|flip_pairs|pad_short"
+    r"|(shape|missing|detection|unit|root|background|out_of_bounds)=)"
+)
 
 
 def source(context, folder, is_output=False, **options):
@@ -75,4 +81,24 @@ def run_epoch(context, labelled=False):
 def failed(context, *words):
     assert R.rocalGetStatus(context) != R.ROCAL_OK
     message = R.rocalGetErrorMessage(context)
+    assert all(word in message for word in words), message
+    assert not _NATIVE_ARGUMENT.search(message), message
+
+
+def refused(context, *words):
+    """With a message of ours, rather than one of Python's."""
+    failed(context, *words)
+    message = R.rocalGetErrorMessage(context)
+    assert R.rocalGetStatus(context) == R.ROCAL_RUNTIME_ERROR
+    assert not re.search(r"(Error|Exception|Iteration): ", message), message
+
+
+def is_refused(context, *words):
+    """While it is built, or else by rocalVerify or by some rocalRun."""
+    if R.rocalGetStatus(context) == R.ROCAL_OK and R.rocalVerify(context) == R.ROCAL_OK:
+        while R.rocalRun(context) == R.ROCAL_OK:
+            pass
+    refused(context, *words)
+    # The name of a test's folder holds its id, and so the words.
+    message = re.sub(r"test_mistakes\w*", "", R.rocalGetErrorMessage(context))
     assert all(word in message for word in words), message

@@ -1,7 +1,6 @@
 """rocAL's record loaders behind one call, with their files and their readers."""
 
 import inspect
-import re
 import tarfile
 
 import make_records as writers
@@ -123,14 +122,6 @@ def labels_of(context, loader):
     if "WebDataset" in loader:
         return list(map(int, members_of(context)[0]))
     return R.rocalGetImageLabels(context).at(0).buffer().tolist()
-
-
-def refused(context, *words):
-    """With a message of ours, rather than one of Python's."""
-    message = R.rocalGetErrorMessage(context)
-    assert R.rocalGetStatus(context) == R.ROCAL_RUNTIME_ERROR
-    assert all(word in message for word in words), message
-    assert not re.search(r"(Error|Exception|Iteration): ", message), message
 
 
 def write_tar_index(path, archive, keys=None, version="v1.2"):

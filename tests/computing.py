@@ -1,10 +1,8 @@
 """What the tests of the rocal* functions on clips, sound and arrays share."""
 
-import re
-
 import numpy as np
 import torch
-from calling import failed, succeeds
+from calling import succeeds
 
 from rocal_torch import compat as R
 
@@ -54,15 +52,3 @@ def assert_all_close(actual, expected, atol=0.0, rtol=0.0):
     assert [one.shape for one in actual] == [np.shape(one) for one in expected]
     for ours, theirs in zip(actual, expected, strict=True):
         np.testing.assert_allclose(ours.astype(float), np.asarray(theirs, float), rtol, atol)
-
-
-def is_refused(context, *words):
-    """While it is built, or else by rocalVerify or by some rocalRun."""
-    if R.rocalGetStatus(context) == R.ROCAL_OK and R.rocalVerify(context) == R.ROCAL_OK:
-        while R.rocalRun(context) == R.ROCAL_OK:
-            pass
-    failed(context, *words)
-    message = R.rocalGetErrorMessage(context)
-    assert not re.search(r"[a-z](Error|Iteration): ", message), message
-    # The name of a test's folder holds its id, and so the words.
-    assert all(word in re.sub(r"test_mistakes\w*", "", message) for word in words), message

@@ -5,8 +5,8 @@ import itertools
 import numpy as np
 import pytest
 import torch
-from calling import originals, source, succeeds
-from computing import assert_all_close, batches_of, is_refused, outputs_of, write_arrays
+from calling import is_refused, originals, source, succeeds
+from computing import assert_all_close, batches_of, outputs_of, write_arrays
 from pictures import write_folder
 
 from rocal_torch import compat as R

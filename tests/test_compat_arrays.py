@@ -5,8 +5,7 @@ import io
 import numpy as np
 import pytest
 import torch
-from calling import names_of, pictures_of, source, succeeds
-from calling_records import refused
+from calling import names_of, pictures_of, refused, source, succeeds
 from pictures import assert_same
 
 from rocal_torch import compat as R

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 import pytest
 import test_compat_clips
-from calling import RGB, failed, succeeds
-from computing import is_refused, samples_of
+from calling import RGB, failed, is_refused, succeeds
+from computing import samples_of
 from PIL import Image
 from test_compat_clips import SW, add, numbers_of, video_source, write_frames
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from calling import RGB, files_in, names_of, source, succeeds
-from computing import assert_all_close, batches_of, is_refused, outputs_of, samples_of, write_arrays
+from calling import RGB, files_in, is_refused, names_of, source, succeeds
+from computing import assert_all_close, batches_of, outputs_of, samples_of, write_arrays
 from pictures import pillow_rgb
 from PIL import Image
 from videos import ffmpegs_frames, numbered_frame, numbers_in, write_video

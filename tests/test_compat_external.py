@@ -7,8 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 import pytest
 import torch
-from calling import RGB, files_in, run_epoch, source, succeeds
-from calling_records import refused
+from calling import RGB, files_in, refused, run_epoch, source, succeeds
 from feeding import ENCODED, MODES, NAMES, PIXELS, assert_shows, external, feed, next_batch, started
 from pictures import assert_same, turbo_decode
 

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 import test_compat_objects
 from annotating import random_scenes, write_coco
-from calling import RGB, failed, run_epoch
+from calling import RGB, failed, refused, run_epoch
 from detecting import (
     as_persons,
     coco,
     partial_source,
     runs,
 )
+from make_records import write_examples
 from record_files import FORMATS, samples_for
 from test_compat_objects import CAFFE, CAFFE2, SIDES, listed, tf_loader, tf_reader, write_records
 from test_record_boxes import OBJECTS, tfrecord
@@ -28,10 +29,7 @@ def set_in(section, **values):
 
 def check_fails(context, cause):
     R.rocalGetStatus(context) or R.rocalVerify(context) or R.rocalRun(context)
-    failed(context, cause)
-    message = R.rocalGetErrorMessage(context)
-    # None of Python's own errors, and no argument of the native API as the cure.
-    assert not any(word in message for word in ("Error: ", "Coco", "box_format", "detection="))
+    refused(context, cause)
 
 
 FAULTY_FILES = {
@@ -93,6 +91,13 @@ def with_tf(context, folder, **keys):
     tf_loader(context, path, True)
 
 
+def with_floats(context, folder):
+    folder.mkdir()
+    floats = {"image/encoded": ([0.5] * 4, "float"), "height": (2, "int"), "width": (2, "int")}
+    tfrecord(folder / "b", OBJECTS), write_examples(folder / "a", [floats])
+    tf_reader(context, folder), tf_loader(context, folder, True)
+
+
 def for_labels(folder, name):
     return FORMATS[name].write(folder / "data", samples_for(FORMATS[name], 2))
 
@@ -151,6 +156,13 @@ MISTAKES = {
         "pairs of left and right",
     ),
     "a wrong label key": (lambda c, f, t: with_tf(c, t, label="kind"), "Check the keys"),
+    "no label for a box": (
+        lambda c, f, t: (
+            tf_reader(c, p := tfrecord(t / "d", OBJECTS[:1]), label="k"),
+            tf_loader(c, p, 1),
+        ),
+        "as user_key_for_label",
+    ),
     "no label key": (lambda c, f, t: with_tf(c, t, label=""), "user_key_for_label"),
     "a wrong name key": (lambda c, f, t: with_tf(c, t, name="title"), "title"),
     "a wrong side": (lambda c, f, t: with_tf(c, t, sides=[*SIDES[:3], "low"]), "Check the keys"),
@@ -161,6 +173,16 @@ MISTAKES = {
     "TFRecord in pixels": (
         lambda c, f, t: (tf_reader(c, p := tfrecord(t / "d", OBJECTS, list)), tf_loader(c, p, 1)),
         "outside of 0 to 1",
+    ),
+    "floats for an image": (lambda c, f, t: with_floats(c, t / "data"), "holds floats"),
+    "Caffe2 with a negative size": (
+        lambda c, f, t: (
+            CAFFE2[0](
+                c, p := write_records(t / "d", "rocAL's Caffe2", [[(1, (8, 8, 4, 4))], *OBJECTS])
+            ),
+            R.rocalCopy(c, CAFFE2[1](c, p), True),
+        ),
+        "negative size",
     ),
     "Caffe of labels": (lambda c, f, t: CAFFE[0](c, for_labels(t, "Caffe")), "has no boxes"),
     "Caffe2 of labels": (lambda c, f, t: CAFFE2[0](c, for_labels(t, "Caffe2")), "has a box"),

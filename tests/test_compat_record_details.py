@@ -4,7 +4,7 @@ import make_records as writers
 import numpy as np
 import pytest
 import torch
-from calling import RGB, run_epoch, source, succeeds
+from calling import RGB, refused, run_epoch, source, succeeds
 from calling_records import (
     ERROR,
     IMAGE,
@@ -16,7 +16,6 @@ from calling_records import (
     add_loader,
     add_reader,
     members_of,
-    refused,
     write_tar_index,
 )
 from pictures import assert_same, encode, picture, pillow_rgb
@@ -257,7 +256,11 @@ def places(tmp_path_factory):
     found = {loader: Stored(loader, root / loader, SQUARES).folder for loader in ONE_OF_EACH}
     wide, text = encode(picture(64, 16), "PNG"), [("a.jpg", b"text", 0)]
     floats = {"image": ([0.5] * 1024, "float"), "height": (32, "int"), "width": (32, "int")}
+    odd = {IMAGE: (wide, "byte"), NAME: (b"a", "byte"), "k": (3, "int"), "hot": ([1, 0, 1], "int")}
     return found | {
+        "odd": writers.write_examples(root / "odd", [odd]),
+        "two": writers.write_tar(root / "two.tar", [("a.png", wide), ("a.webp", wide)]),
+        "lone": writers.write_tar(root / "lone.tar", [("a.cls", b"1"), ("b.png", wide)]),
         "root": root,
         "wide": FORMATS["TFRecord raw"].write(root / "wide", [("a", wide, 0)]),
         "other": writers.write_tfrecord(root / "other", SQUARES),
@@ -292,8 +295,10 @@ NO_NAME = {"user_key_for_filename": ""}
     "loader, place, options, cause",
     [
         (TF, TF, {"user_key_for_encoded": "x"}, "has no key 'x'"),
+        (TF, "odd", {"user_key_for_encoded": "k"}, "another key of the image"),
         (TF, TF, {"user_key_for_encoded": 3}, "must be a feature's name, not 3"),
         (TF, TF, {"user_key_for_filename": "x"}, "as user_key_for_filename"),
+        (TF, TF, {"user_key_for_filename": 3}, "user_key_for_filename must be"),
         (TF, TF, {"shard_id": 2, "shard_count": 2}, "less than shard_count=2"),
         (TF, TF, {"shard_count": 7}, "6 samples are too few for 7"),
         (TF, TF, {"decode_size_policy": R.ROCAL_USE_USER_GIVEN_SIZE}, "max_width and max_height"),
@@ -316,6 +321,8 @@ NO_NAME = {"user_key_for_filename": ""}
         (CIFAR, CIFAR, {"out_height": 31}, "32 x 31 cannot hold"),
         (CIFAR, CIFAR, {"filename_prefix": "x"}, "prefix='x'"),
         (TAR, TAR, {"index_path": "absent"}, "index files"),
+        (TAR, "two", {}, "List one in the reader's extensions"),
+        (TAR, "lone", {}, "ROCAL_MISSING_COMPONENT_SKIP to leave"),
         (TAR, "text", {}, "is an image that can be read"),
     ],
 )
@@ -343,6 +350,7 @@ def reader_of(loader, place=None):
         (TF, TF, tf_reader("x"), "as user_key_for_label"),
         (TF, TF, tf_reader(""), "user_key_for_label must be"),
         (TF, TF, tf_reader(NAME), "has text under"),
+        (TF, "odd", tf_reader("hot", place="odd"), "Check user_key_for_label"),
         (TF, TF, tf_reader(name="x"), "as user_key_for_filename"),
         (TF, TF, tf_reader(place="other"), "Give both the same path"),
         (CAFFE, CAFFE, reader_of(CAFFE2), "needs a loader of Caffe2LMDB"),

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from calling import names_of, pictures_of, run_epoch, succeeds
+from calling import names_of, pictures_of, refused, run_epoch, succeeds
 from calling_records import (
     KINDS,
     LOADERS,
@@ -12,7 +12,6 @@ from calling_records import (
     add_reader,
     kind_of,
     labels_of,
-    refused,
     taking,
 )
 from pictures import as_tensor, assert_same, encode, picture, pillow_rgb, turbo_decode

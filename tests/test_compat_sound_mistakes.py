@@ -4,12 +4,8 @@ import numpy as np
 import pytest
 import test_compat_sound
 import torch
-from calling import RGB
-from computing import (
-    batches_of,
-    is_refused,
-    write_arrays,
-)
+from calling import RGB, is_refused
+from computing import batches_of, write_arrays
 from sounds import write_sound
 from test_compat_sound import FP32, GIVEN, HTK, SPECTROGRAMS, constant, load
 

@@ -1,14 +1,22 @@
-"""Where an error of the native API names one of its arguments, the caller needs rocAL's."""
+"""Where an error of the native API names one of its arguments, the caller needs rocAL's.
+
+Many of these come as text from the scanners, through a cached index, so wording is all there is to
+go by. Each row has a test that causes its error, and fails if the native name shows.
+"""
 
 _CURES = {
     # Records
     "Pass one as image_key": "List one in the reader's extensions",
     "Check image_key": "Check the reader's extensions",
+    'missing="skip" to': "ROCAL_MISSING_COMPONENT_SKIP to",
     "as image_key": "as the key of the image",
+    "image_key must": "The key of the image must",
     "another image_key": "another key of the image",
     "as label_key, or None": "as user_key_for_label",
     "as label_key": "as user_key_for_label",
     "another label_key, or None": "another user_key_for_label",
+    "name_key must": "user_key_for_filename must",
+    "Pass label_key=None": "Check user_key_for_label",
     "as name_key, or None": 'as user_key_for_filename, or ""',
     "pass shape=(height, width, channels)": "check out_width, out_height and the color format",
     ", and needs label_arrays=True": "",
@@ -16,6 +24,7 @@ _CURES = {
     # Annotations
     "Pass remap_labels=True": "Pass avoid_class_remapping=False",
     "Pass another background=, or give Coco remap_labels=True": "Number the classes from 1",
+    "detection=True takes": "rocAL's loaders take",
     "Leave out detection=True": "Check the keys, or take the reader of labels",
     ', when it is read as box_format="normalized_xyxy"': "",
     ', when it is read as box_format="xywh"': "",
