@@ -22,6 +22,7 @@ from pictures import assert_same, encode, picture, pillow_rgb
 from record_files import ALL_FORMATS, FORMATS, samples_for
 
 from rocal_torch import compat as R
+from rocal_torch.datasets._indexing import _Indexing
 
 pytest.importorskip("tfrecord")
 pytest.importorskip("lmdb")
@@ -121,6 +122,16 @@ def test_tfrecord_keys_are_the_callers(create, tmp_path, loader, name_key):
     keys = {"user_key_for_encoded": "jpeg", "user_key_for_filename": name_key}
     add_loader(context, loader, tmp_path, **keys)
     assert_gives(context, SAMPLES, [n if name_key else str(k) for n, _, k in SAMPLES])
+
+
+@pytest.mark.parametrize("loader", [TF, CAFFE, CAFFE2, MXNET, CIFAR, TAR])
+def test_a_reader_and_then_its_loader_scan_the_files_once(create, tmp_path, loader, monkeypatch):
+    data, context, scanned = Stored(loader, tmp_path, SQUARES), create(3), []
+    build = _Indexing.build
+    monkeypatch.setattr(_Indexing, "build", lambda file: scanned.append(file.path) or build(file))
+    add_reader(context, loader, data.folder), add_loader(context, loader, data.folder)
+    assert_gives(context, SQUARES, labelled=loader != TAR)
+    assert scanned == [bytes(data.file)]
 
 
 def test_single_shard_tfrecord_loaders_find_the_usual_keys(create, tmp_path):

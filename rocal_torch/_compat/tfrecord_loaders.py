@@ -10,7 +10,7 @@ from ..datasets._listing import Path
 from ..datasets._tfrecord import tfrecord_files
 from ..values.errors import ArgumentError
 from .augmenting import sides
-from .context import RocalContext
+from .context import RocalContext, engine_of
 from .enums import RocalDecoderType, RocalImageColor, RocalImageSizeEvaluationPolicy
 from .failures import reported
 from .loading import (
@@ -23,6 +23,7 @@ from .loading import (
     unscaled_on,
     whole_set,
 )
+from .readers import InRecords
 from .structs import RocalShardingInfo
 from .tensors import RocalTensor
 
@@ -60,7 +61,7 @@ def rocalJpegTFRecordSource(
         rocal_sharding_info,
         internal_shard_count=internal_shard_count,
     )
-    records = _records(source_path, user_key_for_encoded, user_key_for_filename)
+    records = _records(reading, source_path, user_key_for_encoded, user_key_for_filename)
     sizing = (decode_size_policy, max_width, max_height)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
@@ -87,7 +88,7 @@ def rocalJpegTFRecordSourceSingleShard(
     reading = one_shard(
         context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
-    records = _records(source_path, user_key_for_encoded, user_key_for_filename)
+    records = _records(reading, source_path, user_key_for_encoded, user_key_for_filename)
     sizing = (decode_size_policy, max_width, max_height)
     return add_records(reading, records, rocal_color_format, sizing, rocal_decoder_type)
 
@@ -111,7 +112,9 @@ def rocalRawTFRecordSource(
     """Reads pixels stored in this color format and size, from files with the prefix."""
     reading = whole_set(p_context, is_output, shuffle, loop, rocal_sharding_info)
     files = _with_prefix(source_path, record_name_prefix)
-    records = _records(files, user_key_for_raw_file or user_key_for_raw, user_key_for_filename)
+    records = _records(
+        reading, files, user_key_for_raw_file or user_key_for_raw, user_key_for_filename
+    )
     return _add_raw(reading, records, rocal_color_format, out_width, out_height)
 
 
@@ -137,15 +140,19 @@ def rocalRawTFRecordSourceSingleShard(
         p_context, is_output, shuffle, loop, rocal_sharding_info, shard_id, shard_count
     )
     files = _with_prefix(source_path, record_name_prefix)
-    records = _records(files, user_key_for_raw_file, user_key_for_filename)
+    records = _records(reading, files, user_key_for_raw_file, user_key_for_filename)
     return _add_raw(reading, records, rocal_color_format, out_width, out_height)
 
 
 def _records(
-    path: Any, image_key: str | None, name_key: str | None
+    reading: Reading, path: Any, image_key: str | None, name_key: str | None
 ) -> Callable[..., datasets.TFRecord]:
     image, name = ("auto" if key is None else key for key in (image_key, name_key))
-    return partial(datasets.TFRecord, path, image_key=image, name_key=name or None, label_key=None)
+    keys: dict[str, Any] = {"image_key": image, "name_key": name or None, "label_key": None}
+    reader = engine_of(reading.context).blueprint.reader
+    if isinstance(reader, InRecords) and reader.kind is datasets.TFRecord:
+        keys |= reader.options  # an index goes by its keys, so this spares a second scan
+    return partial(datasets.TFRecord, path, **keys)
 
 
 def _with_prefix(path: Path, prefix: str) -> Any:
