@@ -62,11 +62,21 @@ def test_labels_go_by_path_not_by_name(labelled, pets, tmp_path, reader_first):
     assert labels(pets / "dog", pets / "dog") == [0, 0]
 
 
-def test_empty_and_hidden_folders_take_a_number_and_loose_images_have_none(labelled, pets, caplog):
-    write(pets, [".hidden/1.jpg", "loose.jpg"])
+def test_an_empty_folder_takes_a_number_and_loose_images_have_none(labelled, pets, caplog):
+    write(pets, ["cat/.hidden/1.jpg", "loose.jpg"])
     (pets / "cow").mkdir()
-    assert run_epoch(labelled(pets, pets), labelled=True).labels == [1, 1, 3, 3]
-    assert ".hidden" in caplog.text and "loose.jpg, have no label" in caplog.text
+    numbers = torchvision.datasets.folder.find_classes(pets)[1]
+    expected = [numbers[name.split("/")[0]] for name in NAMES]
+    assert run_epoch(labelled(pets, pets), labelled=True).labels == expected == [0, 0, 2, 2]
+    assert "loose.jpg, have no label" in caplog.text
+
+
+@pytest.mark.parametrize("stray", [".ipynb_checkpoints", "__MACOSX"])
+def test_a_stray_folder_does_not_shift_the_labels(labelled, pets, tmp_path, stray):
+    write(pets, [f"{stray}/1.jpg"])
+    failed(labelled(pets, pets), stray, "file_list_path")
+    (tmp_path / "list").write_text(PLAIN)
+    assert run_epoch(labelled(pets, pets, tmp_path / "list"), labelled=True).labels == [7, 8, 9, -1]
 
 
 PLAIN = "cat/1.jpg 7\ncat/my cät, 2.jpg 8\ndog/1.jpg 9\ndog/3.png -1\n"

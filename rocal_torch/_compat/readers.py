@@ -63,18 +63,28 @@ class ByPath(Reader):
             tree = Tree.read(path)
         except ArgumentError:
             tree = Tree.read(path, _ANY_FILES.endings, "images, sounds or videos")
-        self._labelling = Labelling(str(path), tree)
-        tree.announce_numbering()
+        self._labelling = Labelling(str(path), _numbered_beyond_doubt(tree))
 
     def join(self, source: Source) -> Records:
         dataset, labelling = source.samples, self._labelling
         assert isinstance(dataset, datasets.Dataset)
         if isinstance(labelling.labels, Tree) and (listed := _MEDIA.get(type(dataset))):
             tree = Tree.read(self._path, listed.endings, f"{listed.noun}s")
-            labelling = replace(labelling, labels=tree)
+            labelling = replace(labelling, labels=_numbered_beyond_doubt(tree))
         paths, rows = files_of(dataset, np.arange(len(dataset)))
         labels, known = labelling.find(paths.counted_from(source.folder or paths.root))
         return Records(dataset, labels[rows], None if known.all() else np.flatnonzero(known[rows]))
+
+
+def _numbered_beyond_doubt(tree: Tree) -> Tree:
+    """rocAL numbers a stray folder and our datasets do not, so either way may shift the labels."""
+    if tree.hidden:
+        raise ArgumentError(
+            f"The folders {tree.hidden} in {os.fsdecode(tree.paths.root)} are no classes, but in "
+            "rocAL each takes a class number, and shifts the others. Remove them, or pass a label "
+            "list as file_list_path."
+        )
+    return tree
 
 
 @dataclass
