@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from calling import files_in, originals, run_epoch, source
+from calling import files_in, originals, refused, run_epoch, source
 from pictures import as_tensor, assert_same, picture, pillow_resize, pillow_rgb
 from PIL import Image
 from scipy import stats
@@ -189,6 +189,20 @@ def test_crop_mirror_normalize(augment, folder, layout, datatype, height, width)
         if datatype == R.ROCAL_UINT8:
             expected = expected.round().clamp(0, 255)
         assert_same(image, expected.to((torch.float32, torch.float16, torch.uint8)[datatype]))
+
+
+@pytest.mark.parametrize("mean, std", [(MEAN, STD), ([127.5], [127.5])])
+def test_statistics_for_training_need_floats(create, folder, mean, std):
+    cropped, resized = create(2), create(2)
+    R.rocalCropMirrorNormalize(cropped, source(cropped, folder), 8, 8, 0, 0, mean, std, True)
+    R.rocalResizeMirrorNormalize(resized, source(resized, folder), 8, 8, mean, std, True)
+    refused(cropped, "Pass output_datatype=ROCAL_FP32"), refused(resized, "(the default)")
+
+
+def test_a_mask_may_be_normalised_to_bytes(augment, folder):
+    made = augment(R.rocalCropMirrorNormalize, 8, 8, 0, 0, [0], [255], True)
+    for image, original in zip(made, originals(folder), strict=True):
+        assert_same(image, (original[:, :8, :8] > 127).byte())
 
 
 def test_rocalResizeMirrorNormalize_takes_any_filter_and_one_side(augment):

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import torch
 
 from .. import transforms as T
@@ -20,6 +21,7 @@ from .tensors import DTYPES, RocalTensor, image_layout
 OWN_LAYOUT = RocalTensorLayout.ROCAL_NONE
 UINT8, FP32 = RocalTensorOutputType.ROCAL_UINT8, RocalTensorOutputType.ROCAL_FP32
 LINEAR = RocalResizeInterpolationType.ROCAL_LINEAR_INTERPOLATION
+_FEWEST_LEVELS = 8  # statistics for training leave about 3
 
 # The native interpolation, and whether it antialiases.
 _FILTERS = {
@@ -113,6 +115,12 @@ def _normalising(mean: Any, std: Any, channels: int, dtype: torch.dtype) -> list
         raise ArgumentError(f"std_dev must not hold a zero, but is {std}.")
     if dtype.is_floating_point:
         return [T.ToDtype(dtype), T.Normalize(mean, std)]
+    darkest, brightest = (np.subtract(level, mean) / std for level in (0, 255))
+    if (darkest <= -1).all() and (brightest < _FEWEST_LEVELS).all():
+        raise ArgumentError(
+            f"mean and std_dev make values from {darkest.min():.1f} to {brightest.max():.1f}, "
+            "which ROCAL_UINT8 (the default) cannot hold. Pass output_datatype=ROCAL_FP32."
+        )
     return [T.ToDtype(torch.float32), T.Normalize(mean, std), T.Quantize()]
 
 
