@@ -1,9 +1,10 @@
 """What is peculiar to each record format in rocAL's functions, and mistakes with them."""
 
 import make_records as writers
+import numpy as np
 import pytest
 import torch
-from calling import RGB, run_epoch, source, succeeds
+from calling import RGB, refused, run_epoch, source, succeeds
 from calling_records import (
     ERROR,
     IMAGE,
@@ -15,13 +16,13 @@ from calling_records import (
     add_loader,
     add_reader,
     members_of,
-    refused,
     write_tar_index,
 )
 from pictures import assert_same, encode, picture, pillow_rgb
 from record_files import ALL_FORMATS, FORMATS, samples_for
 
 from rocal_torch import compat as R
+from rocal_torch.datasets._indexing import _Indexing
 
 pytest.importorskip("tfrecord")
 pytest.importorskip("lmdb")
@@ -88,6 +89,25 @@ def test_records_of_mxnet_may_share_an_id(create, tmp_path):
     assert_gives(context, SAMPLES, ["7"] * 6)
 
 
+@pytest.mark.parametrize(
+    "labels, are_boxes",
+    [
+        ([[2, 5, 7, 0, 0, 1, 1], [2, 5]], True),
+        ([[4, 6, 32, 32, *[7, 0, 0, 1, 1, 0] * 2]] * 2, True),
+        ([[2, 5], [2, 9]], False),
+        ([[2, 5, 7, 0, 0, 1, 1], [3, 5, 7, 0, 0, 1, 1]], False),
+        ([[2, 5, 7, 0, 0, 1, 1], 4], False),
+    ],
+)
+def test_the_header_of_mxnets_boxes_does_not_pass_for_a_class(create, tmp_path, labels, are_boxes):
+    samples = [(*sample[:2], label) for sample, label in zip(SAMPLES, labels, strict=False)]
+    path, context = writers.write_recordio(tmp_path / "a.rec", samples), create(2)
+    add_reader(context, MXNET, path), add_loader(context, MXNET, path)
+    if are_boxes:
+        return refused(context, "hold boxes")
+    assert run_epoch(context, labelled=True).labels == [np.ravel(label)[0] for label in labels]
+
+
 @pytest.mark.parametrize("loader", ["rocalJpegTFRecordSource", TF])
 @pytest.mark.parametrize("name_key", ["id", ""])
 def test_tfrecord_keys_are_the_callers(create, tmp_path, loader, name_key):
@@ -102,6 +122,16 @@ def test_tfrecord_keys_are_the_callers(create, tmp_path, loader, name_key):
     keys = {"user_key_for_encoded": "jpeg", "user_key_for_filename": name_key}
     add_loader(context, loader, tmp_path, **keys)
     assert_gives(context, SAMPLES, [n if name_key else str(k) for n, _, k in SAMPLES])
+
+
+@pytest.mark.parametrize("loader", [TF, CAFFE, CAFFE2, MXNET, CIFAR, TAR])
+def test_a_reader_and_then_its_loader_scan_the_files_once(create, tmp_path, loader, monkeypatch):
+    data, context, scanned = Stored(loader, tmp_path, SQUARES), create(3), []
+    build = _Indexing.build
+    monkeypatch.setattr(_Indexing, "build", lambda file: scanned.append(file.path) or build(file))
+    add_reader(context, loader, data.folder), add_loader(context, loader, data.folder)
+    assert_gives(context, SQUARES, labelled=loader != TAR)
+    assert scanned == [bytes(data.file)]
 
 
 def test_single_shard_tfrecord_loaders_find_the_usual_keys(create, tmp_path):
@@ -143,7 +173,9 @@ def test_raw_bytes_come_unchanged_from_the_files_with_the_prefix(
 
 
 @pytest.mark.parametrize("loader", ["rocalRawCIFAR10Source", CIFAR])
-@pytest.mark.parametrize("prefix, rows", [("data_batch_", [0, 1]), ("test", [2]), ("", [0, 1, 2])])
+@pytest.mark.parametrize(
+    "prefix, rows", [("data_batch_", [0, 1]), ("test", [2]), ("batch", [0, 1, 2]), ("", None)]
+)
 def test_cifar_files_go_by_their_prefix_in_sorted_order(create, tmp_path, loader, prefix, rows):
     (folder := tmp_path / "cifar-10-batches-bin").mkdir()
     files = ["data_batch_1.bin", "data_batch_2.bin", "test_batch.bin"]
@@ -151,6 +183,8 @@ def test_cifar_files_go_by_their_prefix_in_sorted_order(create, tmp_path, loader
         writers.write_cifar10(folder / files[i], SQUARES[i : i + 1])
     R.rocalCreateTextCifar10LabelReader(context := create(1), tmp_path, prefix)
     add_loader(context, loader, tmp_path, filename_prefix=prefix)
+    if rows is None:
+        return refused(context, "the training set and the test set")
     assert_gives(context, [SQUARES[i] for i in rows], [f"{files[i]}_0" for i in rows])
 
 
@@ -233,7 +267,11 @@ def places(tmp_path_factory):
     found = {loader: Stored(loader, root / loader, SQUARES).folder for loader in ONE_OF_EACH}
     wide, text = encode(picture(64, 16), "PNG"), [("a.jpg", b"text", 0)]
     floats = {"image": ([0.5] * 1024, "float"), "height": (32, "int"), "width": (32, "int")}
+    odd = {IMAGE: (wide, "byte"), NAME: (b"a", "byte"), "k": (3, "int"), "hot": ([1, 0, 1], "int")}
     return found | {
+        "odd": writers.write_examples(root / "odd", [odd]),
+        "two": writers.write_tar(root / "two.tar", [("a.png", wide), ("a.webp", wide)]),
+        "lone": writers.write_tar(root / "lone.tar", [("a.cls", b"1"), ("b.png", wide)]),
         "root": root,
         "wide": FORMATS["TFRecord raw"].write(root / "wide", [("a", wide, 0)]),
         "other": writers.write_tfrecord(root / "other", SQUARES),
@@ -268,8 +306,10 @@ NO_NAME = {"user_key_for_filename": ""}
     "loader, place, options, cause",
     [
         (TF, TF, {"user_key_for_encoded": "x"}, "has no key 'x'"),
+        (TF, "odd", {"user_key_for_encoded": "k"}, "another key of the image"),
         (TF, TF, {"user_key_for_encoded": 3}, "must be a feature's name, not 3"),
         (TF, TF, {"user_key_for_filename": "x"}, "as user_key_for_filename"),
+        (TF, TF, {"user_key_for_filename": 3}, "user_key_for_filename must be"),
         (TF, TF, {"shard_id": 2, "shard_count": 2}, "less than shard_count=2"),
         (TF, TF, {"shard_count": 7}, "6 samples are too few for 7"),
         (TF, TF, {"decode_size_policy": R.ROCAL_USE_USER_GIVEN_SIZE}, "max_width and max_height"),
@@ -292,6 +332,8 @@ NO_NAME = {"user_key_for_filename": ""}
         (CIFAR, CIFAR, {"out_height": 31}, "32 x 31 cannot hold"),
         (CIFAR, CIFAR, {"filename_prefix": "x"}, "prefix='x'"),
         (TAR, TAR, {"index_path": "absent"}, "index files"),
+        (TAR, "two", {}, "List one in the reader's extensions"),
+        (TAR, "lone", {}, "ROCAL_MISSING_COMPONENT_SKIP to leave"),
         (TAR, "text", {}, "is an image that can be read"),
     ],
 )
@@ -319,6 +361,7 @@ def reader_of(loader, place=None):
         (TF, TF, tf_reader("x"), "as user_key_for_label"),
         (TF, TF, tf_reader(""), "user_key_for_label must be"),
         (TF, TF, tf_reader(NAME), "has text under"),
+        (TF, "odd", tf_reader("hot", place="odd"), "Check user_key_for_label"),
         (TF, TF, tf_reader(name="x"), "as user_key_for_filename"),
         (TF, TF, tf_reader(place="other"), "Give both the same path"),
         (CAFFE, CAFFE, reader_of(CAFFE2), "needs a loader of Caffe2LMDB"),
