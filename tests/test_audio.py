@@ -64,6 +64,10 @@ def test_real_files(real_data, device):
     assert len(files) >= 18
     for file in files:
         path, expected = real_data / "formats" / file["path"], file["expected"]
+        if "early-eof" in path.name:
+            with pytest.raises(rt.BadRecordError, match="is truncated: it has 1024 bytes"):
+                Audio(path)[0]
+            continue
         [([audio], [length], [rate])] = rt.DataLoader(
             Audio(path), fields=("audio", "lengths", "sample_rates"), device=device
         )
@@ -135,6 +139,36 @@ def test_mixed_rates_and_channels_need_the_users_word(mixed):
 def cut_in_half(path, **options):
     write_sound(path, sound(50000), **options)
     os.truncate(path, path.stat().st_size // 2)
+
+
+WITH_LENGTHS = {name: KINDS[name] for name in KINDS if name not in ("sphere.sph", "no-length.mp3")}
+WITH_LENGTHS |= {"sony.w64": {}, "sun.au": {}, "lame.mp3": {}}
+
+
+@pytest.mark.parametrize("name", WITH_LENGTHS)
+def test_a_truncated_file_is_no_shorter_sound(name, tmp_path):
+    path = write_sound(tmp_path / name, sound(20000, 2), **WITH_LENGTHS[name])
+    assert Audio(path)[0][1] >= 20000
+    os.truncate(path, path.stat().st_size * 3 // 4)
+    with pytest.raises(rt.BadRecordError, match=r"truncated|damaged"):
+        Audio(path)[0]
+
+
+@pytest.mark.parametrize(
+    "total, samples",
+    [
+        pytest.param(0xFFFFFFFF, 0xFFFFFFFF, id="ffmpeg-to-a-pipe"),
+        pytest.param(0x7FFFF024, 0x7FFFF000, id="sox-to-a-pipe"),
+        pytest.param(2080, 2044, id="header-counted-twice"),
+        pytest.param(9000, 2000, id="tag-dropped"),
+    ],
+)
+def test_a_whole_wav_with_wrong_sizes_is_read(total, samples, tmp_path):
+    path = write_sound(tmp_path / "a.wav", sound(1000))
+    expected, data = by_soundfile(path), bytearray(path.read_bytes())
+    data[4:8], data[40:44] = total.to_bytes(4, "little"), samples.to_bytes(4, "little")
+    path.write_bytes(data)
+    assert torch.equal(Audio(path)[0][0], expected)
 
 
 def overwritten_midway(path, **options):

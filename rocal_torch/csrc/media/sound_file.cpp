@@ -8,6 +8,7 @@
 
 #include "flac.h"
 #include "stream.h"
+#include "truncation.h"
 
 namespace rt {
 namespace {
@@ -226,7 +227,9 @@ void load_libsndfile(uintptr_t function) {
 }
 
 Sound read_sound(const std::string& path, const Stretch& stretch, Arena* arena) {
-  if (const File file(path.c_str()); !may_be_mp3(file)) {
+  const File file(path.c_str());
+  check_complete(file);
+  if (!may_be_mp3(file)) {
     if (const std::optional<Sound> sound = read_with_libsndfile(file, stretch, arena))
       return *sound;
   }

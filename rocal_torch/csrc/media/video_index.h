@@ -12,7 +12,7 @@
 
 namespace rt {
 
-constexpr int kVideoIndexVersion = 2;
+constexpr int kVideoIndexVersion = 3;
 constexpr int kMostPackets = 1 << 24;
 
 struct KeyFrame {

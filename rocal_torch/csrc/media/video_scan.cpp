@@ -9,6 +9,7 @@
 #include "../host/thread_pool.h"
 #include "parameter_sets.h"
 #include "stream.h"
+#include "truncation.h"
 #include "video_index.h"
 
 namespace rt {
@@ -142,6 +143,7 @@ u64 decoder_kind(const Demuxer& demuxer, const Picture& picture) {
 }  // namespace
 
 VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
+  check_complete(File(path.c_str()));
   Demuxer demuxer(path, av::kVideo);
   const std::string_view codec = demuxer.codec(), extradata = demuxer.extradata();
   std::vector<Stored> packets;
