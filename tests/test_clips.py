@@ -269,20 +269,33 @@ def test_folders_of_frames_stay_apart_and_have_no_labels(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names, doubt",
+    "names, jump",
     [
         ("0.0 0.04 0.08 0.12 0.2 1.0", ""),
         ("s1.1 s1.2 s1.10 s2.1", ""),
         ("5 10 15 20", ""),
-        ("1 2 50 51", "from 2.png to 50.png"),
-        ("cam1_1 cam1_2 cam2_1 cam2_2", "from cam1_2.png to cam2_1.png"),
+        ("1 2 50 51", "/2.png to 50.png"),
+        ("cam1_1 cam1_2 cam2_1 cam2_2", "/cam1_2.png to cam2_1.png"),
     ],
 )
-def test_the_order_of_frames_and_breaks_in_it(names, doubt, tmp_path, caplog):
+def test_the_order_of_frames_and_gaps_in_it(names, jump, tmp_path, caplog):
     for i, name in enumerate(names := names.split()):
         Image.fromarray(numbered_frame(i)).save(tmp_path / f"{name}.png")
-    assert numbers_in(FrameSequences(tmp_path, len(names))[0][0]) == list(range(len(names)))
-    assert doubt in caplog.text and bool(doubt) == bool(caplog.text)
+    whole = FrameSequences(tmp_path, len(names), across_gaps=bool(jump))
+    assert numbers_in(whole[0][0]) == list(range(len(names))) and not caplog.text
+    pairs = numbers_in(everything(FrameSequences(tmp_path, 2, 1), ["images"])[0])
+    assert pairs == [[i, i + 1] for i in range(len(names) - 1) if not jump or i != 1]
+    assert jump in caplog.text and bool(jump) == bool(caplog.text)
+
+
+def test_the_parts_of_a_folder_are_videos_of_its_class(tmp_path):
+    write_frames(tmp_path / "cats/a", 7), write_frames(tmp_path / "dogs/b", 2)
+    (tmp_path / "cats/a/2.jpg").unlink()
+    fields = ("images", "labels", "start_frames", "names")
+    clips, labels, starts, names = everything(FrameSequences(tmp_path, 2), fields)
+    assert numbers_in(clips) == [[0, 1], [3, 4], [5, 6], [0, 1]]
+    assert (labels.tolist(), starts.tolist()) == ([0, 0, 0, 1], [0, 0, 2, 0])
+    assert [name.rsplit("/", 1)[1] for name in names] == ["0.jpg", "3.jpg", "3.jpg", "b"]
 
 
 @pytest.mark.parametrize("other", ["flow_{}.jpg", "cover.png"])

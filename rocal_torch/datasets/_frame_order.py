@@ -18,8 +18,8 @@ def natural_key(name: bytes, has_decimals: bool = False) -> list[Any]:
     return parts
 
 
-def frames_in_order(folder: bytes, names: list[bytes]) -> tuple[list[bytes], str]:
-    """With what makes it doubtful that they are one unbroken video, if anything does."""
+def frames_in_order(folder: bytes, names: list[bytes]) -> tuple[list[bytes], list[int]]:
+    """With the places of those that do not follow on from the frame before."""
     # Times as Python prints them, such as 0.08 and 0.2, never end in 10, as scene.frame would.
     fractions = set(_FRACTION.findall(b"/".join(names)))
     has_decimals = len(set(map(len, fractions))) > 1
@@ -38,12 +38,11 @@ def frames_in_order(folder: bytes, names: list[bytes]) -> tuple[list[bytes], str
             f"{os.fsdecode(folder)} holds numbered frames, and {os.fsdecode(odd)} which has no "
             "place among them. Remove it, or choose the frames with pattern=, such as '*[0-9].jpg'."
         )
-    return [name for _, name in keyed], "" if has_decimals else _break_in(folder, numbered)
+    gaps = [] if has_decimals else _gaps_in([key[1::2] for key, _ in keyed if len(key) > 1])
+    return [name for _, name in keyed], gaps
 
 
-def _break_in(folder: bytes, numbered: list[tuple[list[int], bytes]]) -> str:
-    pairs = list(itertools.pairwise(numbered))
-    breaks = [(one, two) for (a, one), (b, two) in pairs if b != [*a[:-1], a[-1] + 1]]
-    if not 0 < 2 * len(breaks) <= len(pairs):  # or else the numbers do not count frames
-        return ""
-    return f"{os.fsdecode(folder)} goes from {' to '.join(map(os.fsdecode, breaks[0]))}"
+def _gaps_in(numbers: list[list[int]]) -> list[int]:
+    pairs = enumerate(itertools.pairwise(numbers), 1)
+    gaps = [place for place, (before, own) in pairs if own != [*before[:-1], before[-1] + 1]]
+    return gaps if 2 * len(gaps) < len(numbers) else []  # or else the numbers do not count frames

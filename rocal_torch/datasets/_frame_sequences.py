@@ -1,6 +1,7 @@
 """Clips from folders of frames."""
 
 import fnmatch
+import itertools
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -14,7 +15,7 @@ from ..decoding.frame_files import FrameFiles
 from ..decoding.stores import FileStore
 from ..decoding.survey import survey_sizes
 from ..values.arrays import Ints, starts_of
-from ..values.errors import ArgumentError, number_within, warn_once
+from ..values.errors import ArgumentError, number_within, one_of, warn_once
 from ..values.paths import PathTable
 from ._base import AnyTransform
 from ._clips import ClipDataset, ClipOptions
@@ -31,6 +32,7 @@ class FrameSequences(ClipDataset):
         classes: the class folders' names in the order of their labels. By default, sorted.
         pattern: takes only the files with such names, as in "img_*.jpg".
         frame_rate: frames a second, for the field "timestamps".
+        across_gaps: whether a folder stays one video where the numbers of its frames jump.
 
     `ClipDataset` and `Dataset` describe the other arguments.
     """
@@ -49,6 +51,7 @@ class FrameSequences(ClipDataset):
         classes: Sequence[str] | None = None,
         pattern: str = "*",
         frame_rate: float | None = None,
+        across_gaps: bool = False,
         **options: Unpack[ClipOptions],
     ) -> None:
         super().__init__(sequence_length, step, stride, transform, **options)
@@ -57,18 +60,24 @@ class FrameSequences(ClipDataset):
             self.all_fields = tuple(name for name in self.all_fields if name != "timestamps")
         else:
             number_within("frame_rate", frame_rate, 1e-9, 1e9)
-        top, folders, counts = os.path.join(absolute(root), b""), list[bytes](), list[int]()
-        doubts: list[str] = []
+        one_of("across_gaps", across_gaps, (False, True))
+        top = os.path.join(absolute(root), b"")
+        folders, titles, counts = list[bytes](), list[bytes](), list[int]()  # of each video
+        jumps: list[bytes] = []
 
         def files() -> Iterator[bytes]:
             for folder, images in sorted(folders_below(top), key=lambda one: natural_key(one[0])):
-                names = fnmatch.filter(images, os.fsencode(pattern))
-                frames, doubt = frames_in_order(top + folder, names)
-                doubts.extend(filter(None, [doubt]))
-                if frames:
+                if not (names := fnmatch.filter(images, os.fsencode(pattern))):
+                    continue
+                names, gaps = frames_in_order(top + folder, names)
+                frames = [os.path.join(folder, name) for name in names]
+                gaps = [] if across_gaps else gaps
+                jumps.extend(top + frames[gap - 1] + b" to " + names[gap] for gap in gaps)
+                for first, end in itertools.pairwise([0, *gaps, len(frames)]):
                     folders.append(folder)
-                    counts.append(len(frames))
-                    yield from (os.path.join(folder, frame) for frame in frames)
+                    titles.append(frames[first] if gaps else folder or b".")
+                    counts.append(end - first)
+                yield from frames
 
         store = FileStore(PathTable.build(top, files()))
         if not folders:
@@ -76,12 +85,13 @@ class FrameSequences(ClipDataset):
                 f"{root} holds no frames that match {pattern!r}. They are recognised by these "
                 f"endings: {b' '.join(EXTENSIONS).decode()}"
             )
-        if doubts:
+        if jumps:
             warn_once(
-                f"{len(doubts)} folders may lack frames or hold several videos, and clips run "
-                f"across that: {doubts[0]}. Give each video a folder of its own."
+                f"a new video starts where the frames' numbers jump, as from "
+                f"{os.fsdecode(jumps[0])} ({len(jumps)} in all). If clips should run on there, "
+                "pass across_gaps=True."
             )
-        self.recordings = Recordings.whole(PathTable.build(top, (f or b"." for f in folders)))
+        self.recordings = Recordings.whole(PathTable.build(top, titles))
         firsts = starts_of(np.array(counts))[:-1]
         self._footage = FrameFiles(store, firsts, self.appearance, frame_rate or math.nan)
         self.classes, labels = labels_by_folder(top, [top + f for f in folders], classes, "video")
