@@ -1,7 +1,6 @@
 """A PyTorch data loader that decodes and augments on the GPU, with Pillow's pixels."""
 
-from . import compat, datasets, transforms
-from .loader import DataLoader
+from ._starting import command_dies_at_ctrl_c
 from .values.errors import (
     ArgumentError,
     BadRecordError,
@@ -12,6 +11,10 @@ from .values.errors import (
     NoLengthError,
     StateError,
 )
+
+with command_dies_at_ctrl_c():
+    from . import compat, datasets, transforms
+    from .loader import DataLoader
 
 __all__ = [
     "ArgumentError",

@@ -214,6 +214,42 @@ def test_a_bad_record_is_listed(run, original, path, victim, damage, finding):
     assert status == 1 and re.search(finding, bad) and output.endswith(", 1 bad\n"), output
 
 
+def test_all_the_faulty_lines_of_a_list_are_listed(run):
+    lines = ["a.jpg 1", "b 2", "a.jpg", "a.jpg NA", "a.jpg 0", "a.jpg a.png", "a.jpg NA"]
+    write({"a.jpg": JPEG, "a.txt": "\n".join(lines).encode()})
+    status, output, _ = run("check a.txt")
+    found = sorted(int(re.search(r"line (\d+)", bad)[1]) for bad in rows(output, "bad"))
+    assert (status, found) == (1, [2, 3, 4, 6, 7])
+    with pytest.raises(rt.ArgumentError, match=r"line 2: .* has 5 faults"):
+        rt.datasets.FileList("a.txt")
+    write({"a.txt": b"a.jpg 1\n" + b"b 2\n" * 2000})
+    with pytest.raises(rt.ArgumentError, match="has 1,000 or more faults"):
+        rt.datasets.FileList("a.txt")
+
+
+@pytest.mark.parametrize(
+    "key, fault",
+    [("annotations", {"bbox": [1]}), ("images", {"width": 0}), ("images", {"id": "twin"})],
+)
+def test_all_the_faulty_entries_of_a_coco_file_are_listed(run, key, fault):
+    document = json.loads(Path(INSTANCES).read_text())
+    for number in (1, 4, 9):
+        document[key][number] |= fault
+    write({"a.json": json.dumps(document).encode()})
+    status, output, _ = run("check a.json root=coco/train2017")
+    found = re.findall(rf'(\d+) of "{key}"', output)
+    assert (status, found) == (1, ["1", "4", "9"]["id" in fault :])
+    assert len(rows(output, "bad")) == len(found)
+
+
+def test_images_that_look_alike_keep_their_classes(run):
+    write({f"d/{kind}/{i:03}.jpg": JPEG for kind in ("good", "bent") for i in range(5)})
+    _, output, errors = run("check d")
+    assert rows(output, "classes") == ["2: bent (5), good (5)"] and "--format frames" in errors
+    write({f"e/{i}.jpg": encode(picture(40, 30).resize((40 + i, 30))) for i in range(5)})
+    assert rows(run("check e")[1], "result") == ["5 images, none bad"]
+
+
 @pytest.mark.parametrize("frames", [1, 32, 33, 75])
 def test_every_frame_of_a_video_is_decoded(run, frames, monkeypatch):
     write_video(Path("one.mp4"), frames)
@@ -258,6 +294,17 @@ def test_ctrl_c_ends_it_quietly(run, monkeypatch):
     monkeypatch.setattr(check._Check, "note", lambda *_: signal.raise_signal(signal.SIGINT))
     assert run("check imagenet/train")[::2] == (130, "interrupted\n")
     assert eventually(lambda: our_threads() <= before)
+
+
+@pytest.mark.parametrize("start", ["-m rocal_torch doctor", "rocal-torch doctor", "train.py"])
+def test_ctrl_c_while_torch_is_imported(start, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(dict.fromkeys(["rocal-torch", "train.py"], b"import rocal_torch"))
+    write({"torch.py": b"import signal; signal.raise_signal(signal.SIGINT)"})
+    process = python(*start.split())
+    errors = process.stderr.read()
+    assert process.wait() == -signal.SIGINT
+    assert "KeyboardInterrupt" in errors if start == "train.py" else errors == ""
 
 
 def test_as_a_module_it_is_loaded_only_on_demand_and_ends_quietly_at_a_closed_pipe(data):

@@ -12,6 +12,7 @@ from ..datasets import Dataset, FrameSequences, Video
 from ..datasets._files import ListedFiles
 from ..transforms import Resize
 from ..values.arrays import Ints
+from ..values.errors import Error
 from ..values.machine import core_share
 from . import summary
 from .formats import Source
@@ -27,7 +28,17 @@ def check(source: Source) -> bool:
     """Whether all is sound."""
     row("format", str(source))
     kind = {"videos": _VideoCheck, "frames": _FrameCheck, "sounds": _SoundCheck}
-    return kind.get(source.format_name, _Check)(source).run()
+    try:
+        checking = kind.get(source.format_name, _Check)(source)
+    except Error as error:
+        if not error.faults:
+            raise
+        for fault in error.faults:
+            row("bad", fault)
+        faults = counted(len(error.faults), "fault")
+        row("result", f"{faults}, so no sample was read. Mend the file, and check again")
+        return False
+    return checking.run()
 
 
 class _Check:

@@ -30,10 +30,13 @@ def look_like_frames(images: list[bytes]) -> bool:
 
 
 def _are_alike(pair: tuple[bytes, bytes]) -> bool | None:
-    thumbnails = ImageFiles(list(map(os.fsdecode, pair)), transform=Resize(_THUMBNAIL), mode="L")
+    files = ImageFiles(list(map(os.fsdecode, pair)), mode="L")
     try:
-        first, second = (thumbnails[i][0].numpy().astype(float) for i in range(2))
+        images = [files[i][0] for i in range(2)]
     except BadRecordError:
         return None
+    if images[0].shape != images[1].shape:
+        return False
+    first, second = (Resize(_THUMBNAIL)(image).numpy().astype(float) for image in images)
     contrast = np.abs(first - first.mean()).mean()
     return bool(np.abs(first - second).mean() < _CHANGE_OVER_CONTRAST * contrast)

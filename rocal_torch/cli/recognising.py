@@ -19,6 +19,7 @@ from ..values.errors import ArgumentError, BadRecordError
 from .coco import annotation_files
 from .formats import FORMATS
 from .frames import look_like_frames
+from .terminal import remark
 
 _LISTED = {"images": IMAGES, "videos": VIDEOS, "sounds": SOUNDS}  # the first wins a shared ending
 _ENDINGS = {
@@ -94,9 +95,14 @@ def _of_folder(path: str) -> str:
         )
     if name != "images":
         return name
-    if look_like_frames(files):
-        return "frames"
-    return "classes" if 2 * len(inner) > len(files) else "images"
+    name = "classes" if 2 * len(inner) > len(files) else "images"
+    if not look_like_frames(files):
+        return name
+    # Photographs of one product look alike too. Only here would a wrong guess lose their labels.
+    if name == "classes" and all(file[len(top) + 1 :].count(b"/") == 1 for file in inner):
+        remark("warning: the folders are taken for classes. For videos, add --format frames.")
+        return name
+    return "frames"
 
 
 def _refuse_splits(path: str, folders: list[bytes]) -> None:

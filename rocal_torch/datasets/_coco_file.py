@@ -17,6 +17,7 @@ from ..values.arrays import Singles, starts_of
 from ..values.errors import BadRecordError, log
 from ._cached_files import CachedFile
 from ._coco_outlines import OutlineTable, compacted
+from ._faults import Faults
 
 Row = TypeVar("Row")
 
@@ -83,15 +84,19 @@ class _Parser:
         self._outlines = OutlineTable() if outlines else None
         self._points: list[Any] | None = [] if keypoints else None
         self._boxes, self._ids = array("d"), array("q")
+        self._faults = Faults(BadRecordError)
 
     def parsed(self) -> CocoFile:
         self._document = self._load()
         images = self._rows("images", "image", _image)
         self._categories = self._rows("categories", "category", _category)
+        self._faults.raise_any()  # or else each of their annotations would be one more
         self._sizes = [size for _, _, size in images]
         self._image_numbers = self._numbered("images", [id for id, _, _ in images])
         self._kinds = self._numbered("categories", [one.id for one in self._categories])
+        self._faults.raise_any()
         rows = np.array(self._rows("annotations", "annotation", self._annotation), float)
+        self._faults.raise_any()
         owners, kinds, crowds, areas = rows.reshape(-1, 4).T
         order = np.argsort(owners, kind="stable")
         arrays = {
@@ -157,17 +162,17 @@ class _Parser:
                 problem = f'has no "{error.args[0]}"' if isinstance(error, KeyError) else error
                 known = isinstance(entry, dict) and "id" in entry
                 name = f"{kind} {entry['id']!r:.100}" if known else f"one {kind}"
-                raise BadRecordError(
+                self._faults.add(
                     f'{self._path}: {name} (entry {number} of "{key}") {problem}. '
                     "Mend or remove it."
-                ) from None
+                )
         return rows
 
     def _numbered(self, key: str, ids: list[int | str]) -> dict[Any, int]:
         numbers: dict[Any, int] = {}
         for number, id in enumerate(ids):
             if numbers.setdefault(id, number) != number:
-                raise BadRecordError(
+                self._faults.add(
                     f'{self._path}: entries {numbers[id]} and {number} of "{key}" both have the id '
                     f"{id!r:.100}. Give each its own."
                 )

@@ -3,7 +3,8 @@
 import os
 import re
 import unicodedata
-from collections.abc import Callable, Sequence
+from array import array
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from ..values.errors import ArgumentError
 from ..values.paths import PathTable
 from ._base import AnyTransform, ImageOptions
 from ._columns import IMAGES, Listed
+from ._faults import Faults
 from ._files import FileDataset, number_classes
 from ._label_list import label_number, read_rows
 from ._listing import Path, absolute
@@ -49,8 +51,8 @@ class Entries(NamedTuple):
     paths: PathTable
     classes: list[str] | None
     labels: Ints
+    lines: Sequence[int]
     # Of files that have a duration:
-    lines: list[int]
     spans: list[tuple[float, float]]
     unit: str | None
 
@@ -59,68 +61,72 @@ def read_list(
     path: Path, root: Path | None, classes: Sequence[str] | None, listed: Listed
 ) -> Entries:
     top = os.path.dirname(absolute(path)) if root is None else absolute(root)
-    files, kinds, lines, spans, unit = [], [], [], [], None
-    labels: dict[str, tuple[int, int]] = {}  # each distinct one's number, and its first line
-    for row in read_rows(path, listed):
+    files, kinds, lines, spans, unit = [], [], array("q"), [], None
+    labels: dict[str, int] = {}  # the distinct ones, numbered
+    faults = Faults(ArgumentError)
+    for row in read_rows(path, listed, faults):
         files.append(os.path.join(top, row.path))
-        kinds.append(labels.setdefault(_plain(row.label), (len(labels), row.line))[0])
+        kinds.append(labels.setdefault(_plain(row.label), len(labels)))
+        lines.append(row.line)
         if listed.unit:
-            lines.append(row.line)
             spans.append(row.span)
             unit = row.unit or unit if unit != "seconds" else unit
     if not any(map(os.path.exists, files[:: len(files) // _FILES_TO_TRY + 1])):
+        faults.raise_any()
         raise ArgumentError(
             f"{path} lists files that are not there, such as {os.fsdecode(files[0])}. Pass "
             "the folder where its paths start as root=. If they are not in the first column, "
             "add a header such as 'label,path'."
         )
-    names, numbers = _numbered(path, {label: line for label, (_, line) in labels.items()}, classes)
+    known, distinct = None if classes is None else list(classes), list(labels)
+    if doubts := dict(_doubts(distinct, known)):
+        for line, kind in zip(lines, kinds, strict=True):
+            if (label := distinct[kind]) in doubts:
+                faults.add(f"{path}, line {line}: the label {label!r:.60} {doubts[label]}.")
+    faults.raise_any()
+    names, numbers = _numbered(distinct, known)
     return Entries(PathTable.of_absolute(files), names, numbers[kinds], lines, spans, unit)
 
 
-def _numbered(
-    path: Path, lines: dict[str, int], classes: Sequence[str] | None
-) -> tuple[list[str] | None, Ints]:
-    """The classes, and the number of each label in `lines`."""
-
-    def refusal(label: str, why: str) -> ArgumentError:
-        return ArgumentError(f"{path}, line {lines[label]}: the label {label!r:.60} {why}.")
-
-    known = None if classes is None else list(classes)
-    if list(lines) == [""]:
-        return known, np.array([-1])
-    if "" in lines:
-        raise refusal("", "is missing, though other lines have one. Add it, or write -1")
-    numbers = {label: label_number(label) for label in lines}
-    names = [label for label, number in numbers.items() if number is None]
-    labelled = [label for label in lines if label != "-1"]
-    if known is None and names:
-        _check_names(names, len(names) < len(labelled), refusal)
-        known = sorted(names)
-    listed = [_plain(str(name)) for name in known or ()]
-    if known is not None and set(labelled) <= set(listed):
-        numbers |= zip(labelled, number_classes(labelled, listed)[1].tolist(), strict=True)
-    elif names:
-        raise refusal(
-            next(label for label in labelled if label not in listed), "is not in classes="
-        )
-    return known, np.array(list(numbers.values()), np.int64)
+def _names_among(labels: list[str]) -> list[str]:
+    return [label for label in labels if label and label_number(label) is None]
 
 
-def _check_names(
-    names: list[str], among_numbers: bool, refusal: Callable[[str, str], Exception]
-) -> None:
+def _doubts(labels: list[str], classes: list[str] | None) -> Iterator[tuple[str, str]]:
+    """The labels that cannot be numbered, and why."""
+    if "" in labels and len(labels) > 1:
+        yield "", "is missing, though other lines have one. Add it, or write -1"
+    if not (names := _names_among(labels)):
+        return
+    labelled = [label for label in labels if label not in ("", "-1")]
+    if classes is not None:
+        listed = {_plain(str(name)) for name in classes}
+        yield from ((label, "is not in classes=") for label in labelled if label not in listed)
+        return
     cure = "Mend the line or, if these are all class names, list them in classes="
     folded: dict[str, str] = {}
     for name in names:
-        if not any(map(str.isalpha, name)) or re.fullmatch(r"[-+.0-9]+[eE][-+][0-9]+", name):
-            raise refusal(name, f"is neither a whole number nor a name. {cure}")
-        if among_numbers:
-            raise refusal(name, f"is a name, and other lines have numbers. {cure}")
         spelling = unicodedata.normalize("NFKC", name).casefold().rstrip(".")
-        if (other := folded.setdefault(spelling, name)) != name:
+        if not any(map(str.isalpha, name)) or re.fullmatch(r"[-+.0-9]+[eE][-+][0-9]+", name):
+            yield name, f"is neither a whole number nor a name. {cure}"
+        elif len(names) < len(labelled):
+            yield name, f"is a name, and other lines have numbers. {cure}"
+        elif (other := folded.setdefault(spelling, name)) != name:
             how = "letter case, letter form or a final period"
-            raise refusal(name, f"differs from {other!r} only in {how}. {cure}")
+            yield name, f"differs from {other!r} only in {how}. {cure}"
+
+
+def _numbered(labels: list[str], classes: list[str] | None) -> tuple[list[str] | None, Ints]:
+    """The classes, and the number of each label."""
+    if labels == [""]:
+        return classes, np.array([-1])
+    numbers = {label: label_number(label) for label in labels}
+    classes = (sorted(_names_among(labels)) or None) if classes is None else classes
+    labelled = [label for label in labels if label != "-1"]
+    listed = [_plain(str(name)) for name in classes or ()]
+    if classes is not None and set(labelled) <= set(listed):
+        numbers |= zip(labelled, number_classes(labelled, listed)[1].tolist(), strict=True)
+    return classes, np.array(list(numbers.values()), np.int64)
 
 
 def _plain(label: str) -> str:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from ..values.errors import ArgumentError
 from ._columns import IMAGES, Columns, Listed
+from ._faults import Faults
 from ._list_times import Doubt
 from ._listing import Path, absolute
 
@@ -44,8 +45,11 @@ def read_label_list(path: Path, listed: Listed = IMAGES) -> Iterator[tuple[bytes
         yield name, number
 
 
-def read_rows(path: Path, listed: Listed) -> Iterator[Row]:
-    """A title and a header may come first. The header can name the columns among others."""
+def read_rows(path: Path, listed: Listed, faults: Faults | None = None) -> Iterator[Row]:
+    """A title and a header may come first. The header can name the columns among others.
+
+    With `faults`, it reads on past a doubtful line.
+    """
     preamble: deque[str] = deque(maxlen=_LINES_ABOVE)
     columns = None
     for number, line in _lines(path):
@@ -58,11 +62,15 @@ def read_rows(path: Path, listed: Listed) -> Iterator[Row]:
             columns = columns or Columns.of(listed, list(preamble), line)
             name, label, span, unit = columns.split(line)
         except Doubt as doubt:
-            raise ArgumentError(
+            fault = (
                 f"{path}, line {number}: {doubt}, in {line.strip()!r:.100}. "
                 f"Lines look like '{listed.example} 3' or '{listed.example},tabby cat'"
                 f"{', and may go on with a start and an end' * bool(listed.unit)}."
-            ) from None
+            )
+            if faults is None or columns is None:
+                raise ArgumentError(fault) from None
+            faults.add(fault)
+            continue
         yield Row(
             number, name.replace("\\", "/").encode(errors="surrogateescape"), label, span, unit
         )

@@ -130,7 +130,7 @@ def _unit_of(
     path: str, entries: Entries, spans: Floats, unit: Unit | None, listed: Listed
 ) -> str | None:
     def refusal(rows: Bools, why: str) -> ArgumentError:
-        return ArgumentError(f"{path}, line {entries.lines[rows.argmax()]}: {why}.")
+        return ArgumentError(f"{path}, line {entries.lines[int(rows.argmax())]}: {why}.")
 
     has_start, stated = spans[:, 0] > 0, entries.unit if entries.unit != DECIMAL else None
     if unit and stated and unit != stated:

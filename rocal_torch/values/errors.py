@@ -3,7 +3,7 @@
 import functools
 import logging
 import numbers
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from typing import Any, TypeVar
 
 log = logging.getLogger("rocal_torch")
@@ -13,6 +13,8 @@ Choice = TypeVar("Choice")
 
 class Error(Exception):
     """The base of every error that rocal_torch raises."""
+
+    faults: Sequence[str] = ()  # if it is about the entries of a list or of annotations
 
 
 class ArgumentError(Error, ValueError):
