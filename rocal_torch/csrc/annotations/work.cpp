@@ -38,6 +38,18 @@ MaskTask mask_task(const PlacedBitmap& mask, std::vector<u8>& tables) {
   return task;
 }
 
+// A table that doubled as it grew would need three times its size for a moment.
+size_t most_table_bytes(const std::vector<PlacedBitmap>& masks) {
+  constexpr size_t kPadding = 4 * 16;  // of a mask's four tables
+  size_t bytes = 0;
+  for (const auto& [bitmap, placement] : masks) {
+    const size_t tiles = size_t(placement->width) * placement->height / kMaskTile + 1;
+    bytes += (bitmap.bits.size() + tiles) * sizeof(u32) + placement->fences.size() * sizeof(Line) +
+             sizeof(MaskTask) + kPadding;
+  }
+  return bytes;
+}
+
 void paint_mask(const Job& job, int mask) {
   // Copies, which no write to the output can change, stay in registers.
   const MaskTask task = job.at<MaskTask>(job.tasks)[mask];
@@ -63,6 +75,7 @@ void assign_anchors_of(const Job& job, int image) {
 
 Work plan_masks(const std::vector<PlacedBitmap>& masks) {
   Work work = {{}, 0, int(masks.size()), paint_mask};
+  work.plan.tables.reserve(most_table_bytes(masks));
   std::vector<MaskTask> tasks;
   std::vector<u32> owners;
   for (const PlacedBitmap& mask : masks) {
