@@ -1,6 +1,7 @@
 """A PyTorch data loader that decodes and augments on the GPU, with Pillow's pixels."""
 
-from ._starting import command_dies_at_ctrl_c
+from . import compat, datasets, transforms
+from .loader import DataLoader
 from .values.errors import (
     ArgumentError,
     BadRecordError,
@@ -11,10 +12,6 @@ from .values.errors import (
     NoLengthError,
     StateError,
 )
-
-with command_dies_at_ctrl_c():
-    from . import compat, datasets, transforms
-    from .loader import DataLoader
 
 __all__ = [
     "ArgumentError",

@@ -36,6 +36,7 @@ TARGETS = {
     "lmdb": Target(record_sources, seeds.databases),
     "tar": Target(record_sources, seeds.archives),
     "media": Target(media_sources, seeds.media),
+    "containers": Target(media_sources, seeds.containers),
 }
 
 CLANG = ROOT / ".fuzz-tools/bin/clang++"

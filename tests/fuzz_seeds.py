@@ -10,6 +10,8 @@ import pytest
 import test_record_boxes as boxes
 from pictures import encode, picture, with_luma_sampling
 from record_files import FORMATS, data_file, tiny_samples
+from sounds import sound, write_sound
+from test_audio import WITH_LENGTHS
 from test_decoding import FILES, jpeg
 from test_flac import write_flac
 from test_orientation import tagged, with_segment
@@ -106,3 +108,9 @@ def media(folder):
         corners, start = rng.uniform(-5, 70, 12), height.to_bytes(2, "big")
         yield "polygon", start + corners.astype(np.float32).tobytes()
         yield "runs", start + masks.frPyObjects([corners.tolist()], height, 64)[0]["counts"]
+
+
+def containers(folder):
+    paths = [write_sound(folder / name, sound(200), **WITH_LENGTHS[name]) for name in WITH_LENGTHS]
+    paths += [write_video(folder / name, 2, (16, 16), **X264) for name in ("a.mkv", "a.avi")]
+    return (("container", path.read_bytes()) for path in paths)

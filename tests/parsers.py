@@ -19,7 +19,8 @@ def record_sources():
 
 
 def media_sources():
-    names = ("media/flac.cpp", "media/parameter_sets.cpp", "annotations/outlines.cpp")
+    names = ("media/flac.cpp", "media/parameter_sets.cpp", "media/truncation.cpp")
+    names += ("annotations/outlines.cpp", "host/file.cpp")
     return [*(HOST.parent / name for name in names), NATIVE / "parse_media.cpp"]
 
 

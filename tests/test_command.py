@@ -289,17 +289,6 @@ def test_ctrl_c_ends_it_quietly(run, monkeypatch):
     assert eventually(lambda: our_threads() <= before)
 
 
-@pytest.mark.parametrize("start", ["-m rocal_torch doctor", "rocal-torch doctor", "train.py"])
-def test_ctrl_c_while_torch_is_imported(start, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    write(dict.fromkeys(["rocal-torch", "train.py"], b"import rocal_torch"))
-    write({"torch.py": b"import signal; signal.raise_signal(signal.SIGINT)"})
-    process = python(*start.split())
-    errors = process.stderr.read()
-    assert process.wait() == -signal.SIGINT
-    assert "KeyboardInterrupt" in errors if start == "train.py" else errors == ""
-
-
 def test_as_a_module_it_is_loaded_only_on_demand_and_ends_quietly_at_a_closed_pipe(data):
     program = (
         "import runpy, sys, rocal_torch; assert 'rocal_torch.cli' not in sys.modules\n"

@@ -471,7 +471,11 @@ PROGRAMS = {
 
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_rocals_audio_program_on_real_files(create, real_data, device, tmp_path, name):
-    (operation, steps), folder = PROGRAMS[name], real_data / "formats/audio"
+    (operation, steps), folder = PROGRAMS[name], tmp_path / "whole"
+    folder.mkdir()
+    for path in (real_data / "formats/audio").iterdir():
+        if "early-eof" not in path.name:
+            (folder / path.name).symlink_to(path)
     paths, context = files_in(folder), create(6)
     (tmp_path / "list").write_text("".join(f"{path.name} {i}\n" for i, path in enumerate(paths)))
     R.rocalCreateLabelReader(context, folder, tmp_path / "list")

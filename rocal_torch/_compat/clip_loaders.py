@@ -264,7 +264,9 @@ def _add_frames(
 ) -> RocalTensor:
     mode = colour_of(colour_format).name
     step, stride = whole_number("step", step, 0), whole_number("stride", stride, 0)
-    clips = datasets.FrameSequences(path, length, step or 1, stride or 1, mode=mode, shard=None)
+    clips = datasets.FrameSequences(
+        path, length, step or 1, stride or 1, mode=mode, across_gaps=True, shard=None
+    )
     if (fewest := clips.frame_counts.min()) < length:
         raise ArgumentError(
             f"{clips.paths[int(clips.frame_counts.argmin())]} has {fewest} frames, and "

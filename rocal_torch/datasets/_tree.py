@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ..values.arrays import Bools, Ints
-from ..values.errors import ArgumentError, warn_once
+from ..values.errors import ArgumentError
 from ..values.paths import PathTable
 from ._listing import EXTENSIONS, Endings, Path, absolute, images_below, list_folder
 
@@ -50,10 +50,3 @@ class Tree:
         hidden = sorted(set(folders[: max(labels.max(), 0)]) - set(visible))
         labelled = (labels >= 0) | (labels.max() < 0)
         return Tree(paths, np.maximum(labels, 0), labelled, list(map(os.fsdecode, hidden)))
-
-    def announce_numbering(self) -> None:
-        if self.hidden:
-            warn_once(
-                f"the folders {self.hidden} in {os.fsdecode(self.paths.root)} are not read, but as "
-                "in rocAL each takes a class number. Remove them, so that all your folders agree."
-            )

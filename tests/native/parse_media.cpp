@@ -1,4 +1,5 @@
-// Tries the FLAC decoder, the follower of parameter sets and COCO's two forms of a mask.
+// Tries the FLAC decoder, the follower of parameter sets, the check for truncated containers, and
+// COCO's two forms of a mask.
 
 #include <cmath>
 #include <cstring>
@@ -7,6 +8,7 @@
 #include "../../rocal_torch/csrc/annotations/outlines.h"
 #include "../../rocal_torch/csrc/media/flac.h"
 #include "../../rocal_torch/csrc/media/parameter_sets.h"
+#include "../../rocal_torch/csrc/media/truncation.h"
 #include "parser.h"
 
 using namespace rt;
@@ -54,6 +56,15 @@ bool can_start_anywhere(const std::string& codec, const Bytes& file) {
   return sets && all_can_lead;
 }
 
+bool is_complete(const Bytes& file) {
+  try {
+    check_complete(File(path_to(file).c_str()));
+    return true;
+  } catch (const Problem&) {
+    return false;
+  }
+}
+
 i64 drawn_pixels(const std::vector<u32>& words, bool is_runs, int width, int height) {
   const i64 starts[] = {0, i64(words.size())}, objects[][3] = {{0, 1, is_runs}};
   const Outlines outlines = {words.data(), starts, objects};
@@ -92,6 +103,7 @@ bool draws_polygon(const Bytes& file, int height) {
 
 bool accepts(const std::string& mode, const Bytes& file) {
   if (mode == "flac") return decodes_flac(file);
+  if (mode == "container") return is_complete(file);
   if (mode == "h264" || mode == "hevc") return can_start_anywhere(mode, file);
   const int height = int(big_endian(file, 0, 2));
   return file.size() > 2 && height && (mode == "runs" ? draws_runs : draws_polygon)(file, height);

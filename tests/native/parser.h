@@ -2,6 +2,9 @@
 // and with fuzz.cpp for `make fuzz`.
 #pragma once
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <cstdio>
 #include <cstdlib>
 #include <string>
@@ -19,4 +22,11 @@ inline void expect(bool holds, const char* what) {
   if (holds) return;
   std::fprintf(stderr, "expected %s\n", what);
   std::abort();
+}
+
+inline std::string path_to(const Bytes& contents) {
+  static const int file = memfd_create("input", 0);
+  const ssize_t size = contents.size();
+  expect(pwrite(file, contents.data(), size, 0) == size && !ftruncate(file, size), "a file");
+  return "/proc/self/fd/" + std::to_string(file);
 }

@@ -2,9 +2,6 @@
 // were sound. With "objects" it asks for those, with "options" it takes random ones, and with
 // "mended" it first makes the checksums fit whatever the file now holds.
 
-#include <sys/mman.h>
-#include <unistd.h>
-
 #include <map>
 #include <numeric>
 
@@ -37,13 +34,6 @@ void mend_tar(Bytes& file) {
     const int sum = std::accumulate(block, block + 512, 0);
     std::snprintf(reinterpret_cast<char*>(checksum), 7, "%06o", sum);
   }
-}
-
-std::string path_to(const Bytes& contents) {
-  static const int file = memfd_create("records", 0);
-  const ssize_t size = contents.size();
-  expect(pwrite(file, contents.data(), size, 0) == size && !ftruncate(file, size), "a file");
-  return "/proc/self/fd/" + std::to_string(file);
 }
 
 void scan(const std::string& mode, Scanner& scanner) {
