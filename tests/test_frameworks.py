@@ -260,6 +260,16 @@ def test_a_prepared_loader_that_is_left_early_goes_on_with_another_epoch(prepare
     assert starts[0] != starts[1] and len(list(copy.copy(loader))) == 5
 
 
+@pytest.mark.parametrize("make", [numbered, dropping_in.numbered])
+def test_a_loop_of_peeks_gets_new_batches_under_accelerate_and_fabric(prepare, folder, make):
+    fabric = pytest.importorskip("lightning").Fabric(accelerator="cpu")
+    for loader in (
+        prepare(lambda: rt.DataLoader(make(folder), 4, True))[0],
+        fabric.setup_dataloaders(rt.DataLoader(make(folder), 4, True)),
+    ):
+        assert len({str(labels_of([next(iter(loader))])) for _ in range(10)}) >= 7
+
+
 def test_two_passes_side_by_side_over_a_prepared_loader_differ(prepare, folder):
     loader = prepare(lambda: rt.DataLoader(dropping_in.numbered(folder), 4, True))[0]
     assert (

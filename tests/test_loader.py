@@ -106,6 +106,39 @@ def test_epochs(folder):
     assert contents(loader) == epoch(8)
 
 
+def test_a_loop_of_peeks_gets_new_batches_as_from_torchs_loader(folder):
+    loader = rt.DataLoader(numbered(folder), 8)
+    peeks = [str(contents([next(iter(loader))])) for _ in range(10)]
+    assert len(set(peeks[:4])) == 1 and len(set(peeks[3:])) == 7
+    for _ in range(10):
+        loader.set_epoch(0)
+        assert str(contents([next(iter(loader))])) == peeks[0]
+
+
+def test_a_rank_that_peeks_often_stays_in_step(folder, caplog):
+    peeking, other = (rt.DataLoader(numbered(folder, shard=(rank, 2)), 4) for rank in range(2))
+    for _ in range(10):
+        next(iter(peeking))
+    assert sorted(labels_of(peeking) + labels_of(other)) == list(range(37))
+    assert "keep the iterator or call set_epoch" in caplog.text
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_passes_side_by_side_differ_as_torchs_do_and_resume(folder, shuffle):
+    loader, resumed, alone = (rt.DataLoader(numbered(folder), 8, shuffle, seed=0) for _ in "abc")
+    seen = [(trio, loader.state_dict()) for trio in zip(loader, loader, loader, strict=True)]
+    sides = list(zip(*(trio for trio, _ in seen), strict=True))
+    assert len({str(contents(side)) for side in sides}) == 3
+    assert len({str(labels_of(side)) for side in sides}) == (3 if shuffle else 1)
+    assert all(sorted(labels_of(side)) == list(range(37)) for side in sides)
+    assert [contents(sides[0]), contents(loader)] == [contents(alone), contents(alone)]
+    in_turn = [iter(loader), iter(loader)]
+    assert list(map(contents, in_turn)) == [contents(alone), contents(alone)]
+    resumed.load_state_dict(seen[1][1])
+    rest = zip(resumed, resumed, resumed, strict=True)
+    assert list(map(contents, rest)) == [contents(trio) for trio, _ in seen[2:]]
+
+
 def test_the_next_epoch_starts_early_but_is_never_stale(folder, monkeypatch):
     dataset, reads = numbered(folder), []
     read = dataset.read

@@ -20,7 +20,7 @@ from torch.utils.data import DataLoader as TorchLoader
 from ..values.errors import ArgumentError, StateError, warn_once
 from ..values.machine import world
 from ._borrowed import Borrowed
-from ._progress import Progress
+from ._progress import FREE_PEEKS, Progress
 from ._sampler_epoch import samplers_within
 from ._samplers import AllBatches, OwnSampler
 from ._sampling import Sampling
@@ -160,6 +160,7 @@ class _Prepared(_Skipping):
     iteration: int  # the epoch, which Accelerate sets at the start of each pass
     _handed: dict[str, Any]  # the state before Accelerate's look ahead
     _running: int | None = None  # the epoch of a pass that is under way
+    _peeks = 0  # since the latest pass
 
     def __iter__(self) -> Iterator[Any]:
         self.iteration += self._running == self.iteration  # as in zip(loader, loader)
@@ -176,7 +177,9 @@ class _Prepared(_Skipping):
         finally:
             self._running = None
             # Accelerate counts only whole passes, and so would repeat the start of an epoch.
-            if self.iteration == epoch and (count > bool(base._schedule) or self._skipped):
+            is_peek = count <= bool(base._schedule) and not self._skipped
+            self._peeks = self._peeks + 1 if is_peek else 0
+            if self.iteration == epoch and (not is_peek or self._peeks > FREE_PEEKS):
                 self.iteration += 1
             if self._whole is not None:
                 self._whole.iteration = self.iteration

@@ -27,7 +27,7 @@ def explanation_of(loader: "DataLoader") -> list[str]:
         return [
             f"{order.size} samples, {manner}, seed {order.seed}",
             *_means(loader, schedule.records.dataset.gpu_work),
-            *_trial(loader, loader._recipe(0), order),
+            *_trial(loader, loader._recipe(schedule, 0), order),
         ]
     if loader._borrowed is None:
         return ["samples as the source gives them; no trial batch takes any", *_means(loader)]

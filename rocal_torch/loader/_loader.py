@@ -161,7 +161,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         if self._borrowed is None:
-            return self._new_pass(self._plan)
+            waiting = [weakref.ref(one) for one in _alive(self._passes) if not one.has_begun]
+            return self._new_pass(lambda: self._plan(sum(one.has_begun for one in _alive(waiting))))
         if not self._borrowed.belongs_to(self):
             self._borrowed = Borrowed(self)
         return self._borrowed.iterate(self)
@@ -265,7 +266,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
     def _new_pass(self, plan: Callable[[], Plan]) -> Pass:
         self._notice_fork()
         new = Pass(plan, self.__len__)
-        self._passes = [*(known for known in self._passes if known() is not None), weakref.ref(new)]
+        self._passes = list(map(weakref.ref, [*_alive(self._passes), new]))
         return new
 
     def _forget_resources(self) -> None:
@@ -278,9 +279,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             self._forget_resources()
 
     def _stop_passes(self) -> None:
-        for known in self._passes:
-            if (running := known()) is not None:
-                running.close()
+        for running in _alive(self._passes):
+            running.close()
         self._keep(None)
 
     def _keep(self, ahead: Feed | None) -> None:
@@ -306,8 +306,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return max(self.prefetch_factor or 0, usual)
         return self.prefetch_factor or usual
 
-    def _recipe(self, epoch: int) -> Recipe:
-        return self._recipe_for(self._native().records, self._native().draws_key(epoch))
+    def _recipe(self, schedule: Schedule, epoch: int) -> Recipe:
+        return self._recipe_for(schedule.records, schedule.draws_key(epoch))
 
     def _recipe_for(self, reader: Reader, key: int) -> Recipe:
         dataset = self._external.source if self._external else self._native().records.dataset
@@ -330,8 +330,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             batched=self.batch_size is not None or self.batch_sampler is not None,
         )
 
-    def _feed(self, start: Cursor, steps: Iterator[Step]) -> Feed:
-        schedule, recipe = self._native(), self._recipe(start.epoch)
+    def _feed(self, schedule: Schedule, start: Cursor, steps: Iterator[Step]) -> Feed:
+        recipe = self._recipe(schedule, start.epoch)
         announce_slow_steps(recipe.chain)
         predictable = recipe.pure and schedule.sampling is None
         identity = (schedule.order(start), recipe) if predictable else None
@@ -345,10 +345,11 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def _plan_of(self, feed: Feed, tracker: Tracker | None = None, **more: Any) -> Plan:
         means = (self._equip(), self._stats, self._threads(), self._depth(), self.timeout)
-        tracker = tracker or Tracker(Progress(), 0, lambda: None)
+        tracker = tracker or Tracker(Progress(), 0)
         return Plan(Supply(feed, *means, **more), tracker, self._skips_allowed)
 
-    def _plan(self) -> Plan:
+    def _plan(self, elders: int = 0) -> Plan:
+        """`elders` counts the earlier passes that have begun since this one was asked for."""
         if self._external:
             announce_slow_steps(
                 chain_of([self._external.source.transform, self._option("transform")])
@@ -356,14 +357,17 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
             return self._plan_of(*self._external.begin(self._recipe_for))
         schedule = self._native()
         start, steps = schedule.begin()
-        feed = self._feed(start, steps)
+        if others := min(elders, schedule.progress.peeks):  # those still at their first batch
+            own = schedule.beside(others)
+            return self._plan_of(self._feed(own, start, own.steps(start)), schedule.track(start))
+        feed = self._feed(schedule, start, steps)
         if self._ahead and self._ahead.identity == feed.identity:
             feed, self._ahead = self._ahead, None
         self._keep(None)
 
         def following() -> Feed | None:
             cursor = Cursor(start.epoch + 1)
-            ahead = self._feed(cursor, schedule.steps(cursor)) if feed.identity else None
+            ahead = self._feed(schedule, cursor, schedule.steps(cursor)) if feed.identity else None
             return ahead if ahead and ahead.identity else None
 
         return self._plan_of(feed, schedule.track(start), following=following, keep=self._keep)
@@ -381,3 +385,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         return (
             max(_SKIPPABLE_SHARE * samples, _ALWAYS_SKIPPABLE) if limit is None else limit * samples
         )
+
+
+def _alive(passes: list[weakref.ref[Pass]]) -> list[Pass]:
+    return [one for known in passes if (one := known()) is not None]

@@ -35,6 +35,10 @@ class Pass(Iterator[Any]):
     def __len__(self) -> int:
         return self._length()
 
+    @property
+    def has_begun(self) -> bool:
+        return inspect.getgeneratorstate(self._batches) != inspect.GEN_CREATED
+
     def check_open(self) -> None:
         if os.getpid() != self._process:
             raise Error("This iterator belongs to the parent process. Call iter(loader) anew.")

@@ -8,6 +8,7 @@ from ..values.errors import StateError
 from ..values.order import Step
 from ..values.packing import Budget
 
+FREE_PEEKS = 3  # in a row. More are a loop that trains on `next(iter(loader))`
 STATE_VERSION = 4
 _NEW_IN_VERSION = {
     2: ("grouped_run",),
@@ -28,6 +29,7 @@ class Progress:
     def __init__(self) -> None:
         self.start = Cursor(0)  # of the next pass
         self.chosen = False  # whether the user asked for that very epoch
+        self.peeks = 0  # since the latest pass
         self._reached: Cursor | None = None
         self._moves = 0  # how often `start` has been set
 
@@ -40,6 +42,8 @@ class Progress:
         self.chosen = True
 
     def restore(self, cursor: Cursor) -> None:
+        if cursor != self.start:  # Fabric tells the coming epoch before each peek
+            self.peeks = 0
         self.start, self.chosen, self._reached = cursor, False, None
         self._moves += 1
 
@@ -47,8 +51,15 @@ class Progress:
 class Tracker:
     """Tells the progress about one pass. `set_epoch`, or a pass that got further, wins over it."""
 
-    def __init__(self, progress: Progress, epoch: int, on_commit: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        progress: Progress,
+        epoch: int,
+        on_commit: Callable[[], None] = lambda: None,
+        counts_peeks: bool = False,
+    ) -> None:
         self._progress, self._epoch, self._on_commit = progress, epoch, on_commit
+        self._counts_peeks = counts_peeks
         self._moves, self._before = progress._moves, progress._reached
         self._own: Cursor | None = None
         self._committed = False
@@ -56,13 +67,15 @@ class Tracker:
     def commit(self) -> None:
         if self._committed:
             return
-        self._committed, progress = True, self._progress
-        if self._moves == progress._moves:
-            progress.start, progress.chosen = Cursor(self._epoch + 1), False
-            progress._moves += 1
+        self._committed, self._progress.peeks = True, 0
+        self._move_on()
         self._on_commit()
 
     def handed(self, step: Step) -> None:
+        if self._own is None:
+            self._progress.peeks += 1
+            if self._counts_peeks and self._progress.peeks > FREE_PEEKS:
+                self._move_on()
         self._progress._reached = self._own = Cursor(self._epoch, step.reached, step.digest)
 
     def exhausted(self) -> None:
@@ -72,6 +85,12 @@ class Tracker:
     def abandoned(self) -> None:
         if not self._committed and self._own and self._progress._reached is self._own:
             self._progress._reached = self._before
+
+    def _move_on(self) -> None:
+        progress = self._progress
+        if self._moves == progress._moves:
+            progress.start, progress.chosen = Cursor(self._epoch + 1), False
+            progress._moves += 1
 
 
 @dataclass(frozen=True)

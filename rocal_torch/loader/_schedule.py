@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..values.errors import StateError
+from ..values.errors import StateError, warn_once
 from ..values.machine import announce, resolve_shard, world
 from ..values.order import Grouping, LastBatch, Order, Step
 from ..values.packing import Budget, Packing
 from ..values.seeds import key_of
 from ._agreement import check_agreement
-from ._progress import Cursor, Progress, State, Tracker
+from ._progress import FREE_PEEKS, Cursor, Progress, State, Tracker
 from ._records import Records
 from ._sampling import Sampling
 
@@ -87,13 +87,28 @@ class Schedule:
             announce(self.order(start))
         return start, steps
 
+    def beside(self, others: int) -> "Schedule":
+        """For a pass that starts with so many others, as in `zip(loader, loader)`.
+
+        It has their epoch and position, so one state resumes them all, but its own order and draws.
+        """
+        return replace(self, seed=key_of("beside", self.order(Cursor(0)).seed, others))
+
     def track(self, start: Cursor) -> Tracker:
+        order = self.order(start)
+
         def on_commit() -> None:
             # Not earlier, since one rank alone may peek at any loader.
             if self.sampling is None:
-                check_agreement(self.records, self.order(start))
+                check_agreement(self.records, order)
 
-        return Tracker(self.progress, start.epoch, on_commit)
+        is_sharded = order.shard.ranks > 1
+        if is_sharded and order.shuffle and self.progress.peeks > FREE_PEEKS:
+            warn_once(
+                "next(iter(loader)) gives a sharded loader's first batch again and again, as with "
+                "a DistributedSampler. For new batches, keep the iterator or call set_epoch."
+            )
+        return Tracker(self.progress, start.epoch, on_commit, counts_peeks=not is_sharded)
 
     def set_epoch(self, epoch: int) -> None:
         self._notice_epochs()

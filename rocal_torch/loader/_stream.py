@@ -116,7 +116,7 @@ class Intake:
 
 class _StreamTracker(Tracker):
     def __init__(self, progress: Progress, intake: Intake) -> None:
-        super().__init__(progress, progress.start.epoch, lambda: None)
+        super().__init__(progress, progress.start.epoch)
         self._intake, self.token = intake, object()
 
     def handed(self, step: Step) -> None:
