@@ -55,6 +55,8 @@ ROWS = {
     "resized-crop": (lambda M: M.RandomResizedCrop(20, (9, 9), (1, 1)), EQUAL, ONE),
     "centre": (lambda M: M.CenterCrop((45, 36)), EQUAL, EQUAL),
     "pad": (lambda M: M.Pad((1, 2, 3, 4), fill=9.7), EQUAL, EQUAL),
+    "pad-past-the-range": (lambda M: M.Pad(2, fill=(-1, 300, 7)), EQUAL, None),
+    "turn-past-the-range": (lambda M: M.RandomRotation((17, 17), fill=-1), EQUAL, None),
     "pad-cuts": (lambda M: M.Pad((-3, 2)), EQUAL, EQUAL),
     "pad-reflects": (lambda M: M.Pad(5, padding_mode="reflect"), EQUAL, EQUAL),
     "crop": (
@@ -86,6 +88,8 @@ ROWS = {
     "hue-back": (lambda M: M.ColorJitter(hue=(-0.41, -0.41)), EQUAL, ONE),
     "grey": (lambda M: M.Grayscale(), EQUAL, ONE),
     "grey-thrice": (lambda M: M.RandomGrayscale(1), EQUAL, ONE),
+    "grey-in-three": (lambda M: M.Grayscale(3), EQUAL, ONE),
+    "grey-again": (lambda M: M.Compose([M.Grayscale(), M.Grayscale(3)]), EQUAL, ONE),
     "grey-contrast": (
         lambda M: M.Compose([M.Grayscale(), M.ColorJitter(0, (1.5, 1.5))]),
         EQUAL,
@@ -331,6 +335,7 @@ def hooked(transform):
         (v2.ToDtype(torch.float32), "takes no PIL images"),
         (v1.Compose([v1.ToTensor(), v1.ToTensor()]), "takes no tensors"),
         (v2.Compose([v2.ToImage(), v2.RandomRotation(9, BICUBIC)]), "'bicubic'"),
+        (v1.Compose([v1.ToTensor(), v1.RandomRotation((90, 90), expand=True)]), "quarter turn"),
         (v2.RandomApply([v2.ToImage()]), "depends on what it draws"),
         (
             v1.Compose([v1.ToTensor(), v1.Normalize(1, 2), v1.ColorJitter(hue=0.1)]),

@@ -60,11 +60,15 @@ def _read_what_it_uses(transform: Any, arguments: Arguments, version: int, form:
         if "masks" in form.followed and any(_each(form.entry_in(transform._fill, "Mask"))):
             raise Unsupported("it fills masks with something else than 0")
     if form.holder is Holder.PIL and "fill" in arguments:
-        arguments["fill"] = [int(value) for value in _each(arguments["fill"])]
+        arguments["fill"] = [min(max(int(value), 0), 255) for value in _each(arguments["fill"])]
     if form.followed and (
         arguments.get("padding_mode", "constant") != "constant" or arguments.get("expand")
     ):
         raise Unsupported("boxes follow neither expand=True nor padding that is not constant")
+    if arguments.get("expand") and version == 1 and form.holder is not Holder.PIL:
+        least, most = arguments["degrees"]
+        if least == most and least % 180 == 90:
+            raise Unsupported("its quarter turn of a tensor adds a row and a column to some sizes")
     if hasattr(transform, "_log_ratio"):
         used = transform._log_ratio.exp().tolist()
         if not all(

@@ -105,6 +105,13 @@ def _twin(transform: Any, version: int, form: Form) -> Translation:
     return [twin], replace(form, normalised=form.normalised or isinstance(twin, T.Normalize))
 
 
+def _grayscale(transform: Any, version: int, form: Form) -> Translation:
+    steps, after = _twin(transform, version, form)
+    if version == 1 and form.holder is not Holder.PIL and transform.num_output_channels == 3:
+        return [T.RandomGrayscale(1)], after  # it leaves a tensor of one channel as it is
+    return steps, after
+
+
 def _policy(transform: Any, version: int, form: Form) -> Translation:
     if form.followed:
         raise Unsupported("it takes no boxes or masks")
@@ -213,7 +220,7 @@ _RULES: dict[str, Rule] = {
     **_each(_twin, "Resize RandomResizedCrop RandomShortestSize ScaleJitter CenterCrop RandomCrop"),
     **_each(_twin, "Pad RandomZoomOut RandomHorizontalFlip RandomVerticalFlip"),
     **_each(_twin, "RandomRotation RandomAffine RandomPerspective"),
-    **_each(_twin, "ColorJitter RandomPhotometricDistort Grayscale RandomGrayscale RandomInvert"),
+    **_each(_twin, "ColorJitter RandomPhotometricDistort RandomGrayscale RandomInvert"),
     **_each(_twin, "RandomSolarize RandomPosterize RandomEqualize RandomAutocontrast"),
     **_each(_twin, "RandomAdjustSharpness GaussianBlur GaussianNoise RandomErasing Normalize"),
     **_each(_policy, "RandAugment TrivialAugmentWide AutoAugment AugMix"),
@@ -224,6 +231,7 @@ _RULES: dict[str, Rule] = {
     **_each(_to_tensor, "ToTensor PILToTensor"),
     **_each(_to_dtype, "ToDtype ConvertImageDtype"),
     **_each(_preset, "ImageClassification ObjectDetection SemanticSegmentation"),
+    "Grayscale": _grayscale,
     "ToImage": lambda _, __, form: ([], form.held_by(Holder.IMAGE)),
     "ToPureTensor": _to_pure_tensor,
     "Identity": lambda _, __, form: ([], form),
