@@ -7,6 +7,7 @@ import pickle
 import shutil
 import weakref
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -30,6 +31,7 @@ from torchvision.transforms import v2
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
+from rocal_torch._torchvision.parts import Part
 
 pytestmark = pytest.mark.usefixtures("pillow_starts_with_the_width")
 FLIPPED = v1.Compose([v1.RandomHorizontalFlip(1), STEADY])
@@ -355,6 +357,13 @@ def test_any_error_costs_one_batch_in_its_turn(folder):
     assert outcomes(rt.DataLoader) == expected and 2 < expected.count(None) < 15
 
 
+def test_an_empty_batch_is_for_the_collate_function_to_judge(folder):
+    batches = [[], [3, 1], [], [], [2], []]  # as Poisson sampling gives them
+    ours, theirs, explanation = through_both(plain(folder), batch_sampler=batches, collate_fn=list)
+    assert is_fast(explanation)
+    assert_same_batches(ours, theirs)
+
+
 def test_a_state_of_version_4_still_means_the_same(folder):
     """Users keep these in checkpoints, so neither the state nor what follows it may change."""
     state = {
@@ -439,6 +448,17 @@ def test_changes_between_epochs_take_effect(folder, tmp_path):
     batches = iter(loader)
     images.transform = FLIPPED  # as Lightning's hooks do, after iter
     assert_same_batches(list(batches), list(data.DataLoader(subset, 4)))
+
+
+def test_samples_that_are_lists_are_listed_again_only_after_a_change(folder):
+    dataset = with_labels(plain(folder), int)
+    loader = rt.DataLoader(dataset, 8)
+    with mock.patch.object(
+        Part, "paths_and_labels", autospec=True, side_effect=Part.paths_and_labels
+    ) as listing:
+        assert contents(loader) == contents(loader) and listing.call_count == 1
+    dataset.samples[3][1] = 99
+    assert_same_batches(list(loader), list(data.DataLoader(dataset, 8)))
 
 
 def test_unusual_files_are_as_pillow_opens_them(tmp_path, monkeypatch):

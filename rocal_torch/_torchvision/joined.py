@@ -29,10 +29,7 @@ class Joined(FileDataset):
     def __init__(self, parts: Sequence[Part]) -> None:
         super().__init__(shard=None)
         self.appearance = Appearance(plain_pillow=True)
-        # One that can be changed in place is never taken for the same.
-        self._entries = [
-            [None if isinstance(one, list) else one for one in part.entries()] for part in parts
-        ]
+        self._entries = [list(part.entries()) for part in parts]
         listed = [part.paths_and_labels() for part in parts]
         self.starts = starts_of(np.array([len(paths) for paths, _ in listed]))
         self.labels = [label for _, labels in listed for label in labels]

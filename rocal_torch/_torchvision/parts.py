@@ -36,7 +36,9 @@ class Part:
         """While these stay the very same objects, so do the paths and the labels."""
         dataset = self.dataset
         if self.kind == "DatasetFolder":
-            return dataset.samples  # type: ignore[no-any-return]
+            if set(map(type, dataset.samples)) == {tuple}:
+                return dataset.samples  # type: ignore[no-any-return]
+            return [*itertools.chain.from_iterable(dataset.samples)]  # these can change in place
         if self.kind == "CIFAR10":
             return [*dataset.targets, dataset.data]
         names = (dataset.coco.imgs[id]["file_name"] for id in dataset.ids)

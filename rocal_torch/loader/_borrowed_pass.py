@@ -15,7 +15,7 @@ from PIL import UnidentifiedImageError
 from .._torchvision.forms import Unsupported
 from ..decoding.chain import Chain, walk
 from ..transforms import Transform
-from ..values.errors import ArgumentError, BadRecordError, LoaderTimeoutError, warn_once
+from ..values.errors import BadRecordError, LoaderTimeoutError, warn_once
 from ..values.machine import world
 from ..values.order import Step
 from ..values.seeds import key_of, torch_seed
@@ -33,6 +33,10 @@ if TYPE_CHECKING:
 
 class BadImageError(BadRecordError, UnidentifiedImageError):
     """Also what a torch program catches."""
+
+
+class _EmptyBatch(Exception):
+    """It waits for its turn as an error does, and is then for `collate_fn` to judge."""
 
 
 class BorrowedPass(Iterator[Any]):
@@ -141,7 +145,7 @@ class _Steps:
     def _step_of(self, given: Any) -> Step:
         numbers = np.fromiter(map(operator.index, given), np.int64)
         if not len(indices := self.records.checked(numbers, "The sampler's batches")):
-            raise ArgumentError("The batch_sampler gives an empty batch.")
+            raise _EmptyBatch
         places = np.arange(first := (self.number - 1) << 32, first + len(indices))
         return Step(indices, places, places < 0, self.number)
 
@@ -170,7 +174,10 @@ class _Native(Iterator[Any]):
             if not steps.errors:
                 raise
             self._pass = self._new_pass()
-            raise steps.errors.pop() from None
+            if not isinstance(steps.errors[-1], _EmptyBatch):
+                raise steps.errors.pop() from None
+            steps.errors.pop()
+            return self._recipe.of_no_samples()
         except BaseException as error:
             self._pass = self._new_pass()
             is_lost = isinstance(error, Exception) and not isinstance(error, LoaderTimeoutError)

@@ -58,6 +58,13 @@ class BorrowedRecipe(Recipe):
             images = list(map(list, zip(*images, strict=True))) if made.has_views else images
             samples = list(zip(images, targets, strict=True))
             batch = self._users_batch(samples if self.batched else samples[0], images[0])
+        return self._delivered(batch)
+
+    def of_no_samples(self) -> Any:
+        assert self.collate is not None
+        return self._delivered(self.collate([]))
+
+    def _delivered(self, batch: Any) -> Any:
         batch = pin_memory(batch) if self.pins else batch
         return batch if self.target_device is None else moved(batch, self.target_device)
 
