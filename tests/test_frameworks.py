@@ -64,6 +64,11 @@ def test_lightning(job, ranks, device, kind):
         assert rank["after an epoch"] == rank["trainer"][2 * steps :]
         assert rank["fabric resumed"] == rank["fabric"][steps + 2 :]
     assert sorted(labels_in([rank["predicted"] for rank in results])) == list(range(37))
+    for outcomes in zip(*(rank["with a sampler"] for rank in results), strict=True):
+        if ranks and kind == "ours":
+            assert all("Subset(dataset, range(len(dataset)))" in refusal for refusal in outcomes)
+        else:
+            assert sorted(label for labels in outcomes for label in labels) == list(range(8))
 
 
 @pytest.mark.parametrize("kind", KINDS)

@@ -21,7 +21,7 @@ from ..values.errors import ArgumentError, StateError, warn_once
 from ..values.machine import world
 from ._borrowed import Borrowed
 from ._progress import FREE_PEEKS, Progress
-from ._sampler_epoch import samplers_within
+from ._sampler_epoch import is_sharded
 from ._samplers import AllBatches, OwnSampler
 from ._sampling import Sampling
 
@@ -113,8 +113,7 @@ def _stand_in_for(base: Any) -> Any:
 
 
 def _unsharded(sampler: Any, batches: Any) -> tuple[Any, Any]:
-    within = samplers_within(sampler if batches is None else batches)
-    if isinstance(sampler, OwnSampler) or all(getattr(s, "num_replicas", 1) == 1 for s in within):
+    if isinstance(sampler, OwnSampler) or not is_sharded(sampler if batches is None else batches):
         return sampler, batches
     if type(sampler) is not data.DistributedSampler:
         raise ArgumentError("Accelerate would shard this sampler again. Give it all the data.")

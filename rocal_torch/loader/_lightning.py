@@ -3,10 +3,13 @@
 import functools
 import sys
 import traceback
+import types
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from ..values.errors import StateError, warn_once
+from ..values.errors import ArgumentError, StateError, warn_once
+from ..values.machine import world
+from ._sampler_epoch import is_sharded
 
 
 def is_called_by_trainer() -> bool:
@@ -46,15 +49,51 @@ def _order_by(loader: Any, samplers: dict[str, Any]) -> None:
     loader._order_by(**samplers)
 
 
-def adapt_fabric(ours: type) -> None:
-    """Fabric's wrapper hides the loader, which it may have rebuilt, and counts epochs from 0."""
-    for module in ("lightning.fabric.wrappers", "lightning_fabric.wrappers"):
-        if (wrapper := getattr(sys.modules.get(module), "_FabricDataLoader", None)) is not None:
-            _adapt(wrapper, ours)
+def adapt_lightning(ours: type) -> None:
+    for trainer, fabric in [
+        ("lightning.pytorch", "lightning.fabric"),
+        ("pytorch_lightning", "lightning_fabric"),
+    ]:
+        for adapt, module, name in [
+            (_adapt_sharding, f"{trainer}.trainer.connectors.data_connector", "_DataConnector"),
+            (_adapt_sharding, f"{fabric}.fabric", "Fabric"),
+            (_adapt_wrapper, f"{fabric}.wrappers", "_FabricDataLoader"),
+        ]:
+            if (kind := getattr(sys.modules.get(module), name, None)) is not None:
+                adapt(kind, ours)
 
 
 @functools.cache
-def _adapt(wrapper: Any, ours: type) -> None:
+def _adapt_sharding(kind: Any, ours: type) -> None:
+    """Lightning shards a user's sampler, but not beside an iterable dataset, which ours are."""
+    original = getattr(kind, "_requires_distributed_sampler", None)
+
+    def requires(self: Any, dataloader: Any) -> bool:
+        assert original is not None
+        if original(self, dataloader):
+            return True
+        if isinstance(dataloader, ours) and _would_repeat_on_ranks(dataloader):
+            map_style = types.SimpleNamespace(sampler=vars(dataloader)["sampler"], dataset=None)
+            if original(self, map_style):
+                raise ArgumentError(
+                    "Lightning cannot shard a sampler over this dataset, so all ranks would load "
+                    "the same samples. Give the loader Subset(dataset, range(len(dataset))), "
+                    "which it can shard. If the sampler shards, pass use_distributed_sampler=False."
+                )
+        return False
+
+    if original is not None:
+        kind._requires_distributed_sampler = requires
+
+
+def _would_repeat_on_ranks(loader: Any) -> bool:
+    sampling = loader._schedule and loader._schedule.sampling
+    return bool(sampling) and world().ranks > 1 and not is_sharded(sampling.sampler)
+
+
+@functools.cache
+def _adapt_wrapper(wrapper: Any, ours: type) -> None:
+    """Fabric's wrapper hides the loader, which it may have rebuilt, and counts epochs from 0."""
     adapted, original = type(wrapper.__name__, (_Wrapper, wrapper), {}), wrapper.__init__
 
     @functools.wraps(original)

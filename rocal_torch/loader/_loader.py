@@ -28,7 +28,7 @@ from ._borrowed import Borrowed
 from ._crew import Equipment
 from ._explaining import explanation_of
 from ._lightning import (
-    adapt_fabric,
+    adapt_lightning,
     check_sized_for_trainer,
     excuse_for_trainer,
     keep_order_when_rebuilt,
@@ -117,7 +117,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._borrowed: Borrowed | None = None
         self._stats = Stats()
         adapt_accelerate(DataLoader)
-        adapt_fabric(DataLoader)
+        adapt_lightning(DataLoader)
         self._forget_resources()
         records = Records.behind(dataset)
         ours = records.dataset if records else dataset

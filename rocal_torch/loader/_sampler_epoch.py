@@ -15,6 +15,10 @@ def samplers_within(sampler: Any) -> Iterator[Any]:
         sampler = None if inner is sampler else inner
 
 
+def is_sharded(sampler: Any) -> bool:
+    return any(getattr(one, "num_replicas", 1) != 1 for one in samplers_within(sampler))
+
+
 class _Restored(int):
     """Given to a sampler on resuming, so that the user's next `set_epoch` can be told from it."""
 

@@ -9,6 +9,8 @@ import torch
 from framework_loaders import loader_of, report, summary_of
 from lightning.pytorch.callbacks import ModelCheckpoint
 
+import rocal_torch as rt
+
 FOLDER, OUTPUT, ACCELERATOR = sys.argv[1:]
 RANKS = int(os.environ.get("WORLD_SIZE", 1))
 PLACE = {"accelerator": ACCELERATOR, "devices": RANKS, "strategy": "ddp" if RANKS > 1 else "auto"}
@@ -67,6 +69,24 @@ def with_fabric(kind, resumes):
     return seen
 
 
+def with_a_sampler(kind):
+    """This rank's labels under a Trainer and under Fabric, or why they refuse."""
+    loader = rt.DataLoader(loader_of(kind, FOLDER).dataset, 4, sampler=range(8))
+    trainer = L.Trainer(max_epochs=1, **PLACE, **QUIET, enable_checkpointing=False)
+    (fabric := L.Fabric(**PLACE)).launch()
+    model, outcomes = Model(kind), []
+    model.train_dataloader = lambda: loader
+    for batches in (
+        lambda: trainer.fit(model) or model.seen,
+        lambda: [summary_of(*batch) for batch in fabric.setup_dataloaders(loader)],
+    ):
+        try:
+            outcomes.append([label for batch in batches() for label in batch["labels"]])
+        except rt.ArgumentError as error:
+            outcomes.append(str(error))
+    return outcomes
+
+
 def run(kind):
     unbroken = fit(kind)
     steps, trainer = len(unbroken) // 3, L.Trainer(**PLACE, **QUIET, enable_checkpointing=False)
@@ -76,6 +96,7 @@ def run(kind):
         "after the last step": fit(kind, f"step={2 * steps}"),
         "after an epoch": fit(kind, "epoch=1"),
         "predicted": trainer.predict(Model(kind), loader_of(kind, FOLDER, False)),
+        "with a sampler": with_a_sampler(kind),
         "fabric": with_fabric(kind, False),
         "fabric resumed": with_fabric(kind, True),
     }
