@@ -6,6 +6,7 @@ import logging
 import pickle
 import shutil
 import weakref
+from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -339,6 +340,25 @@ def test_a_subclass_may_use_the_names_of_our_arguments(folder, kind):
 def test_what_a_program_patches_in_torchvision_is_heeded(folder, monkeypatch, owner, name, patch):
     monkeypatch.setattr(owner, name, patch)
     assert_same_batches(*through_both(plain(folder), 8)[:2])
+
+
+def test_a_worker_init_function_runs_if_it_may_change_the_dataset(folder):
+    def flipping(_, transform):
+        data.get_worker_info().dataset.transform = transform
+
+    for start, fast in [(partial(flipping, transform=FLIPPED), False), (np.random.seed, True)]:
+        ours, theirs, explanation = through_both(
+            plain(folder), 8, num_workers=1, worker_init_fn=start
+        )
+        assert is_fast(explanation) == fast
+        assert_same_batches(ours, theirs)
+
+
+def test_the_class_takes_a_type_as_torchs_does():
+    class Numbers(rt.DataLoader[int]):
+        pass
+
+    assert list(Numbers([3, 4], None)) == [3, 4]
 
 
 def test_any_error_costs_one_batch_in_its_turn(folder):

@@ -1,5 +1,6 @@
 """Other people's datasets. Each pass takes the fast path if it can, and else torch's own."""
 
+import functools
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any
 
@@ -60,6 +61,10 @@ class Borrowed:
         """Raises if an argument needs the fast path, and the dataset cannot take it."""
         try:
             reading = Reading.of(loader.dataset)
+            if loader.num_workers and _mentions_dataset(loader.worker_init_fn):
+                raise Unsupported(
+                    "its worker_init_fn may change the dataset. Do that before building the loader"
+                )
         except Unsupported as reason:
             return _tolerated(loader, reason)
         if loader._option("transform") is not None and any(
@@ -109,6 +114,14 @@ class Borrowed:
 
 def _sampler_of(loader: "DataLoader") -> Any:
     return loader.sampler if loader.batch_sampler is None else loader.batch_sampler
+
+
+def _mentions_dataset(function: Any) -> bool:
+    """Most only seed generators. One that does more goes by `get_worker_info().dataset`."""
+    while isinstance(function, functools.partial):
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return code is not None and "dataset" in (*code.co_names, *code.co_freevars)
 
 
 def describe_slow_path(loader: "DataLoader", reason: Unsupported) -> str:

@@ -106,7 +106,7 @@ class BorrowedPass(Iterator[Any]):
         self._has_begun = True
         if isinstance(recipe, BorrowedRecipe):
             announce_slow_steps(recipe.chain)
-            if loader.worker_init_fn is not None:
+            if loader.num_workers and loader.worker_init_fn is not None:
                 warn_once("worker_init_fn is not called: the fast path has no worker processes.")
             key = key_of("draws of rank", world().rank, self._place.seed or 0)
             self._batches = _Native(

@@ -2,6 +2,7 @@
 
 import operator
 import os
+import types
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal
@@ -153,6 +154,10 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         self._order_by(sampler, batch_sampler)
         if aspect_ratio_grouping or batch_seconds:  # so that an unfit dataset is refused at once
             self._schedule.order(Cursor(0))
+
+    def __class_getitem__(cls, batch: Any) -> types.GenericAlias:
+        """For annotations such as `DataLoader[Batch]`, which torch's allows."""
+        return types.GenericAlias(cls, batch)
 
     def __len__(self) -> int:
         """The steps of a whole epoch, also when the next pass resumes in the middle of one."""
