@@ -41,14 +41,17 @@ def test_killed_in_mid_epoch_and_resumed(job, ranks, other_ranks):
     assert seen(before + elsewhere, 0) == seen(elsewhere, 1) == list(range(37))
 
 
-def test_a_random_split_with_bad_files_stays_in_step(job, folder, tmp_path):
+def test_a_random_split_with_bad_files_stays_in_step_and_a_rebuilt_loader_goes_on(
+    job, folder, tmp_path
+):
     images = shutil.copytree(folder, tmp_path / "images")
     split, _ = torch.utils.data.random_split(range(37), [31, 6], torch.Generator().manual_seed(0))
     for index in split.indices[:14]:
         Path(numbered(images).paths[index]).write_bytes(b"")
-    logs, _ = job(3, "--split", "seeded", images=images)
+    logs, _ = job(3, "--split", "seeded", "--rebuild", images=images)
     assert [len(log) for log in logs] == [8, 8, 8]
     assert seen(logs, 0) == seen(logs, 1) == sorted(split.indices[14:])
+    assert all([step[1] for step in log[:4]] != [step[1] for step in log[4:]] for log in logs)
 
 
 @pytest.mark.parametrize("mistake", ["by-rank", "stale-listing"])

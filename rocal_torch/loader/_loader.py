@@ -65,7 +65,7 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
         fields: what each tuple holds, from images, labels, sizes, unpadded_sizes, names, indices
             and padding, and any that the dataset adds. By default, what its samples hold.
         last_batch: "partial", "drop" (as `drop_last=True`) or "fill" (with repeated samples).
-        seed: by default the dataset's; else 0 when sharded, and from torch's generator otherwise.
+        seed: by default the dataset's; else from torch's generator, but 0 when sharded.
         decoder: "auto", "gpu" or "cpu". It changes speed, never pixels.
         on_error: "raise", or "skip" to log a bad record and leave it out of its batch.
         skip_limit: the share of an epoch that may be skipped. By default 10%, and at least 16.

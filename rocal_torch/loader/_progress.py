@@ -56,10 +56,11 @@ class Tracker:
         progress: Progress,
         epoch: int,
         on_commit: Callable[[], None] = lambda: None,
+        on_end: Callable[[], None] = lambda: None,
         counts_peeks: bool = False,
     ) -> None:
         self._progress, self._epoch, self._on_commit = progress, epoch, on_commit
-        self._counts_peeks = counts_peeks
+        self._on_end, self._counts_peeks = on_end, counts_peeks
         self._moves, self._before = progress._moves, progress._reached
         self._own: Cursor | None = None
         self._committed = False
@@ -81,6 +82,7 @@ class Tracker:
     def exhausted(self) -> None:
         self.commit()
         self._progress._reached = None
+        self._on_end()
 
     def abandoned(self) -> None:
         if not self._committed and self._own and self._progress._reached is self._own:

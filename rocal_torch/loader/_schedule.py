@@ -1,12 +1,13 @@
 """Which samples come when: the order or the sampler, the epoch, and saving and restoring both."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ..values.errors import StateError, warn_once
-from ..values.machine import announce, resolve_shard, world
+from ..values.machine import announce, has_process_group, resolve_shard, world
 from ..values.order import Grouping, LastBatch, Order, Step
 from ..values.packing import Budget, Packing
 from ..values.seeds import key_of
@@ -14,6 +15,11 @@ from ._agreement import check_agreement
 from ._progress import FREE_PEEKS, Cursor, Progress, State, Tracker
 from ._records import Records
 from ._sampling import Sampling
+
+# Sharded loaders that have run a whole first epoch with neither a seed nor `set_epoch`, by their
+# kind. All ranks count alike, so this is the next one's seed: else a program that builds its loader
+# for each epoch would get the same epoch every time.
+_predecessors: Counter[tuple[str, int, bool | None]] = Counter()
 
 
 @dataclass
@@ -29,9 +35,14 @@ class Schedule:
     groups: bool  # by aspect ratio
     batch_seconds: float | None
     progress: Progress = field(default_factory=Progress)
+    _sharded_seed: int | None = None
     _dataset_settings: int = 0
     _resumed_runs: dict[int, int] = field(default_factory=dict)  # by epoch; see Grouping.run
     _resumed_budgets: dict[int, Budget] = field(default_factory=dict)  # likewise
+
+    def __post_init__(self) -> None:
+        if self._sharded_seed is None:
+            self._sharded_seed = _predecessors[self._kind()] if _predecessors else 0
 
     def length(self) -> int:
         if self.sampling:
@@ -42,7 +53,8 @@ class Schedule:
         """Worked out each time, since a process group may be started after the loader is built."""
         dataset = self.records.dataset
         shard = resolve_shard(dataset.shard)
-        seeds = (self.seed, dataset.seed, 0 if shard.ranks > 1 else self.unsharded_seed)
+        default_seed = self._sharded_seed if shard.ranks > 1 else self.unsharded_seed
+        seeds = (self.seed, dataset.seed, default_seed)
         seed = int(next(seed for seed in seeds if seed is not None))
         shuffle = bool(dataset.shuffle if self.shuffle is None else self.shuffle)
         size, grouping = self.records.size, None
@@ -108,7 +120,14 @@ class Schedule:
                 "next(iter(loader)) gives a sharded loader's first batch again and again, as with "
                 "a DistributedSampler. For new batches, keep the iterator or call set_epoch."
             )
-        return Tracker(self.progress, start.epoch, on_commit, counts_peeks=not is_sharded)
+        dataset = self.records.dataset
+        is_untold = self.seed is dataset.seed is None and not (self.progress.chosen or start.epoch)
+
+        def on_end() -> None:
+            if is_untold and is_sharded and dataset.shard == "auto" and has_process_group():
+                _predecessors[self._kind()] = order.seed + 1
+
+        return Tracker(self.progress, start.epoch, on_commit, on_end, counts_peeks=not is_sharded)
 
     def set_epoch(self, epoch: int) -> None:
         self._notice_epochs()
@@ -178,6 +197,9 @@ class Schedule:
         budget = state.budget if state.position else None
         self._resumed_budgets = {state.epoch: budget} if budget else {}
         self.progress.restore(Cursor(state.epoch, state.position, state.sampler_digest or 0))
+
+    def _kind(self) -> tuple[str, int, bool | None]:
+        return self.records.dataset.location(), self.records.size, self.shuffle
 
     def _notice_edits(self) -> None:
         if (records := Records.behind(self.given)) and records != self.records:

@@ -19,6 +19,7 @@ parser.add_argument("output", type=Path)
 parser.add_argument("--die-after", type=int)
 parser.add_argument("--resume", type=Path)
 parser.add_argument("--split", choices=["seeded", "by-rank", "stale-listing"])
+parser.add_argument("--rebuild", action="store_true")
 args = parser.parse_args()
 
 dataset = rt.datasets.ImageFiles(args.images, range(37), rt.transforms.RandomResizedCrop(8))
@@ -34,9 +35,8 @@ elif args.split:
     dataset, _ = torch.utils.data.random_split(dataset, [31, 6], generator)
     if rank == 0:
         next(iter(rt.DataLoader(other, 3, shuffle=True, on_error="skip")))
-loader = rt.DataLoader(
-    dataset, 3, shuffle=True, on_error="skip", fields=("images", "labels", "padding")
-)
+options = {"shuffle": True, "on_error": "skip", "fields": ("images", "labels", "padding")}
+loader = rt.DataLoader(dataset, 3, **options)
 if args.resume:
     loader.load_state_dict(json.loads(args.resume.read_text()))
 if rank == 0:
@@ -46,6 +46,7 @@ model = torch.nn.parallel.DistributedDataParallel(torch.nn.Linear(3 * 8 * 8, 1))
 steps = 0
 with open(args.output / f"rank{rank}", "w") as log:
     for epoch in range(loader.state_dict()["epoch"], 2):
+        loader = rt.DataLoader(dataset, 3, **options) if args.rebuild else loader
         for images, labels, padding in loader:
             model(images.flatten(1).float()).sum().backward()
             entry = [epoch, labels[~padding].tolist(), zlib.crc32(images.numpy().tobytes())]
