@@ -23,6 +23,7 @@ from rocal_torch import transforms as T
 from rocal_torch.datasets import ExternalSource
 from rocal_torch.decoding.memory import Recycler
 from rocal_torch.loader import _pipeline
+from rocal_torch.values.seeds import key_of
 
 JPEG = encode(picture(12, 10))
 
@@ -129,8 +130,9 @@ def test_random_delays_lose_no_sample(folder, monkeypatch):
 def test_two_passes_side_by_side(folder, device):
     loader = rt.DataLoader(numbered(folder), 4, seed=0, device=device)
     pairs = list(zip(loader, loader, strict=True))
-    loader.set_epoch(0)
-    assert contents(a for a, _ in pairs) == contents(b for _, b in pairs) == contents(loader)
+    for side, seed in zip(zip(*pairs, strict=True), (0, key_of("beside", 0, 1)), strict=True):
+        alone = rt.DataLoader(numbered(folder), 4, seed=seed, device=device)
+        assert contents(side) == contents(alone)
 
 
 @pytest.fixture
