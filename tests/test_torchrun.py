@@ -41,9 +41,7 @@ def test_killed_in_mid_epoch_and_resumed(job, ranks, other_ranks):
     assert seen(before + elsewhere, 0) == seen(elsewhere, 1) == list(range(37))
 
 
-def test_a_random_split_with_bad_files_stays_in_step_and_a_rebuilt_loader_goes_on(
-    job, folder, tmp_path
-):
+def test_a_random_split_with_bad_files_stays_in_step_in_rebuilt_loaders(job, folder, tmp_path):
     images = shutil.copytree(folder, tmp_path / "images")
     split, _ = torch.utils.data.random_split(range(37), [31, 6], torch.Generator().manual_seed(0))
     for index in split.indices[:14]:

@@ -19,7 +19,7 @@ from ._sampling import Sampling
 # Sharded loaders that have run a whole first epoch with neither a seed nor `set_epoch`, by their
 # kind. All ranks count alike, so this is the next one's seed: else a program that builds its loader
 # for each epoch would get the same epoch every time.
-_predecessors: Counter[tuple[str, int, bool | None]] = Counter()
+_predecessors: Counter[tuple[str, int, bool]] = Counter()
 
 
 @dataclass
@@ -56,7 +56,6 @@ class Schedule:
         default_seed = self._sharded_seed if shard.ranks > 1 else self.unsharded_seed
         seeds = (self.seed, dataset.seed, default_seed)
         seed = int(next(seed for seed in seeds if seed is not None))
-        shuffle = bool(dataset.shuffle if self.shuffle is None else self.shuffle)
         size, grouping = self.records.size, None
         if self.groups:
             run = self._resumed_runs.get(start.epoch, self.batch_size * shard.ranks)
@@ -70,7 +69,7 @@ class Schedule:
                 self.records.durations, budget, self._resumed_budgets.get(start.epoch, budget)
             )
         steps = (self.batch_size, shard, self.last_batch)
-        return Order(size, *steps, shuffle, seed, *start[:2], grouping, packing)
+        return Order(size, *steps, self._shuffles(), seed, *start[:2], grouping, packing)
 
     def steps(self, start: Cursor) -> Iterator[Step]:
         if self.sampling is None:
@@ -122,9 +121,10 @@ class Schedule:
             )
         dataset = self.records.dataset
         is_untold = self.seed is dataset.seed is None and not (self.progress.chosen or start.epoch)
+        is_collective = dataset.shard == "auto" and self.sampling is None and has_process_group()
 
         def on_end() -> None:
-            if is_untold and is_sharded and dataset.shard == "auto" and has_process_group():
+            if is_untold and is_sharded and is_collective:
                 _predecessors[self._kind()] = order.seed + 1
 
         return Tracker(self.progress, start.epoch, on_commit, on_end, counts_peeks=not is_sharded)
@@ -198,8 +198,11 @@ class Schedule:
         self._resumed_budgets = {state.epoch: budget} if budget else {}
         self.progress.restore(Cursor(state.epoch, state.position, state.sampler_digest or 0))
 
-    def _kind(self) -> tuple[str, int, bool | None]:
-        return self.records.dataset.location(), self.records.size, self.shuffle
+    def _kind(self) -> tuple[str, int, bool]:
+        return self.records.dataset.location(), self.records.size, self._shuffles()
+
+    def _shuffles(self) -> bool:
+        return bool(self.records.dataset.shuffle if self.shuffle is None else self.shuffle)
 
     def _notice_edits(self) -> None:
         if (records := Records.behind(self.given)) and records != self.records:
