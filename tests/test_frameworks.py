@@ -64,6 +64,11 @@ def test_lightning(job, ranks, device, kind):
         assert rank["after an epoch"] == rank["trainer"][2 * steps :]
         assert rank["fabric resumed"] == rank["fabric"][steps + 2 :]
     assert sorted(labels_in([rank["predicted"] for rank in results])) == list(range(37))
+    for outcomes in zip(*(rank["with a sampler"] for rank in results), strict=True):
+        if ranks and kind == "ours":
+            assert all("Subset(dataset, range(len(dataset)))" in refusal for refusal in outcomes)
+        else:
+            assert sorted(label for labels in outcomes for label in labels) == list(range(8))
 
 
 @pytest.mark.parametrize("kind", KINDS)
@@ -258,6 +263,16 @@ def test_a_prepared_loader_that_is_left_early_goes_on_with_another_epoch(prepare
         labels_of(batch for _, batch in zip(range(2), loader, strict=False)) for _ in range(2)
     ]
     assert starts[0] != starts[1] and len(list(copy.copy(loader))) == 5
+
+
+@pytest.mark.parametrize("make", [numbered, dropping_in.numbered])
+def test_a_loop_of_peeks_gets_new_batches_under_accelerate_and_fabric(prepare, folder, make):
+    fabric = pytest.importorskip("lightning").Fabric(accelerator="cpu")
+    for loader in (
+        prepare(lambda: rt.DataLoader(make(folder), 4, True))[0],
+        fabric.setup_dataloaders(rt.DataLoader(make(folder), 4, True)),
+    ):
+        assert len({str(labels_of([next(iter(loader))])) for _ in range(10)}) >= 7
 
 
 def test_two_passes_side_by_side_over_a_prepared_loader_differ(prepare, folder):

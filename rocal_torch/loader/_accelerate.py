@@ -20,8 +20,8 @@ from torch.utils.data import DataLoader as TorchLoader
 from ..values.errors import ArgumentError, StateError, warn_once
 from ..values.machine import world
 from ._borrowed import Borrowed
-from ._progress import Progress
-from ._sampler_epoch import samplers_within
+from ._progress import FREE_PEEKS, Progress
+from ._sampler_epoch import is_sharded
 from ._samplers import AllBatches, OwnSampler
 from ._sampling import Sampling
 
@@ -113,8 +113,7 @@ def _stand_in_for(base: Any) -> Any:
 
 
 def _unsharded(sampler: Any, batches: Any) -> tuple[Any, Any]:
-    within = samplers_within(sampler if batches is None else batches)
-    if isinstance(sampler, OwnSampler) or all(getattr(s, "num_replicas", 1) == 1 for s in within):
+    if isinstance(sampler, OwnSampler) or not is_sharded(sampler if batches is None else batches):
         return sampler, batches
     if type(sampler) is not data.DistributedSampler:
         raise ArgumentError("Accelerate would shard this sampler again. Give it all the data.")
@@ -160,6 +159,7 @@ class _Prepared(_Skipping):
     iteration: int  # the epoch, which Accelerate sets at the start of each pass
     _handed: dict[str, Any]  # the state before Accelerate's look ahead
     _running: int | None = None  # the epoch of a pass that is under way
+    _peeks = 0  # since the latest pass
 
     def __iter__(self) -> Iterator[Any]:
         self.iteration += self._running == self.iteration  # as in zip(loader, loader)
@@ -176,7 +176,9 @@ class _Prepared(_Skipping):
         finally:
             self._running = None
             # Accelerate counts only whole passes, and so would repeat the start of an epoch.
-            if self.iteration == epoch and (count > bool(base._schedule) or self._skipped):
+            is_peek = count <= bool(base._schedule) and not self._skipped
+            self._peeks = self._peeks + 1 if is_peek else 0
+            if self.iteration == epoch and (not is_peek or self._peeks > FREE_PEEKS):
                 self.iteration += 1
             if self._whole is not None:
                 self._whole.iteration = self.iteration

@@ -1,19 +1,25 @@
 """Which samples come when: the order or the sampler, the epoch, and saving and restoring both."""
 
 import itertools
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ..values.errors import StateError
-from ..values.machine import announce, resolve_shard, world
+from ..values.errors import StateError, warn_once
+from ..values.machine import announce, has_process_group, resolve_shard, world
 from ..values.order import Grouping, LastBatch, Order, Step
 from ..values.packing import Budget, Packing
 from ..values.seeds import key_of
 from ._agreement import check_agreement
-from ._progress import Cursor, Progress, State, Tracker
+from ._progress import FREE_PEEKS, Cursor, Progress, State, Tracker
 from ._records import Records
 from ._sampling import Sampling
+
+# Sharded loaders that have run a whole first epoch with neither a seed nor `set_epoch`, by their
+# kind. All ranks count alike, so this is the next one's seed: else a program that builds its loader
+# for each epoch would get the same epoch every time.
+_predecessors: Counter[tuple[str, int, bool]] = Counter()
 
 
 @dataclass
@@ -29,9 +35,14 @@ class Schedule:
     groups: bool  # by aspect ratio
     batch_seconds: float | None
     progress: Progress = field(default_factory=Progress)
+    _sharded_seed: int | None = None
     _dataset_settings: int = 0
     _resumed_runs: dict[int, int] = field(default_factory=dict)  # by epoch; see Grouping.run
     _resumed_budgets: dict[int, Budget] = field(default_factory=dict)  # likewise
+
+    def __post_init__(self) -> None:
+        if self._sharded_seed is None:
+            self._sharded_seed = _predecessors[self._kind()] if _predecessors else 0
 
     def length(self) -> int:
         if self.sampling:
@@ -42,9 +53,9 @@ class Schedule:
         """Worked out each time, since a process group may be started after the loader is built."""
         dataset = self.records.dataset
         shard = resolve_shard(dataset.shard)
-        seeds = (self.seed, dataset.seed, 0 if shard.ranks > 1 else self.unsharded_seed)
+        default_seed = self._sharded_seed if shard.ranks > 1 else self.unsharded_seed
+        seeds = (self.seed, dataset.seed, default_seed)
         seed = int(next(seed for seed in seeds if seed is not None))
-        shuffle = bool(dataset.shuffle if self.shuffle is None else self.shuffle)
         size, grouping = self.records.size, None
         if self.groups:
             run = self._resumed_runs.get(start.epoch, self.batch_size * shard.ranks)
@@ -58,7 +69,7 @@ class Schedule:
                 self.records.durations, budget, self._resumed_budgets.get(start.epoch, budget)
             )
         steps = (self.batch_size, shard, self.last_batch)
-        return Order(size, *steps, shuffle, seed, *start[:2], grouping, packing)
+        return Order(size, *steps, self._shuffles(), seed, *start[:2], grouping, packing)
 
     def steps(self, start: Cursor) -> Iterator[Step]:
         if self.sampling is None:
@@ -87,13 +98,36 @@ class Schedule:
             announce(self.order(start))
         return start, steps
 
+    def beside(self, others: int) -> "Schedule":
+        """For a pass that starts with so many others, as in `zip(loader, loader)`.
+
+        It has their epoch and position, so one state resumes them all, but its own order and draws.
+        """
+        return replace(self, seed=key_of("beside", self.order(Cursor(0)).seed, others))
+
     def track(self, start: Cursor) -> Tracker:
+        order = self.order(start)
+
         def on_commit() -> None:
             # Not earlier, since one rank alone may peek at any loader.
             if self.sampling is None:
-                check_agreement(self.records, self.order(start))
+                check_agreement(self.records, order)
 
-        return Tracker(self.progress, start.epoch, on_commit)
+        is_sharded = order.shard.ranks > 1
+        if is_sharded and order.shuffle and self.progress.peeks > FREE_PEEKS:
+            warn_once(
+                "next(iter(loader)) gives a sharded loader's first batch again and again, as with "
+                "a DistributedSampler. For new batches, keep the iterator or call set_epoch."
+            )
+        dataset = self.records.dataset
+        is_untold = self.seed is dataset.seed is None and not (self.progress.chosen or start.epoch)
+        is_collective = dataset.shard == "auto" and self.sampling is None and has_process_group()
+
+        def on_end() -> None:
+            if is_untold and is_sharded and is_collective:
+                _predecessors[self._kind()] = order.seed + 1
+
+        return Tracker(self.progress, start.epoch, on_commit, on_end, counts_peeks=not is_sharded)
 
     def set_epoch(self, epoch: int) -> None:
         self._notice_epochs()
@@ -163,6 +197,12 @@ class Schedule:
         budget = state.budget if state.position else None
         self._resumed_budgets = {state.epoch: budget} if budget else {}
         self.progress.restore(Cursor(state.epoch, state.position, state.sampler_digest or 0))
+
+    def _kind(self) -> tuple[str, int, bool]:
+        return self.records.dataset.location(), self.records.size, self._shuffles()
+
+    def _shuffles(self) -> bool:
+        return bool(self.records.dataset.shuffle if self.shuffle is None else self.shuffle)
 
     def _notice_edits(self) -> None:
         if (records := Records.behind(self.given)) and records != self.records:
