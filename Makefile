@@ -11,7 +11,7 @@ demo: build
 		--epochs 6 --min-crop 0.5
 
 test: lint
-	$(RUN) -m pytest
+	OMP_NUM_THREADS=1 $(RUN) -m pytest -n auto --maxprocesses=8 --dist=loadfile --no-loadscope-reorder
 
 lint: build
 	$(RUN) -m ruff check .

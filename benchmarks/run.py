@@ -2,14 +2,17 @@
 
 import argparse
 import importlib.util
+import io
 import math
+import multiprocessing
 import os
 import shutil
 import statistics
-import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -45,7 +48,6 @@ def parse_arguments():
     parser.add_argument("--files", type=int, help="copies to make: 51,200 on a GPU, else 3,072")
     parser.add_argument("--seconds", type=float, default=4, help="of each timed run")
     parser.add_argument("--runs", type=int, default=3)
-    parser.add_argument("--measure", help=argparse.SUPPRESS)
     return parser.parse_args()
 
 
@@ -75,6 +77,8 @@ def copy_images(images, root, count):
 
 
 def measure(name, root, settings, seconds, runs):
+    sys.stdout = io.StringIO()  # pycocotools would talk within the table
+    multiprocessing.set_start_method("fork", force=True)  # for torch's workers
     batches = iter(EVERYONE[name][0](root, settings))
 
     def rate(seconds, least_batches):
@@ -107,10 +111,7 @@ def result_of(name, root, arguments, settings):
     if not is_installed(package := EVERYONE[name][1]):
         return f"needs {package}"
     batch_size = arguments.batch_size or OWN_BATCH_SIZES.get(name, settings.batch_size)
-    options = ["--measure", name, "--device", settings.device, "--batch-size", batch_size]
-    options += ["--seconds", arguments.seconds, "--runs", arguments.runs]
-    # Indexes of these short-lived files stay out of the user's cache.
-    environment = os.environ | {"ROCAL_TORCH_CACHE": str(root.with_name("cache"))}
+    job = (replace(settings, batch_size=batch_size), arguments.seconds, arguments.runs)
     with tempfile.TemporaryDirectory() as temporary:
         if name in DETECTION:
             annotate(root)
@@ -120,11 +121,11 @@ def result_of(name, root, arguments, settings):
         if name in MEDIA:
             root = write_media(name, root, settings, max(arguments.files or math.inf, batch_size))
             os.sync()
-        command = list(map(str, [sys.executable, __file__, root, *options]))
-        done = subprocess.run(command, capture_output=True, text=True, env=environment)
-    if done.returncode:
-        return f"failed: {(done.stderr.strip().splitlines() or [done.returncode])[-1]}"
-    rates = [float(word) for word in done.stdout.splitlines()[-1].split()]
+        with ProcessPoolExecutor(1, multiprocessing.get_context("forkserver")) as process:
+            outcome = process.submit(measure, name, root, *job)
+    if error := outcome.exception():
+        return f"failed: {error!r}"
+    rates = outcome.result()
     return f"{statistics.median(rates):9,.0f}   ({min(rates):,.0f} to {max(rates):,.0f})"
 
 
@@ -134,15 +135,10 @@ def main():
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[: arguments.cores])
     on_gpu, cores = arguments.device == "cuda", len(os.sched_getaffinity(0))
     settings = Settings(arguments.device, arguments.batch_size or (256 if on_gpu else 64), cores)
-    if arguments.measure:
-        print(
-            *measure(
-                arguments.measure, arguments.images, settings, arguments.seconds, arguments.runs
-            )
-        )
-        return
-
+    multiprocessing.set_forkserver_preload(["torch", "torchvision", "rocal_torch"])
     with tempfile.TemporaryDirectory() as temporary:
+        # Indexes of these short-lived files stay out of the user's cache.
+        os.environ["ROCAL_TORCH_CACHE"] = str(Path(temporary, "cache"))
         root = Path(temporary, "copies")
         files = max(arguments.files or (51_200 if on_gpu else 3_072), settings.batch_size)
         images = arguments.images or generate_images(Path(temporary, "generated"))

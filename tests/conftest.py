@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -26,6 +27,10 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "gpu: needs a real GPU")
     if config.getoption("--require-gpu") and not torch.cuda.is_available():
         pytest.exit("torch sees no GPU, and these tests need one", returncode=1)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk torch and thousands of tests
 
 
 def pytest_runtest_setup(item):

@@ -21,7 +21,6 @@ from toolchain import ROOT
 from torchvision.transforms import v2
 from transforming import CLIP_ROWS
 
-import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch.cli import doctor, installation, main
 
@@ -59,14 +58,14 @@ def test_documented_examples_run(
 def test_the_one_changed_line_gives_the_same_batches(folder):
     dataset = torchvision.datasets.ImageFolder(folder, v2.Compose([v2.CenterCrop(8), v2.ToImage()]))
 
-    def batches(line):
-        names = {"torch": torch, "rocal_torch": rt, "dataset": dataset}
+    def batches(sign):
+        lines = examples_in(README, "diff")[0].splitlines()
+        names = {"torch": torch, "dataset": dataset}
         torch.manual_seed(0)
-        exec(line[1:], names)
+        exec("\n".join(line[1:] for line in lines if line[0] == sign), names)
         return contents(names["loader"])
 
-    before, after = examples_in(README, "diff")[0].splitlines()
-    assert batches(before) == batches(after) != []
+    assert batches("-") == batches("+") != []
 
 
 def test_the_documented_commands_run(tmp_path, monkeypatch):

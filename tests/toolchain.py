@@ -68,7 +68,7 @@ def build(sources, flags, link=(), compiler="g++"):
 
 def sanitizer(names):
     """The flags for a sanitizer, if a trivial program runs under it here."""
-    flags = ["-O1", "-g", f"-fsanitize={names}", "-fno-sanitize-recover=all"]
+    flags = ["-O1", "-g1", f"-fsanitize={names}", "-fno-sanitize-recover=all"]
     try:
         program = build([generated("empty.cpp", "int main() {}")], flags)
         subprocess.run([program], check=True, capture_output=True)
