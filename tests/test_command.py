@@ -282,7 +282,9 @@ def test_names_are_only_text(run):
     assert "猫 (1)" in run("check d")[1]
 
 
-def test_ctrl_c_ends_it_quietly(run, monkeypatch):
+def test_ctrl_c_ends_it_quietly(run, monkeypatch, request):
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)  # may be SIG_IGN
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, inherited))
     before = our_threads()
     monkeypatch.setattr(check._Check, "note", lambda *_: signal.raise_signal(signal.SIGINT))
     assert run("check imagenet/train")[::2] == (130, "interrupted\n")

@@ -9,13 +9,14 @@ import torch
 from loading import numbered, output_of, python
 
 JOB = Path(__file__).parent / "programs/ddp_job.py"
+FORKED = ["--run-path", "--start-method=fork"]  # so that torch is imported once
 
 
 @pytest.fixture
 def job(folder, tmp_path_factory):
     def run(ranks, *options, images=folder, fails=False):
         output = tmp_path_factory.mktemp("job")
-        run.messages = output_of(python(JOB, images, output, *options, ranks=ranks), fails)
+        run.messages = output_of(python(*FORKED, JOB, images, output, *options, ranks=ranks), fails)
         logs = [path.read_text().splitlines() for path in sorted(output.glob("rank*"))]
         return [list(map(json.loads, log)) for log in logs], output
 
