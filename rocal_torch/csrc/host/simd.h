@@ -5,7 +5,7 @@
 
 #if defined(__x86_64__)
 #include <immintrin.h>
-#define RT_AVX2 __attribute__((target("avx2")))
+#define RT_AVX2 __attribute__((target("avx2,prfchw")))
 #endif
 
 namespace rt {
