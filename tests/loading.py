@@ -33,7 +33,8 @@ def python(*arguments, ranks=0, gpu=False, **options):
     """Starts a script, under torchrun on the loopback interface if there are `ranks`."""
     launcher = ["-m", "torch.distributed.run", "--standalone", "--local-addr=127.0.0.1"]
     command = [sys.executable, *([*launcher, f"--nproc-per-node={ranks}"] if ranks else [])]
-    paths = os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")]))
+    own = [ROOT, ROOT / "tests/programs/ranks"] if ranks else [ROOT]
+    paths = os.pathsep.join(filter(None, [*map(str, own), os.environ.get("PYTHONPATH")]))
     environment = os.environ | {"PYTHONPATH": paths, "GLOO_SOCKET_IFNAME": "lo"}
     environment |= {} if gpu else {"CUDA_VISIBLE_DEVICES": "", "HIP_VISIBLE_DEVICES": ""}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
