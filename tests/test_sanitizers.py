@@ -10,7 +10,7 @@ from itertools import compress
 
 import pytest
 from fuzz import TARGETS, entry_sources
-from parsers import jpeg_sources, outcomes_of, record_sources
+from parsers import jpeg_sources, media_sources, outcomes_of, record_sources
 from pictures import damaged_copies
 from record_files import FORMATS, data_file, mutations, tiny_samples
 from test_decoding import FILES
@@ -108,6 +108,11 @@ def test_the_parsers_accept_the_fuzzers_seeds(name, tmp_path):
     outcomes = outcomes_of(target.sources(), seeds, tmp_path)
     accepted = (outcome not in ("0", "neither", "refused") for outcome in outcomes)
     assert {mode for mode, _ in compress(seeds, accepted)} == {mode for mode, _ in seeds}
+
+
+def test_an_empty_mask_of_an_empty_image_takes_no_negative_effort(tmp_path):
+    cases = [("runs", height.to_bytes(2, "big") + b"0") for height in (1, 33, 1696)]
+    assert outcomes_of(media_sources(), cases, tmp_path) == ["0"] * 3
 
 
 def test_the_fuzzers_entry_compiles():

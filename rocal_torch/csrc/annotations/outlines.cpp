@@ -137,7 +137,7 @@ Effort effort_of(const Outlines& outlines, i64 object, int width, int height) {
       }
     }
   }
-  if (left <= right) effort.pixels = (right - left + 1) * (bottom - top + 32);
+  if (left <= right && top <= bottom) effort.pixels = (right - left + 1) * (bottom - top + 32);
   return effort;
 }
 
