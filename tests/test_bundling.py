@@ -12,7 +12,7 @@ from loading import AUGMENT, labels_of, numbered
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
-from rocal_torch.loader import _pipeline
+from rocal_torch.loader import _loader, _pipeline
 
 
 @pytest.fixture
@@ -30,13 +30,15 @@ def bundled(device, monkeypatch):
         return together(recipe, steps, workspace)
 
     make.sizes = []
+    # A bundle is at most one lane's share of the data, so the CPU gets a GPU's number of lanes.
+    monkeypatch.setattr(_loader, "_DEPTH_ON_CPU", _loader._DEPTH_ON_GPU)
     monkeypatch.setattr(_pipeline, "make_together", noted)
     return make
 
 
 def coco(folder):
     steps = [T.RandomIoUCrop(), T.Resize((80, 100)), T.EncodeBoxes(ANCHORS)]
-    return rt.datasets.Coco(*write_coco(folder, random_scenes(30)), transform=T.Compose(steps))
+    return rt.datasets.Coco(*write_coco(folder, random_scenes(37)), transform=T.Compose(steps))
 
 
 EVERY_FIELD = ("names", "images", "labels", "sizes", "indices", "padding")
