@@ -163,6 +163,11 @@ def test_the_gallery_shows_every_transform_that_changes_a_picture(tmp_path):
     }
 
 
+def test_the_chart_shows_the_benchmarks_figures():
+    chart = runpy.run_path(ROOT / "scripts/make_chart.py")["chart"]()
+    assert chart.count("<rect") > 3 and chart == (ROOT / "docs/speed.svg").read_text()
+
+
 def test_the_picture_of_detection_can_be_drawn_again(tmp_path):
     runpy.run_path(ROOT / "scripts/make_detection_picture.py")["main"](tmp_path / "made.jpg")
     with Image.open(tmp_path / "made.jpg") as made, Image.open(ROOT / "docs/detection.jpg") as kept:
