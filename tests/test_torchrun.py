@@ -9,14 +9,15 @@ import torch
 from loading import numbered, output_of, python
 
 JOB = Path(__file__).parent / "programs/ddp_job.py"
-FORKED = ["--run-path", "--start-method=fork"]  # so that torch is imported once
+# torch is then imported once, but only one rank's error is printed.
+FORKED = ["--run-path", "--start-method=fork"]
 
 
 @pytest.fixture
 def job(folder, tmp_path_factory):
-    def run(ranks, *options, images=folder, fails=False):
+    def run(ranks, *options, images=folder, fails=False, start=FORKED):
         output = tmp_path_factory.mktemp("job")
-        run.messages = output_of(python(*FORKED, JOB, images, output, *options, ranks=ranks), fails)
+        run.messages = output_of(python(*start, JOB, images, output, *options, ranks=ranks), fails)
         logs = [path.read_text().splitlines() for path in sorted(output.glob("rank*"))]
         return [list(map(json.loads, log)) for log in logs], output
 
@@ -55,5 +56,5 @@ def test_a_random_split_with_bad_files_stays_in_step_in_rebuilt_loaders(job, fol
 
 @pytest.mark.parametrize("mistake", ["by-rank", "stale-listing"])
 def test_ranks_with_different_data_are_stopped(job, mistake):
-    job(2, "--split", mistake, fails=True)
+    job(2, "--split", mistake, fails=True, start=[])
     assert "give random_split a generator with a fixed seed" in job.messages
