@@ -29,7 +29,9 @@ from PIL import Image
 dataset = rt.datasets.ImageFolder(sys.argv[1], rt.transforms.Resize((9, 9)))
 images, _ = next(iter(rt.DataLoader(dataset, 37)))
 for image, path in zip(images, dataset.paths, strict=True):
-    expected = np.array(Image.open(path).convert("RGB").resize((9, 9), Image.BILINEAR))
+    whole = Image.open(path).convert("RGB")
+    narrow = whole.resize((9, whole.height), Image.BILINEAR)  # Pillow 13 may start with the height
+    expected = np.array(narrow.resize((9, 9), Image.BILINEAR))
     assert image.permute(1, 2, 0).tolist() == expected.tolist()
 print(json.dumps([rt.__file__, touched_gpu, seconds]))
 """
