@@ -16,7 +16,7 @@ test: lint
 lint: build
 	$(RUN) -m ruff check .
 	$(RUN) -m ruff format --check .
-	$(RUN) -m mypy
+	if $(RUN) $(HAS_NEW_NUMPY); then $(RUN) -m mypy; else echo 'mypy skipped: needs NumPy 2.3'; fi
 	$(RUN) $(CLANG_FORMAT) --dry-run --Werror $(NATIVE)
 
 # Installs nothing, so that it runs without a network: in our environment if there is one.
@@ -52,3 +52,5 @@ clean:
 
 # The package may lie in the environment whose torch we reuse, with its script outside ours.
 CLANG_FORMAT := -c 'import clang_format; clang_format.clang_format()'
+# Older releases, which are all that Python 3.10 gets, declare other types.
+HAS_NEW_NUMPY := -c 'import numpy, sys; sys.exit(numpy.lib.NumpyVersion(numpy.__version__) < "2.3.0")'
