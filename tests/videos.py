@@ -6,13 +6,14 @@ from fractions import Fraction
 import av
 import numpy as np
 import torch
-from av.video.reformatter import Interpolation
 from pictures import picture
 
 from rocal_torch.native.draws import Draws
 from rocal_torch.values.labels import Labels
 
 BITS = 8
+# PyAV names all of these only from release 18 on, which Python 3.10 does not get.
+SWS_POINT, SWS_FULL_CHR_H_INT, SWS_ACCURATE_RND, SWS_CS_BT2020 = 0x10, 0x2000, 0x40000, 9
 X264 = {"codec": "libx264", "options": {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0"}}
 
 
@@ -83,7 +84,7 @@ def write_video(
 
 def _in_rgb(frame):
     """FFmpeg repeats chroma for 8 bits and even sizes. For others, it is given repeated chroma."""
-    name, flags = frame.format.name, Interpolation.POINT | Interpolation.FULL_CHR_H_INT
+    name = frame.format.name
     if name in ("yuv420p", "yuvj420p") and not frame.height % 2:
         return frame.to_ndarray(format="rgb24")
     if "420" in name:
@@ -95,7 +96,9 @@ def _in_rgb(frame):
             repeated = samples.repeat(factor, 0).repeat(factor, 1)
             to[:, : frame.width] = repeated[: frame.height, : frame.width]
         frame = full
-    return frame.to_ndarray(format="rgb24", interpolation=flags | Interpolation.ACCURATE_RND)
+    return frame.to_ndarray(
+        format="rgb24", interpolation=SWS_POINT | SWS_FULL_CHR_H_INT | SWS_ACCURATE_RND
+    )
 
 
 def ffmpegs_frames(path):
