@@ -13,7 +13,6 @@ from loading import contents, eventually
 from PIL import Image
 from transforming import largest_difference
 from videos import (
-    SWS_CS_BT2020,
     clips_of,
     ffmpegs_frames,
     numbered_frame,
@@ -188,8 +187,10 @@ def test_a_batch_that_outgrows_the_scratch_memory(made, workspace, monkeypatch):
 
 @pytest.mark.parametrize("depth", ["yuv420p", "yuv420p10le"])
 @pytest.mark.parametrize("colour_range", [1, 2], ids=["limited", "full"])
-@pytest.mark.parametrize("space, matrix", [(1, "ITU709"), (6, "ITU601"), (9, SWS_CS_BT2020)])
+@pytest.mark.parametrize("space, matrix", [(1, "ITU709"), (6, "ITU601"), (9, "BT2020")])
 def test_colour_bars_come_back(space, matrix, colour_range, depth, tmp_path, workspace):
+    if matrix not in av.video.reformatter.Colorspace.__members__:
+        pytest.skip("needs PyAV 18 to write this matrix")
     bars = np.array([[r, g, b] for r in (10, 200) for g in (30, 245) for b in (0, 180)], np.uint8)
     picture = np.tile(bars.repeat(16, 0), (16, 1, 1))
     options = {"pix_fmt": depth, "tags": (space, matrix, colour_range), "options": {"qp": "0"}}

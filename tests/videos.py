@@ -13,7 +13,7 @@ from rocal_torch.values.labels import Labels
 
 BITS = 8
 # PyAV names all of these only from release 18 on, which Python 3.10 does not get.
-SWS_POINT, SWS_FULL_CHR_H_INT, SWS_ACCURATE_RND, SWS_CS_BT2020 = 0x10, 0x2000, 0x40000, 9
+SWS_POINT, SWS_FULL_CHR_H_INT, SWS_ACCURATE_RND = 0x10, 0x2000, 0x40000
 X264 = {"codec": "libx264", "options": {"x264-params": "keyint=10:bframes=3:b-adapt=0:scenecut=0"}}
 
 
