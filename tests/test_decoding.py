@@ -176,6 +176,7 @@ def test_sixteen_bits_are_scaled(workspace, format):
 
 def test_real_images(workspace, real_data):
     rng, checked = np.random.default_rng(0), 0
+    emulated = workspace.gpu and workspace.device.type == "cpu"
     for path in sorted(path for path in real_data.rglob("*") if path.is_file()):
         file = path.read_bytes()
         try:
@@ -189,7 +190,10 @@ def test_real_images(workspace, real_data):
         if image.mode.startswith(("I", "F")):
             continue
         assert_same(read([file], workspace).tensor()[0], pillow_rgb(file), path.name)
-        check_regions(file, workspace, path.name, offsets_for(workspace)[checked % 8 :: 8], rng)
+        offsets = offsets_for(workspace)
+        check_regions(
+            file, workspace, path.name, offsets[checked % 8 :: 8] if emulated else offsets, rng
+        )
         check_resized(file, workspace, path.name, rng)
         checked += 1
     assert checked > 200
