@@ -104,7 +104,7 @@ def test_the_documented_benchmark_runs(folder):
 
 
 def test_the_c_program_makes_the_calls_of_its_twin():
-    """Running it would take rocAL, so this compares each function and its arguments."""
+    """Running it would take rocAL, so this compares the calls, all but the copy to a pointer."""
 
     def calls(program):
         found = re.findall(r"(rocal[A-Z]\w+)\(([^()]*)", program)
