@@ -117,10 +117,8 @@ class Kernels:
         properties = torch.cuda.get_device_properties(device)
         amd = torch.version.hip
         target = properties.gcnArchName if amd else f"sm_{properties.major}{properties.minor}"
-        compile, sources = (
-            functools.partial(Compiler.of_torch().cached, target=target),
-            kernel_modules(),
-        )
+        compile = functools.partial(Compiler.of_torch().cached, target=target)
+        sources = kernel_modules()
         with ThreadPoolExecutor(len(sources)) as threads:
             # Kept, because HIP may read a module's image only when a kernel is first used.
             self._codes = list(threads.map(compile, sources))

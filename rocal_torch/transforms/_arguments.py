@@ -96,9 +96,8 @@ def sampling_of(interpolation: Any) -> Sampling:
 
 
 def filter_of(interpolation: Any, antialias: bool | None) -> Filter:
-    filter = _FILTERS[one_of("interpolation", interpolation_name(interpolation), _FILTERS)][
-        not antialias
-    ]
+    name = one_of("interpolation", interpolation_name(interpolation), _FILTERS)
+    filter = _FILTERS[name][not antialias]
     if antialias is None and filter is not Filter.NEAREST:
         raise ArgumentError(
             "antialias=None means True for torchvision's PIL images and False for its tensors. "

@@ -79,10 +79,8 @@ class _Mix(Editing):
             )
         batch.require_one_size(f"The images of {name}")
         samples = np.arange(len(batch))
-        members, partners = (
-            samples if batch.chosen is None else samples[batch.chosen],
-            samples.copy(),
-        )
+        members = samples if batch.chosen is None else samples[batch.chosen]
+        partners = samples.copy()
         partners[members] = np.roll(members, batch.clip_length)
         edit = Edit(Kind.MIX, (drawn["weight"], 0, *drawn["box"]), partners=partners)
         mixes = partners != samples

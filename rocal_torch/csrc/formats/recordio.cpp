@@ -16,7 +16,7 @@ constexpr i64 kPartHeader = 8;
 struct Part {
   u32 kind;
   i64 end;
-  i64 next() const { return (end + 3) / 4 * 4; }
+  i64 next() const { return round_up(end, 4); }
 };
 
 struct Header {

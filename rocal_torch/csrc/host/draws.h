@@ -61,15 +61,26 @@ struct Interval {
   double low, high;
 };
 
+// Of a share `scale` of the area, unrounded, and with `ratio` as the first side over the second.
+inline std::array<double, 2> draw_sides(Draws& draws, double area, Interval scale, Interval ratio) {
+  const double part = area * draws.uniform(scale.low, scale.high);
+  const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
+  return {std::sqrt(part * shape), std::sqrt(part / shape)};
+}
+
+inline Region draw_place(Draws& draws, int w, int h, int width, int height) {
+  return {{draws.up_to(width - w), w}, {draws.up_to(height - h), h}};
+}
+
+constexpr int kTorchvisionAttempts = 10;
+
 // RandomResizedCrop's crop. Its attempts in NumPy would cost a third of a batch's Python time.
 inline Region random_crop(Draws draws, int width, int height, Interval scale, Interval ratio) {
-  constexpr int kAttempts = 10;
-  for (int attempt = 0; attempt < kAttempts; attempt++) {
-    const double area = double(width) * height * draws.uniform(scale.low, scale.high);
-    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
-    const double w = std::rint(std::sqrt(area * shape)), h = std::rint(std::sqrt(area / shape));
+  for (int attempt = 0; attempt < kTorchvisionAttempts; attempt++) {
+    const auto [across, down] = draw_sides(draws, double(width) * height, scale, ratio);
+    const double w = std::rint(across), h = std::rint(down);
     if (w > 0 && w <= width && h > 0 && h <= height) {
-      return {{draws.up_to(width - int(w)), int(w)}, {draws.up_to(height - int(h)), int(h)}};
+      return draw_place(draws, int(w), int(h), width, height);
     }
   }
   // The middle, in the nearest shape that is allowed.
@@ -80,14 +91,10 @@ inline Region random_crop(Draws draws, int width, int height, Interval scale, In
 
 // RandomErasing's rectangle, with `ratio` as height / width. It is empty if no attempt fits.
 inline Region erased_box(Draws draws, int width, int height, Interval scale, Interval ratio) {
-  constexpr int kAttempts = 10;
-  for (int attempt = 0; attempt < kAttempts; attempt++) {
-    const double area = double(width) * height * draws.uniform(scale.low, scale.high);
-    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
-    const double w = std::rint(std::sqrt(area / shape)), h = std::rint(std::sqrt(area * shape));
-    if (w < width && h < height) {
-      return {{draws.up_to(width - int(w)), int(w)}, {draws.up_to(height - int(h)), int(h)}};
-    }
+  for (int attempt = 0; attempt < kTorchvisionAttempts; attempt++) {
+    const auto [down, across] = draw_sides(draws, double(width) * height, scale, ratio);
+    const double w = std::rint(across), h = std::rint(down);
+    if (w < width && h < height) return draw_place(draws, int(w), int(h), width, height);
   }
   return {};
 }
@@ -95,19 +102,16 @@ inline Region erased_box(Draws draws, int width, int height, Interval scale, Int
 // The crop of rocAL's fused decoder. It tests the rounded shape, and is never centred.
 inline Region area_crop(Draws draws, int width, int height, Interval scale, Interval ratio,
                         int attempts) {
-  const auto placed = [&](double w, double h) -> Region {
-    const int columns = int(most(w, 1.0)), rows = int(most(h, 1.0));
-    return {{draws.up_to(width - columns), columns}, {draws.up_to(height - rows), rows}};
+  const auto placed = [&](double w, double h) {
+    return draw_place(draws, int(most(w, 1.0)), int(most(h, 1.0)), width, height);
   };
   const double area = double(width) * height;
   const double widest = most(least(std::floor(height * ratio.high), double(width)), 1.0);
   const double tallest = most(least(std::floor(width / ratio.low), double(height)), 1.0);
   if (widest * tallest < scale.low * area) return placed(widest, tallest);
   for (int attempt = 0; attempt < attempts; attempt++) {
-    const double part = area * draws.uniform(scale.low, scale.high);
-    const double shape = ratio.low * std::pow(ratio.high / ratio.low, draws.uniform());
-    const double w = most(std::round(std::sqrt(part * shape)), 1.0);
-    const double h = most(std::round(std::sqrt(part / shape)), 1.0);
+    const auto [across, down] = draw_sides(draws, area, scale, ratio);
+    const double w = most(std::round(across), 1.0), h = most(std::round(down), 1.0);
     if (w <= width && h <= height && w / h >= ratio.low && w / h <= ratio.high) return placed(w, h);
   }
   const double shrink = std::sqrt(least(scale.high * area / (widest * tallest), 1.0));

@@ -43,12 +43,6 @@ std::vector<double> pillows_matrix(const Edit& edit, int from_width, int from_he
 
 }  // namespace
 
-i64 EditPlanner::allocate(size_t bytes) {
-  const size_t offset = scratch_bytes_;
-  scratch_bytes_ += (bytes + 127) / 128 * 128;
-  return i64(offset);
-}
-
 void EditPlanner::add(const EditedImage& image) {
   if (style_.channels == 1 || style_.channels == 3) return add_planes(image, 0, style_.channels);
   for (int channel = 0; channel < style_.channels; channel++) add_planes(image, channel, 1);

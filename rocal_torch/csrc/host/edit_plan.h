@@ -49,7 +49,7 @@ class EditPlanner {
   void append(const Step& step, int width, int height);
   void connect_stages(size_t first);
   std::vector<Launch> launches(std::vector<u32>& owners);
-  i64 allocate(size_t bytes);
+  i64 allocate(size_t bytes) { return add_scratch(scratch_bytes_, bytes); }
 
   EditStyle style_;
   std::vector<Stage> stages_;

@@ -17,7 +17,7 @@ size_t join_parts(u8* record, size_t size) {
     joined += at ? 4 : 8;
     std::memmove(record + joined, record + at + 8, length);
     joined += length;
-    at += 8 + (length + 3) / 4 * 4;
+    at += 8 + round_up(length, 4);
   }
   return joined;
 }

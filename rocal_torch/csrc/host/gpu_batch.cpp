@@ -14,12 +14,6 @@ void check(int status, const char* what) {
 
 }  // namespace
 
-i64 GpuBatch::Group::allocate(size_t bytes) {
-  const size_t offset = scratch_bytes;
-  scratch_bytes += (bytes + 127) / 128 * 128;
-  return i64(offset);
-}
-
 GpuBatch::Group GpuBatch::plan(const std::vector<Record*>& records, const std::vector<int>& samples,
                                const BatchTargets& targets) {
   Group group;

@@ -51,7 +51,7 @@ class GpuBatch {
     size_t staged_bytes = 0;
     i64 staged_offset = 0;
 
-    i64 allocate(size_t bytes);
+    i64 allocate(size_t bytes) { return add_scratch(scratch_bytes, bytes); }
     size_t refused_at() const { return plan.job.refused - plan.tables_offset; }
   };
 

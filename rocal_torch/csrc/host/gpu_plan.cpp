@@ -66,7 +66,7 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
     const int per_mcu = header.h[c] * header.v[c];
     const int side = block_side_of(header, c, eighths), mcu_width = header.h[c] * side;
     const int first = task.mcus.x.first * mcu_width / 4 * 4;
-    const int pitch = divide_up((task.mcus.x.first + task.mcus.x.count) * mcu_width, 4) * 4 - first;
+    const int pitch = round_up((task.mcus.x.first + task.mcus.x.count) * mcu_width, 4) - first;
     const i64 plane = allocate_(size_t(pitch) * task.mcus.y.count * header.v[c] * side);
     task.component[c] = {header.h[c], header.v[c], in_mcu, task.area_blocks,
                          side,        first,       pitch,  plane};

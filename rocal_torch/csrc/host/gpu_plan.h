@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <functional>
+#include <utility>
 #include <vector>
 
 #include "../shared/frame_job.h"
@@ -23,10 +24,15 @@ struct GpuPlan {
   std::vector<Launch> launches;
 };
 
+// Adds so many bytes to scratch memory of `total` bytes, and returns where.
+inline i64 add_scratch(size_t& total, size_t bytes) {
+  return i64(std::exchange(total, total + round_up(bytes, 128)));
+}
+
 // Appends to `tables`, and returns where. No data means zeros.
 inline i64 add_table(std::vector<u8>& tables, const void* data, size_t bytes) {
   const size_t offset = tables.size();
-  tables.resize(offset + (bytes + 15) / 16 * 16);
+  tables.resize(offset + round_up(bytes, 16));
   if (data && bytes) std::memcpy(tables.data() + offset, data, bytes);
   return i64(offset);
 }

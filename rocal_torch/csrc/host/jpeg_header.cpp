@@ -7,25 +7,6 @@
 namespace rt {
 namespace {
 
-enum Marker {
-  kBaseline = 0xC0,
-  kExtended = 0xC1,
-  kProgressive = 0xC2,
-  kHuffmanTables = 0xC4,
-  kArithmetic = 0xC9,
-  kArithmeticProgressive = 0xCA,
-  kArithmeticTables = 0xCC,
-  kStartOfImage = 0xD8,
-  kStartOfScan = 0xDA,
-  kQuantTables = 0xDB,
-  kRestartInterval = 0xDD,
-  kJfif = 0xE0,
-  kMetadata = 0xE1,
-  kAdobe = 0xEE,
-  kLastApplication = 0xEF,
-  kComment = 0xFE,
-};
-
 int read_u16(const u8* at) { return at[0] << 8 | at[1]; }
 
 int symbol_count(const u8* table) { return std::accumulate(table, table + 16, 0); }
@@ -185,7 +166,7 @@ class Parser {
 
 bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,
                        OrientationTags* tags) {
-  if (size < 2 || data[0] != 0xFF || data[1] != kStartOfImage) return false;
+  if (!starts_as_jpeg(data, size)) return false;
   Parser parser(header, tables);
   for (size_t at = 2; at + 4 <= size;) {
     const int marker = data[at + 1];

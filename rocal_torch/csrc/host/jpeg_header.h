@@ -6,6 +6,31 @@
 
 namespace rt {
 
+enum Marker {
+  kBaseline = 0xC0,
+  kExtended = 0xC1,
+  kProgressive = 0xC2,
+  kHuffmanTables = 0xC4,
+  kArithmetic = 0xC9,
+  kArithmeticProgressive = 0xCA,
+  kArithmeticTables = 0xCC,
+  kFirstRestart = 0xD0,
+  kStartOfImage = 0xD8,
+  kEndOfImage = 0xD9,
+  kStartOfScan = 0xDA,
+  kQuantTables = 0xDB,
+  kRestartInterval = 0xDD,
+  kJfif = 0xE0,
+  kMetadata = 0xE1,
+  kAdobe = 0xEE,
+  kLastApplication = 0xEF,
+  kComment = 0xFE,
+};
+
+inline bool starts_as_jpeg(const u8* data, size_t size) {
+  return size >= 2 && data[0] == 0xFF && data[1] == kStartOfImage;
+}
+
 struct JpegHeader {
   int width = 0, height = 0, components = 0;
   int h[3] = {}, v[3] = {};  // blocks across and down an MCU

@@ -8,11 +8,7 @@
 namespace rt {
 namespace {
 
-constexpr int kFirstFrame = 0xC0, kFirstRestart = 0xD0, kStartOfImage = 0xD8, kEndOfImage = 0xD9,
-              kStartOfScan = 0xDA;
 constexpr size_t kMaxScanBytes = 128 << 20;  // so that a bit's position fits an int
-
-size_t round_up(size_t size, size_t unit) { return (size + unit - 1) / unit * unit; }
 
 size_t interval_ends_offset(size_t size, const JpegHeader& header) {
   return sizeof(JpegTables) + round_up(size - header.scan_start + kScanPadding, 4);
@@ -114,13 +110,13 @@ ScanEnd check_scan(const u8* data, size_t size, const JpegHeader& header) {
 }
 
 size_t count_scans(const u8* data, size_t size) {
-  if (size < 2 || data[0] != 0xFF || data[1] != kStartOfImage) return 0;
+  if (!starts_as_jpeg(data, size)) return 0;
   const u8 *in = data + 2, *end = data + size;
   u8* nowhere = nullptr;
   size_t scans = 0;
   // An image of tables alone may come first.
   for (int code; (code = next_marker(in, end, nowhere)) >= 0 && !(code == kEndOfImage && scans);) {
-    const bool has_length = code >= kFirstFrame && (code < kFirstRestart || code > kEndOfImage);
+    const bool has_length = code >= kBaseline && (code < kFirstRestart || code > kEndOfImage);
     if (has_length && end - in >= 2) in += std::min<ptrdiff_t>(in[0] << 8 | in[1], end - in);
     scans += code == kStartOfScan;
   }

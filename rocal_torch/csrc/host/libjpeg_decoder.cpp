@@ -107,7 +107,7 @@ class Decoder {
     }
 
     thread_local Scratch<u8> memory;
-    const size_t pitch = size_t(divide_up(int(columns), 8)) * 32;
+    const size_t pitch = size_t(4) * round_up(columns, 8);
     // An image that has to be turned is kept whole, after the band.
     const int kept_rows = orientation.upright() ? 0 : region.y.count;
     u8* band = memory.take((kBandRows + kept_rows) * pitch + Resampler::kRowSlack);

@@ -40,12 +40,11 @@ void resample_scaled(const u8* pixels, int width, int height, int scaled_width, 
   if (scaled_width == width && scaled_height == height) {
     return resample_image(pixels, width, target);
   }
-  const auto whole = [](int from, int to) { return Axis{0, from, 0, to, 0, to, 0}; };
   u8 unchanged[3 * 256];
   std::iota(std::begin(unchanged), std::end(unchanged), 0);
   thread_local Scratch<u8> memory;
   u8* scaled = memory.take(size_t(4) * scaled_width * scaled_height);
-  const Window window = {whole(width, scaled_width), whole(height, scaled_height)};
+  const Window window = {whole_axis(width, scaled_width), whole_axis(height, scaled_height)};
   resample_image(pixels, width, {window, {kBilinear, kConstant, 0, 3, 1, 4}, unchanged, scaled});
   resample_image(scaled, scaled_width, target);
 }

@@ -60,7 +60,7 @@ class Arena {
 
   // Null when it is full. The bytes are counted all the same.
   u8* take(size_t size) {
-    size = (size + 63) / 64 * 64;
+    size = round_up(size, 64);
     const size_t offset = wanted_.fetch_add(size);
     return offset + size <= capacity_ ? memory_ + offset : nullptr;
   }

@@ -14,7 +14,7 @@ Resampler& Resampler::start(const Target& target) {
   self.region_ = needed_region(window, target.style);
   self.across_ = find_taps(window.x, target.style, self.region_.x.first, self.across_memory_);
   self.down_ = find_taps(window.y, target.style, self.region_.y.first, self.down_memory_);
-  self.narrow_pitch_ = size_t(divide_up(window.x.view_length, kRowUnit)) * kRowUnit;
+  self.narrow_pitch_ = round_up(window.x.view_length, kRowUnit);
   self.line_ = self.pixel_memory_.take(self.narrow_pitch_ * (self.region_.y.count + 1));
   self.narrow_ = self.line_ + self.narrow_pitch_;
   self.rows_added_ = 0;
@@ -25,7 +25,7 @@ TapTable Resampler::find_taps(const Axis& axis, const Style& style, int origin, 
   TapTable table;
   table.outputs = axis.view_length;
   table.groups = divide_up(max_taps(axis, style.filter), 4);
-  const size_t rounded_outputs = size_t(divide_up(table.outputs, kRowUnit)) * kRowUnit;
+  const size_t rounded_outputs = round_up(table.outputs, kRowUnit);
   table.spans = memory.spans.take(rounded_outputs);
   table.weights = memory.weights.take(rounded_outputs * table.groups);
   std::fill_n(table.spans, rounded_outputs, Span{0, 0});

@@ -11,7 +11,7 @@
 namespace rt {
 namespace {
 
-Axis whole(i64 length) { return {0, int(length), 0, int(length), 0, int(length), 0}; }
+Axis whole(i64 length) { return whole_axis(int(length), int(length)); }
 
 void cut_source(Axis& axis, i64 offset, i64 length) {
   axis.start += int(axis.mirror_source ? axis.length - offset - length : offset);
@@ -147,7 +147,7 @@ class Windows {
 
 Array<double> resizing_matrix(int length, int resized, int filter) {
   require(length > 0 && resized > 0, "lengths above 0");
-  const Axis axis = {0, length, 0, resized, 0, resized, 0};
+  const Axis axis = whole_axis(length, resized);
   const Style style = {filter, kConstant, 0, 1, 1, 1};
   Array<double> matrix({resized, length});
   std::fill_n(matrix.mutable_data(), matrix.size(), 0.0);

@@ -110,7 +110,7 @@ struct Walker {
           step = search_step(zigzag ? tables.ac[kind] : tables.dc[kind], !zigzag, window);
         }
         if (!step) {  // a restart mark, or else a wrong guess or damage
-          bit = (bit + 7) / 8 * 8;
+          bit = round_up(bit, 8);
           observer.no_code(origin + bit, zigzag);
           bit += 16;
           zigzag = block = 0;

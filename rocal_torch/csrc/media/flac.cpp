@@ -223,7 +223,7 @@ bool decode_flac(const u8* file, size_t size, int channels, i64 frames, i16* out
       std::fill_n(planes + c * pitch - kMostOrder, kMostOrder, 0);
       if (!read_subframe(bits, kDepth + is_side, planes + c * pitch, count)) return false;
     }
-    bits.at = (bits.at + 7) / 8 * 8 + 16;
+    bits.at = round_up(bits.at, 8) + 16;
     if (bits.has_overrun() || (crc16(file + start, bits.at / 8 - start) && kVerifiesFrames))
       return false;
     interleave(planes, pitch, channels, stereo, count, out);

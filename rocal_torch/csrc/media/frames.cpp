@@ -173,7 +173,7 @@ FramePart::FramePart(const Picture& picture, const Window& window, const Style& 
   const size_t chroma = size_t(task_.chroma_width()) * task_.chroma_height;
   for (int i = 0; i < plane_count_; i++) {
     task_.planes[i] = i64(staged_bytes_);
-    staged_bytes_ += ((i ? chroma : luma) * task_.sample_bytes + 15) / 16 * 16;
+    staged_bytes_ += round_up((i ? chroma : luma) * task_.sample_bytes, 16);
   }
 }
 

@@ -42,6 +42,11 @@ RT_SHARED_FUNCTION int clamp(int value, int low, int high) { return least(most(v
 
 RT_SHARED_FUNCTION int divide_up(int value, int divisor) { return (value + divisor - 1) / divisor; }
 
+template <class T>
+RT_SHARED_FUNCTION T round_up(T value, int unit) {
+  return (value + unit - 1) / unit * unit;
+}
+
 template <class To, class From>
 RT_SHARED_FUNCTION To same_bits(From from) {
   To to;

@@ -19,6 +19,10 @@ struct Axis {
   int mirror_view;  // and perhaps reverse that.
 };
 
+RT_SHARED_FUNCTION Axis whole_axis(int length, int resized) {
+  return {0, length, 0, resized, 0, resized, 0};
+}
+
 struct Window {
   Axis x, y;
 };
