@@ -69,7 +69,7 @@ std::optional<TarMember> TarReader::next() {
                      : describes_next ? size_of(header)
                                       : extended.size.value_or(size_of(header));
     TarMember member = {text_of(header.name), at_, {at_ + kBlock, size}};
-    at_ = member.data.start + (size + kBlock - 1) / kBlock * kBlock;
+    at_ = member.data.start + round_up(size, kBlock);
     done_ = member.data.end() > scanner_.size();
     if (done_) member.damage = "is cut off by the end of the file: it is truncated";
     if (describes_next && !done_) {

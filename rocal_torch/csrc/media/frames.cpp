@@ -162,8 +162,8 @@ FramePart::FramePart(const Picture& picture, const Window& window, const Style& 
   top_ = region.y.first / rows * rows;
   task_.width = region.x.first + region.x.count - left_;
   task_.height = region.y.first + region.y.count - top_;
-  task_.chroma_height = divide_up(
-      least(divide_up(task_.height, rows) * rows, picture.height - top_), 1 << task_.shift_y);
+  task_.chroma_height =
+      divide_up(least(round_up(task_.height, rows), picture.height - top_), 1 << task_.shift_y);
   task_.sample_bytes = format.components[0].depth > 8 ? 2 : 1;
   task_.colour = colour;
   choose_mix(task_, format, picture);
