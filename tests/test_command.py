@@ -8,6 +8,7 @@ import re
 import shlex
 import shutil
 import signal
+import sys
 from pathlib import Path
 
 import make_records
@@ -392,8 +393,45 @@ def test_the_doctor_compiles_past_the_cache_and_passes_right_kernels(run, with_k
     status, output, _ = run("doctor")
     assert status == 0 and all(name in output for name in KERNELS)
     assert caches[0] != usual == os.environ["ROCAL_TORCH_CACHE"]
-    for title in ("Python", "torch", "libjpeg-turbo", "Pillow", "PyAV", "soundfile"):
+    for title in ("Python", "torch", "torchvision", "libjpeg-turbo", "Pillow", "PyAV", "soundfile"):
         assert re.match(r"\d+\.\d+", rows(output, title)[0])
+
+
+@pytest.fixture
+def without_gpus(monkeypatch):
+    monkeypatch.setattr(doctor, "_gpus", list)
+    monkeypatch.setattr(installation, "unseen_gpus", list)
+
+
+NO_OPERATOR = "raise RuntimeError('operator torchvision::nms does not exist')"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        pytest.param(NO_OPERATOR, id="import-fails"),
+        pytest.param(f"class ops:\n  def nms(*_): {NO_OPERATOR}", id="operator-fails"),
+    ],
+)
+def test_the_doctor_fails_a_broken_torchvision(run, without_gpus, source, monkeypatch):
+    write({"packages/torchvision.py": source.encode()})
+    monkeypatch.syspath_prepend(Path("packages").absolute())
+    monkeypatch.setitem(sys.modules, "torchvision", None)  # so that the fake is removed afterwards
+    del sys.modules["torchvision"]
+    status, output, _ = run("doctor")
+    assert status == 1 and rows(output, "result") == ["FAILED"]
+    assert rows(output, "torchvision") == [
+        "FAILED: RuntimeError: operator torchvision::nms does not exist"
+    ]
+    (fix,) = rows(output, "cure")
+    assert torch.__version__ in fix and "pip uninstall torchvision" in fix
+    assert rows(output, "CPU")[0].startswith("ok")
+
+
+def test_the_doctor_passes_without_torchvision(run, without_gpus, monkeypatch):
+    monkeypatch.setitem(sys.modules, "torchvision", None)
+    status, output, _ = run("doctor")
+    assert status == 0 and rows(output, "torchvision")[0].startswith("not installed")
 
 
 def test_the_doctors_report_does_not_name_the_user(run, with_kernels, monkeypatch):

@@ -38,6 +38,9 @@ def doctor() -> bool:
         for title, text in installation.versions():
             _show(title, text)
         passed = [
+            _attempt(
+                "torchvision", installation.torchvision_version, installation.torchvision_fix()
+            ),
             _attempt("PyAV", installation.video_versions),
             _attempt("soundfile", installation.sound_versions),
         ]

@@ -2,6 +2,7 @@
 
 import ctypes
 import importlib.metadata
+import importlib.util
 import os
 import platform
 import re
@@ -41,6 +42,24 @@ def versions() -> Iterator[tuple[str, str]]:
     yield "Pillow", f"{PIL.__version__}, with {', '.join(codecs)}"
     if settings := [f"{name}={os.environ[name]}" for name in _SETTINGS if name in os.environ]:
         yield "environment", " ".join(settings)
+
+
+def torchvision_version() -> str:
+    """Raises whatever torchvision raises if it is installed but does not work with this torch."""
+    if importlib.util.find_spec("torchvision") is None:
+        return "not installed, which is fine: it is optional"
+    torchvision = importlib.import_module("torchvision")
+    # Some releases can be imported even though their native operators have failed to load.
+    torchvision.ops.nms(torch.zeros(1, 4), torch.zeros(1), 0.5)
+    return str(torchvision.__version__)
+
+
+def torchvision_fix() -> str:
+    return (
+        f"torchvision must come from the same release and build as torch {torch.__version__}, "
+        f"which is built for {torch_build()}. Run `pip uninstall torchvision`, and if you need it, "
+        f"install it together with torch by the command from {_TORCH_BUILDS}"
+    )
 
 
 def video_versions() -> str:
