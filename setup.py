@@ -9,6 +9,7 @@ from pathlib import Path
 from pybind11.setup_helpers import ParallelCompile, Pybind11Extension, build_ext
 from setuptools import setup
 from setuptools.errors import CompileError, LinkError
+from setuptools.modified import newer_group
 
 LIBJPEG_PROBE = """
 #include <cstdio>
@@ -37,6 +38,15 @@ class BuildWithLibjpeg(build_ext):
     one. Asked for that name, the dynamic linker would take whichever was loaded first.
     """
 
+    def run(self) -> None:
+        # setuptools compares the sources with the copy in its build folder. An editable install
+        # gets a new folder each time, and would compile again although the extension is current.
+        is_stale = newer_group(host.sources + host.depends, self.get_ext_fullpath(host.name))
+        if self.inplace and not (is_stale or self.force):
+            return
+        print("Compiling the C++ extension ...", flush=True)
+        super().run()
+
     def build_extensions(self) -> None:
         with tempfile.TemporaryDirectory() as folder:
             try:
@@ -63,7 +73,7 @@ class BuildWithLibjpeg(build_ext):
 host = Pybind11Extension(
     "rocal_torch.native._host",
     sorted(glob("rocal_torch/csrc/*/*.cpp")),
-    depends=sorted(glob("rocal_torch/csrc/*/*.h")),
+    depends=["setup.py", *sorted(glob("rocal_torch/csrc/*/*.h"))],
     libraries=["dl"],
     cxx_std=17,
     # A fused multiply-add would round the resampling weights differently from Pillow.
