@@ -2,8 +2,18 @@ PYTHON ?= python3
 VENV := .venv
 RUN := $(VENV)/bin/python
 NATIVE := $(wildcard rocal_torch/csrc/*/* tests/native/* benchmarks/*.cpp)
+SET_UP := $(PYTHON) scripts/make_environment.py $(VENV)
+
+# The extras of pyproject.toml that each command needs. The fuzzer's seeds come from the tests.
+EXTRAS_test := test format
+EXTRAS_lint := test format
+EXTRAS_fuzz := test
+EXTRAS_test-install := packaging
+EXTRAS_benchmark := benchmark
 
 .PHONY: demo test lint test-gpu test-install fuzz benchmark format build clean
+# Two commands must not install into the environment at the same time.
+.NOTPARALLEL:
 
 demo: build
 	$(RUN) examples/make_shapes.py build/shapes
@@ -19,13 +29,13 @@ lint: build
 	if $(RUN) $(HAS_NEW_NUMPY); then $(RUN) -m mypy; else echo 'mypy skipped: needs NumPy 2.3'; fi
 	$(RUN) $(CLANG_FORMAT) --dry-run --Werror $(NATIVE)
 
-# Installs nothing, so that it runs without a network: in our environment if there is one.
-test-gpu: RUN := $(if $(wildcard $(VENV)/ready),$(RUN),$(PYTHON))
+# This installs nothing, so that it runs without a network. It uses $(VENV) if that has pytest.
+GPU_RUN = $(shell $(RUN) -c 'import pytest' 2>/dev/null && echo $(RUN) || echo $(PYTHON))
 test-gpu:
-	$(RUN) setup.py -q build_ext --inplace
-	$(RUN) -m pytest -m gpu --require-gpu
+	$(GPU_RUN) setup.py -q build_ext --inplace
+	$(GPU_RUN) -m pytest -m gpu --require-gpu
 
-test-install: $(VENV)/ready
+test-install: build
 	$(RUN) -m pytest tests/test_installing.py
 
 fuzz: build
@@ -35,20 +45,18 @@ fuzz: build
 benchmark: build
 	$(RUN) benchmarks/run.py $(IMAGES) $(OPTIONS)
 
-format: $(VENV)/ready
+format:
+	@$(SET_UP) format --tools-only
 	$(RUN) -m ruff check --fix --exit-zero .
 	$(RUN) -m ruff format .
 	$(RUN) $(CLANG_FORMAT) -i $(NATIVE)
 
-build: $(VENV)/ready
-	$(RUN) setup.py -q build_ext --inplace
-
-$(VENV)/ready: pyproject.toml
-	$(PYTHON) scripts/make_environment.py $(VENV)
-	touch $@
+build:
+	@$(SET_UP) $(sort $(foreach goal,$(MAKECMDGOALS),$(EXTRAS_$(goal))))
 
 clean:
-	rm -rf $(VENV) build rocal_torch/native/*.so
+	@$(SET_UP) --remove
+	rm -rf build rocal_torch/native/*.so
 
 # The package may lie in the environment whose torch we reuse, with its script outside ours.
 CLANG_FORMAT := -c 'import clang_format; clang_format.clang_format()'

@@ -5,17 +5,21 @@ These take what is committed, and install torch anew; so only `make test-install
 
 import json
 import os
-import runpy
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from manual import commands_in
 from toolchain import ROOT
+from torch_packages import PYTORCH_WHEELS, ROCM_BUILD
 
-ENVIRONMENT_SCRIPT = runpy.run_path(ROOT / "scripts/make_environment.py")
+# A new user has none of these. make passes its own command line on in MAKEFLAGS.
+OUR_VARIABLES = ("PYTHON", "TORCH_INDEX", "ROCAL_TORCH", "CPPFLAGS", "MAKE", "MFLAGS")
+COMPILING = "Compiling the C++ extension"
 
 MAIN_JOB = """
 import json, sys, time
@@ -38,12 +42,14 @@ print(json.dumps([rt.__file__, touched_gpu, seconds]))
 
 
 def shell(line, environment, folder):
-    """Runs a line in a virtual environment, with no hipcc, nvcc or PYTHONPATH."""
+    """Runs a line in a virtual environment, with no hipcc or nvcc, and none of our variables."""
     gpu_compilers = {Path(path).parent for path in map(shutil.which, ["hipcc", "nvcc"]) if path}
     tools = Path(shutil.which("g++")).parent
     if tools in gpu_compilers:
         pytest.skip("hipcc or nvcc lies beside g++")
-    variables = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+    variables = {
+        name: value for name, value in os.environ.items() if not name.startswith(OUR_VARIABLES)
+    }
     variables["PATH"] = f"{environment}/bin:{tools}"
     done = subprocess.run(
         line, shell=True, cwd=folder, env=variables, capture_output=True, text=True
@@ -57,14 +63,42 @@ def new_environment(folder):
     return next(folder.glob("lib/*/site-packages"))
 
 
+def new_clone(folder):
+    subprocess.run(["git", "clone", "-q", ROOT, folder], check=True)
+    return folder
+
+
 @pytest.fixture(scope="module")
-def only_torch(tmp_path_factory):
-    packages = new_environment(folder := tmp_path_factory.mktemp("torch"))
-    version = ENVIRONMENT_SCRIPT["installed_version"]("torch")
-    (index,) = ENVIRONMENT_SCRIPT["torch_indexes"](version, False, False)
-    shell(f"pip install torch=={version} {f'--index-url {index}' if index else ''}", folder, folder)
-    yield packages
-    shutil.rmtree(folder)  # it is gigabytes
+def first_run(tmp_path_factory):
+    """What happens when a user without torch runs `make demo` in a fresh clone."""
+    top = tmp_path_factory.mktemp("first_run")
+    python, clone = top / "python", new_clone(top / "clone")
+    new_environment(python)
+    # This compiler records its arguments, to show how often each source is compiled.
+    name = sysconfig.get_config_var("CXX").split()[0]
+    (compiler := python / "bin" / Path(name).name).write_text(
+        f'#!/bin/sh\necho "$@" >> {top}/compiled\nexec {shutil.which(name)} "$@"\n'
+    )
+    compiler.chmod(0o755)
+    try:
+        yield SimpleNamespace(
+            clone=clone,
+            output=shell("make demo", python, clone),
+            second_output=shell("make --silent build", python, clone),
+            packages=shell(".venv/bin/python -m pip freeze", python, clone),
+            compiled=(top / "compiled").read_text(),
+        )
+    finally:
+        shutil.rmtree(top)  # it is gigabytes
+
+
+@pytest.fixture(scope="module")
+def only_torch(first_run):
+    """The first run's packages, reduced to torch, because installing it again takes minutes."""
+    environment = first_run.clone / ".venv"
+    others = "rocal-torch torchvision numpy Pillow av soundfile tqdm pybind11"
+    shell(f"pip uninstall --yes {others}", environment, environment)
+    return next(environment.glob("lib/*/site-packages"))
 
 
 @pytest.fixture
@@ -76,10 +110,7 @@ def environment(only_torch, tmp_path):
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    subprocess.run(
-        ["git", "clone", "-q", ROOT, folder := tmp_path_factory.mktemp("clone")], check=True
-    )
-    return folder
+    return new_clone(tmp_path_factory.mktemp("clone"))
 
 
 @pytest.fixture(scope="module")
@@ -104,6 +135,23 @@ def assert_it_works(environment, images):
     assert "37 images, none bad" in shell(f"rocal-torch check {images}", environment, job.parent)
 
 
+def test_the_first_run_trains_and_shows_only_its_steps(first_run):
+    assert "epoch 6/6: validation accuracy" in first_run.output
+    set_up = first_run.output.partition("examples/make_shapes.py")[0]
+    assert COMPILING in set_up and len(set_up.splitlines()) < 10, set_up
+
+
+def test_the_first_run_installs_only_what_the_demo_needs(first_run):
+    names = {line.partition("==")[0] for line in first_run.packages.splitlines()}
+    assert {"torch", "torchvision"} <= names
+    assert not names & {"torchaudio", "lightning", "transformers", "lmdb", "mypy", "pytest", "ruff"}
+
+
+def test_the_extension_is_compiled_once(first_run):
+    assert first_run.compiled.count("csrc/host/module.cpp") == 1
+    assert first_run.second_output == ""
+
+
 @pytest.mark.parametrize("kind", ["wheel", "sdist", "git"])
 def test_a_package_installs_and_runs(kind, clone, dist, environment, folder):
     sources = {"wheel": f"{dist}/*.whl", "sdist": f"{dist}/*.tar.gz", "git": f"git+file://{clone}"}
@@ -115,8 +163,12 @@ def test_the_readmes_commands(clone, environment, folder):
     commands = commands_in(ROOT / "README.md")
     # The tests are running already, and ROCm's torch would be several gigabytes more.
     commands.remove("make test")
-    index = ENVIRONMENT_SCRIPT["PYTORCH_WHEELS"] + ENVIRONMENT_SCRIPT["ROCM_BUILD"]
-    commands.remove(f"pip install torch torchvision --index-url {index}")
+    commands.remove(f"pip install torch torchvision --index-url {PYTORCH_WHEELS}{ROCM_BUILD}")
+    # The first run has trained already, so only the set-up on the user's torch is left to check.
+    commands[commands.index("make demo")] = "make build"
     printed = {line: shell(line, environment, clone) for line in dict.fromkeys(commands)}
-    assert "epoch 6/6: validation accuracy" in printed["make demo"]
+    assert "Reusing torch" in printed["make build"]
+    # The user's environment has a copy of rocal_torch by now, but make must run the clone's.
+    locate = f"{clone}/.venv/bin/python -c 'import rocal_torch; print(rocal_torch.__file__)'"
+    assert Path(shell(locate, environment, environment).strip()).is_relative_to(clone)
     assert_it_works(environment, folder)

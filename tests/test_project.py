@@ -1,4 +1,4 @@
-"""The layers, the training examples, the benchmarks and the set-up scripts."""
+"""The layers, the training examples and the benchmarks."""
 
 import ast
 import re
@@ -149,21 +149,3 @@ def test_the_benchmark_of_conditions_prints_its_table():
     options = ["--only", "start", "slow-storage", "--files=128", "--seconds=0.1"]
     table = output_of(python(ROOT / "benchmarks/conditions.py", *options))
     assert re.search(r"\nstart +first batch .*\nslow-storage +[\d,]+ +[\d,]+ ", table), table
-
-
-@pytest.mark.parametrize(
-    "installed, amd, nvidia, builds",
-    [
-        (None, True, False, ["rocm7.1"]),
-        (None, False, True, [None]),
-        (None, False, False, ["cpu", None]),
-        ("2.9.1+rocm6.4", True, False, ["rocm6.4"]),
-        ("2.9.1+cpu", False, True, ["cpu"]),
-        ("2.9.1", False, False, [None]),
-    ],
-)
-def test_the_environment_gets_the_torch_that_suits(installed, amd, nvidia, builds, monkeypatch):
-    monkeypatch.delenv("TORCH_INDEX", raising=False)
-    script = runpy.run_path(ROOT / "scripts/make_environment.py")
-    indexes = script["torch_indexes"](installed, amd, nvidia)
-    assert [index and index.rsplit("/", 1)[1] for index in indexes] == builds
