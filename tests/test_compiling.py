@@ -1,6 +1,8 @@
 """The kernels compile for GPUs that are not here, and a failure to load them is survived."""
 
+import ctypes
 import functools
+import importlib.metadata
 import subprocess
 import sys
 
@@ -24,9 +26,15 @@ KERNELS = [name.encode() for name in kernel_names(kernel_source())]
 
 @pytest.fixture
 def nvrtc():
-    if not torch.version.cuda:
-        missing("NVRTC, from a CUDA build of torch")
-    return Compiler.of_torch()
+    if torch.version.cuda:
+        return Compiler.of_torch()
+    try:
+        files = importlib.metadata.files("nvidia-cuda-nvrtc")
+    except importlib.metadata.PackageNotFoundError:
+        missing("NVRTC, from a CUDA build of torch or the package nvidia-cuda-nvrtc")
+    paths = {file.name.partition(".so")[0]: str(file.locate()) for file in files}
+    ctypes.CDLL(paths["libnvrtc-builtins"])  # NVRTC does not look for this in its own folder
+    return Compiler(ctypes.CDLL(paths["libnvrtc"]), amd=False)
 
 
 @pytest.mark.parametrize("target", ["gfx90a", "gfx942:sramecc+:xnack-", "gfx1100"])
