@@ -1,6 +1,6 @@
 """A PyTorch data loader that decodes and augments on the GPU, with Pillow's pixels."""
 
-from . import compat, datasets, transforms
+from . import _integrations, compat, datasets, transforms
 from .loader import DataLoader
 from .values.errors import (
     ArgumentError,
@@ -12,6 +12,8 @@ from .values.errors import (
     NoLengthError,
     StateError,
 )
+
+_integrations.install()
 
 __all__ = [
     "ArgumentError",

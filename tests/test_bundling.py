@@ -12,7 +12,7 @@ from loading import AUGMENT, labels_of, numbered
 
 import rocal_torch as rt
 from rocal_torch import transforms as T
-from rocal_torch.loader import _loader, _pipeline
+from rocal_torch.loader import _engine, _pipeline
 
 
 @pytest.fixture
@@ -22,7 +22,7 @@ def bundled(device, monkeypatch):
 
     def make(dataset, batch_size=3, bundles=True, **options):
         loader = rt.DataLoader(dataset, batch_size, device=device, seed=0, **options)
-        loader._equip().bundles = bundles
+        loader._engine.equip(loader).bundles = bundles
         return loader
 
     def noted(recipe, steps, workspace):
@@ -31,7 +31,7 @@ def bundled(device, monkeypatch):
 
     make.sizes = []
     # A bundle is at most one lane's share of the data, so the CPU gets a GPU's number of lanes.
-    monkeypatch.setattr(_loader, "_DEPTH_ON_CPU", _loader._DEPTH_ON_GPU)
+    monkeypatch.setattr(_engine, "_DEPTH_ON_CPU", _engine._DEPTH_ON_GPU)
     monkeypatch.setattr(_pipeline, "make_together", noted)
     return make
 

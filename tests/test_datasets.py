@@ -160,7 +160,32 @@ def test_set_epoch_reaches_persistent_workers(folder, context):
     first, again = labels_of(loader), labels_of(loader)
     dataset.set_epoch(1)
     second = labels_of(loader)
-    assert first == again != second and sorted(first) == sorted(second) == list(range(37))
+    dataset.set_epoch(0)
+    assert labels_of(loader) == first != again != second != first
+    assert sorted(first) == sorted(again) == sorted(second) == list(range(37))
+
+
+@pytest.mark.parametrize("seed", [None, 3])
+@pytest.mark.parametrize("workers, persistent", [(0, False), (2, False), (2, True)])
+def test_under_torchs_loader_each_sharded_iteration_is_new_and_whole(
+    folder, workers, persistent, seed
+):
+    def run(torchs_seed):
+        by_rank = []
+        for rank in range(2):
+            torch.manual_seed(torchs_seed + rank)
+            dataset = numbered(folder, shard=(rank, 2), seed=seed)
+            options = {"num_workers": workers, "persistent_workers": persistent}
+            loader = torch.utils.data.DataLoader(dataset, 5, **options)
+            if rank == 0:
+                next(iter(loader))
+            by_rank.append([labels_of(loader) for _ in range(2)])
+        return by_rank
+
+    (first, second), (other_first, other_second) = ranks = run(0)
+    assert first != second and other_first != other_second
+    assert {*first, *other_first} == {*second, *other_second} == set(range(37))
+    assert run(0) == ranks and (run(5) == ranks) == (seed is not None)
 
 
 def test_workers_agree_on_an_order_without_a_seed(tmp_path):

@@ -1,12 +1,12 @@
 """Other people's datasets: which path they take, and that both give what torch's loader gives."""
 
 import gc
+import itertools
 import json
 import logging
 import pickle
 import shutil
 import weakref
-from functools import partial
 from pathlib import Path
 from unittest import mock
 
@@ -253,20 +253,67 @@ def test_no_pass_comes_twice_in_a_run_or_in_the_next(folder, order):
     assert len(set(passes)) == len(passes)
 
 
-@pytest.mark.parametrize("seed", [None, 4])
-def test_once_it_is_told_epochs_they_follow_from_the_seed(folder, seed):
-    def epochs(numbers, torchs_seed):
-        torch.manual_seed(torchs_seed)
-        loader = rt.DataLoader(numbered(folder), 8, True, seed=seed)
-        for epoch in numbers:
-            batches = iter(loader)
-            loader.set_epoch(epoch)
-            yield contents(batches)
+def told(folder, numbers, torchs_seed=0, **options):
+    torch.manual_seed(torchs_seed)
+    loader = rt.DataLoader(numbered(folder), 8, True, **options)
+    for epoch in numbers:
+        batches = iter(loader)
+        loader.set_epoch(epoch)
+        yield contents(batches)
 
-    unbroken = list(epochs([0, 1, 2, 0], 0))
+
+def test_with_a_seed_the_epoch_determines_the_batches(folder):
+    unbroken = list(told(folder, [0, 1, 2, 0], seed=4))
     assert unbroken[0] != unbroken[1] != unbroken[2] and unbroken[3] == unbroken[0]
-    assert list(epochs([2], 0)) == [unbroken[2]]
-    assert (list(epochs([2], 1)) == [unbroken[2]]) == (seed is not None)
+    assert list(told(folder, [2], torchs_seed=1, seed=4)) == [unbroken[2]]
+
+
+def test_without_a_seed_set_epoch_keeps_torchs_order_but_repeats_no_epoch_in_a_new_run(folder):
+    def orders(epochs):
+        return [tuple(label for _, labels in epoch for label in labels) for epoch in epochs]
+
+    unbroken = orders(told(folder, range(3), num_workers=1))
+    torch.manual_seed(0)
+    theirs = data.DataLoader(numbered(folder), 8, True, num_workers=1)
+    assert unbroken == orders(contents(theirs) for _ in range(3))
+    assert len({*unbroken, *orders(told(folder, [3, 4, 5], num_workers=1))}) == 6
+
+
+def test_a_distributed_sampler_does_not_hide_torchs_seed(folder):
+    def epoch(torchs_seed, **options):
+        torch.manual_seed(torchs_seed)
+        return contents(loader_with("distributed", numbered(folder), **options))
+
+    assert epoch(0) == epoch(0) != epoch(1) and epoch(0, seed=2) == epoch(1, seed=2)
+
+
+@pytest.mark.parametrize("order", ["shuffled", "generator", "weighted", "distributed"])
+@pytest.mark.parametrize("workers", [0, 1])
+@pytest.mark.parametrize("steps", [2, None], ids=["in-mid-epoch", "between-epochs"])
+def test_a_resumed_run_goes_on_as_the_unbroken_one(folder, order, workers, steps):
+    """The new process seeds torch as the first did, and would so start the same epochs again."""
+
+    def started():
+        torch.manual_seed(2)
+        return loader_with(order, numbered(folder), num_workers=workers)
+
+    def rest_of(loader, batches):
+        return [(contents(one), torch.rand(1).item()) for one in (batches, loader, loader)]
+
+    list(loader := started())
+    list(itertools.islice(batches := iter(loader), steps))
+    state = json.loads(json.dumps(loader.state_dict()))
+    unbroken = rest_of(loader, batches if steps else loader)
+    (again := started()).load_state_dict(state)
+    assert rest_of(again, again) == unbroken
+
+
+def test_a_generator_with_another_seed_is_left_alone(folder):
+    list(loader := rt.DataLoader(numbered(folder), 8, True))
+    state = loader.state_dict()
+    before = torch.manual_seed(1).get_state()
+    loader.load_state_dict(state)
+    assert torch.equal(torch.get_rng_state(), before)
 
 
 @pytest.mark.parametrize("kind", [datasets.ImageFolder, OwnItems])
@@ -287,10 +334,6 @@ def test_a_state_resumes_in_mid_epoch(order, kind, epoch, tells, folder):
         if tells:
             resumed.set_epoch(epoch)
         assert contents(resumed) == contents(batch for batch, _ in unbroken[step + 1 :])
-    if tells and order in ("shuffled", "generator", "distributed"):
-        for one in (loader, resumed):
-            one.set_epoch(epoch + 1)
-        assert contents(resumed) == contents(loader)
 
 
 def test_a_state_from_an_epochs_last_batch(folder):
@@ -342,16 +385,57 @@ def test_what_a_program_patches_in_torchvision_is_heeded(folder, monkeypatch, ow
     assert_same_batches(*through_both(plain(folder), 8)[:2])
 
 
-def test_a_worker_init_function_runs_if_it_may_change_the_dataset(folder):
-    def flipping(_, transform):
-        data.get_worker_info().dataset.transform = transform
+def test_a_worker_init_function_runs_in_workers(folder, tmp_path):
+    def flip(worker):
+        worker.dataset.transform = FLIPPED
 
-    for start, fast in [(partial(flipping, transform=FLIPPED), False), (np.random.seed, True)]:
-        ours, theirs, explanation = through_both(
-            plain(folder), 8, num_workers=1, worker_init_fn=start
-        )
-        assert is_fast(explanation) == fast
-        assert_same_batches(ours, theirs)
+    def flipping(number):
+        flip(data.get_worker_info())
+        (tmp_path / str(number)).touch()
+
+    ours = list(rt.DataLoader(plain(folder), 8, num_workers=2, worker_init_fn=flipping))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["0", "1"]
+    assert_same_batches(ours, list(data.DataLoader(plain(folder, FLIPPED), 8)))
+    for workers in (0, 1):  # without workers, torch does not call it either
+        loader = rt.DataLoader(plain(folder), num_workers=workers, worker_init_fn=np.random.seed)
+        assert is_fast(loader.explain()) == (not workers)
+
+
+@pytest.mark.parametrize("kind", [datasets.ImageFolder, OwnItems])
+@pytest.mark.parametrize("persistent", [False, True])
+def test_a_subclass_may_keep_an_endless_iterator_and_renew_it(folder, kind, persistent):
+    class Repeating:
+        def __init__(self, sampler):
+            self.sampler = sampler
+
+        def __iter__(self):
+            while True:
+                yield from self.sampler
+
+    def run(base):
+        class Endless(base):
+            def __init__(self, *arguments, **options):
+                super().__init__(*arguments, **options)
+                object.__setattr__(self, "batch_sampler", Repeating(self.batch_sampler))
+                self.iterator = super().__iter__()
+
+            def __len__(self):
+                return len(self.batch_sampler.sampler)
+
+            def __iter__(self):
+                return (next(self.iterator) for _ in range(len(self)))
+
+        dataset, generator = numbered(folder, STEADY, kind), torch.Generator().manual_seed(0)
+        options = {"num_workers": 1, "persistent_workers": persistent}
+        sampler = data.SubsetRandomSampler(range(37), generator)
+        loader = Endless(dataset, 8, sampler=sampler, **options)
+        epochs = [list(loader), list(loader)]
+        dataset.transform = FLIPPED
+        generator.manual_seed(1)
+        loader.iterator = loader._get_iterator()
+        return [*epochs, list(loader), list(loader)]
+
+    assert_same_batches(run(rt.DataLoader), run(data.DataLoader))
 
 
 def test_the_class_takes_a_type_as_torchs_does():
@@ -427,20 +511,22 @@ class LazilyRandom(data.Sampler):
 @pytest.mark.parametrize("draw", [np.random.randint, lambda count: torch.randint(count, ())])
 def test_a_sampler_that_cannot_be_replayed_is_refused(folder, draw):
     loader = rt.DataLoader(numbered(folder), 4, sampler=LazilyRandom(draw))
-    next(iter(loader))
+    next(_running := iter(loader))
     with pytest.raises(rt.StateError, match="does not give the same indices"):
         loader.load_state_dict(loader.state_dict())
 
 
 def test_other_states_are_refused(folder):
     loader = rt.DataLoader(data.Subset(numbered(folder), range(20)), 4, True)
-    next(iter(loader))
+    next(_running := iter(loader))
     with pytest.raises(rt.StateError, match="another dataset"):
         rt.DataLoader(data.Subset(numbered(folder), range(1, 21)), 4, True).load_state_dict(
             loader.state_dict()
         )
     with pytest.raises(rt.StateError, match="damaged"):
         loader.load_state_dict(loader.state_dict() | {"sampler_generator": "AAAA"})
+    with pytest.raises(rt.StateError, match="damaged"):
+        loader.load_state_dict(loader.state_dict() | {"generators": [7]})
     with pytest.raises(rt.StateError, match="Counting decides the order itself"):
         rt.DataLoader(Counting()).state_dict()
 
@@ -585,3 +671,11 @@ def test_no_framework_is_imported():
         f"import sys, rocal_torch as r; [*r.DataLoader([1])]; print({names} & {{*sys.modules}})"
     )
     assert output_of(python("-c", script)) == "set()\n"
+
+
+def test_a_function_of_the_users_is_never_taken_for_a_frameworks(folder):
+    def _load_state_dicts(loader):
+        loader.load_state_dict({"version": 4})
+
+    with pytest.raises(rt.StateError, match="damaged"):
+        _load_state_dicts(rt.DataLoader(numbered(folder)))

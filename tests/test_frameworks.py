@@ -4,6 +4,7 @@ import copy
 import functools
 import json
 import pickle
+import sys
 from pathlib import Path
 
 import dropping_in
@@ -60,7 +61,11 @@ def test_lightning(job, ranks, device, kind):
     for rank in results:
         steps = len(rank["trainer"]) // 3
         assert rank["trainer resumed"] == rank["trainer"][steps + 2 :]
-        assert rank["after the last step"] == rank["trainer"][2 * steps :]
+        if kind in ("ours", "subset"):
+            assert rank["after the last step"] == rank["trainer"][2 * steps :]
+        else:  # Lightning then leaves out a validation, which draws from torch's generator
+            assert len(last := rank["after the last step"]) == steps
+            assert last not in (rank["trainer"][:steps], rank["trainer"][steps : 2 * steps])
         assert rank["after an epoch"] == rank["trainer"][2 * steps :]
         assert rank["fabric resumed"] == rank["fabric"][steps + 2 :]
     assert sorted(labels_in([rank["predicted"] for rank in results])) == list(range(37))
@@ -80,6 +85,7 @@ def test_accelerate(job, ranks, device, kind):
     for rank in results:
         steps = len(rank["accelerate"]) // 3
         assert rank["skipped"] == rank["accelerate resumed"] == rank["accelerate"][steps + 2 :]
+        assert rank["after an epoch"] == rank["accelerate"][steps:]
         assert rank["gathered"] == list(range(37))
         assert rank["gathered after skipping"] == list(range(8 * len(results), 37))
         assert rank["states"] == results[0]["states"]
@@ -269,10 +275,12 @@ def test_a_prepared_loader_that_is_left_early_goes_on_with_another_epoch(prepare
 def test_a_loop_of_peeks_gets_new_batches_under_accelerate_and_fabric(prepare, folder, make):
     fabric = pytest.importorskip("lightning").Fabric(accelerator="cpu")
     for loader in (
-        prepare(lambda: rt.DataLoader(make(folder), 4, True))[0],
+        pytest.importorskip("accelerate")
+        .Accelerator()
+        .prepare(rt.DataLoader(make(folder), 4, True)),
         fabric.setup_dataloaders(rt.DataLoader(make(folder), 4, True)),
     ):
-        assert len({str(labels_of([next(iter(loader))])) for _ in range(10)}) >= 7
+        assert len({str(labels_of([next(iter(loader))])) for _ in range(10)}) == 10
 
 
 def test_two_passes_side_by_side_over_a_prepared_loader_differ(prepare, folder):
@@ -319,3 +327,64 @@ def test_accelerate_saves_the_state_if_it_is_asked_to(folder, tmp_path):
     accelerator, loader = prepared()
     accelerator.load_state(tmp_path)
     assert contents(loader) == contents(unbroken[3:])
+
+
+def test_a_trainer_gives_torchs_order_and_after_max_steps_the_rest_of_the_epoch(train, folder):
+    def run(kind, **options):
+        torch.manual_seed(0)
+        return train(kind(dropping_in.numbered(folder, dropping_in.STEADY), 8, True), **options)
+
+    unbroken = run(data.DataLoader, max_epochs=3)
+    assert run(rt.DataLoader, max_epochs=3) == unbroken
+    assert run(rt.DataLoader, resumes=True, max_epochs=3) == unbroken[2:]
+
+
+@pytest.mark.parametrize("make", [numbered, dropping_in.numbered])
+def test_a_checkpoint_that_is_saved_after_fit_holds_the_position(tmp_path, folder, make):
+    L = pytest.importorskip("lightning")
+
+    class Model(L.LightningModule):
+        def __init__(self):
+            super().__init__()
+            self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+
+        def training_step(self, batch):
+            self.seen += batch[1].tolist()
+            return self.weight * 1
+
+        def configure_optimizers(self):
+            return torch.optim.SGD(self.parameters())
+
+    model, path = Model(), tmp_path / "last.ckpt"
+    for steps, checkpoint in [(2, None), (5, path)]:
+        options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+        trainer = L.Trainer(accelerator="cpu", max_steps=steps, **options)
+        trainer.fit(model, rt.DataLoader(make(folder), 8, True), ckpt_path=checkpoint)
+        trainer.save_checkpoint(path)
+    assert sorted(model.seen) == list(range(37))
+
+
+@pytest.mark.parametrize(
+    "package, version", [("accelerate", "0.33.0"), ("accelerate", "2.0.0"), ("lightning", "1.9.5")]
+)
+def test_an_unsupported_version_is_refused_by_name(monkeypatch, package, version):
+    module = pytest.importorskip(package)
+    if package == "accelerate":
+        set_up = module.Accelerator(cpu=True).prepare
+    else:
+        set_up = module.Fabric(accelerator="cpu").setup_dataloaders
+    monkeypatch.setattr(sys.modules[package], "__version__", version)
+    assert len(set_up(data.DataLoader([1, 2]))) == 2
+    with pytest.raises(rt.ArgumentError, match=f"does not support {package} {version}. Run: pip"):
+        set_up(rt.DataLoader([1, 2]))
+
+
+def test_accelerate_may_be_imported_after_the_loader_is_built():
+    pytest.importorskip("accelerate")
+    program = """
+import rocal_torch as rt
+loader = rt.DataLoader([1, 2])
+from accelerate.data_loader import prepare_data_loader
+print(isinstance(prepare_data_loader(loader), rt.DataLoader))
+"""
+    assert output_of(python("-c", program)) == "True\n"

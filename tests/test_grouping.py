@@ -66,7 +66,8 @@ def test_a_subset_is_grouped_by_its_own_samples(files):
 
 def test_it_resumes_on_any_number_of_ranks(files):
     loader = loader_of(files)
-    seen = [i for indices, _ in itertools.islice(loader, 3) for i in indices.tolist()]
+    running = iter(loader)
+    seen = [i for indices, _ in itertools.islice(running, 3) for i in indices.tolist()]
     others = [loader_of(files, (rank, 3), 2) for rank in range(3)]
     for other in others:
         other.load_state_dict(loader.state_dict())

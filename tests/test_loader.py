@@ -90,9 +90,8 @@ def test_epochs(folder):
         return contents(fresh)
 
     loader = rt.DataLoader(numbered(folder), 8, seed=0)
-    next(iter(loader))
-    assert contents(loader) == epoch(0), "a peek is no pass"
-    assert contents(loader) == epoch(1) != epoch(0)
+    assert contents([next(iter(loader))]) == epoch(0)[:1]
+    assert contents(loader) == epoch(1) != epoch(0), "a peek is an iteration too"
     assert contents(itertools.islice(loader, 2)) == epoch(2)[:2]
     assert contents(itertools.islice(loader, len(loader))) == epoch(3), "an unfinished pass counts"
     batches = iter(loader)
@@ -109,7 +108,7 @@ def test_epochs(folder):
 def test_a_loop_of_peeks_gets_new_batches_as_from_torchs_loader(folder):
     loader = rt.DataLoader(numbered(folder), 8)
     peeks = [str(contents([next(iter(loader))])) for _ in range(10)]
-    assert len(set(peeks[:4])) == 1 and len(set(peeks[3:])) == 7
+    assert len(set(peeks)) == 10
     for _ in range(10):
         loader.set_epoch(0)
         assert str(contents([next(iter(loader))])) == peeks[0]
@@ -123,20 +122,13 @@ def test_a_rank_that_peeks_often_stays_in_step(folder, caplog):
     assert "keep the iterator or call set_epoch" in caplog.text
 
 
-@pytest.mark.parametrize("shuffle", [False, True])
-def test_passes_side_by_side_differ_as_torchs_do_and_resume(folder, shuffle):
-    loader, resumed, alone = (rt.DataLoader(numbered(folder), 8, shuffle, seed=0) for _ in "abc")
-    seen = [(trio, loader.state_dict()) for trio in zip(loader, loader, loader, strict=True)]
-    sides = list(zip(*(trio for trio, _ in seen), strict=True))
-    assert len({str(contents(side)) for side in sides}) == 3
-    assert len({str(labels_of(side)) for side in sides}) == (3 if shuffle else 1)
-    assert all(sorted(labels_of(side)) == list(range(37)) for side in sides)
-    assert [contents(sides[0]), contents(loader)] == [contents(alone), contents(alone)]
+@pytest.mark.parametrize("shard", [None, (0, 2)])
+def test_iterations_side_by_side_are_consecutive_epochs(folder, shard):
+    loader, alone = (rt.DataLoader(numbered(folder, shard=shard), 4, seed=0) for _ in "ab")
+    sides = zip(*zip(loader, loader, loader, strict=True), strict=True)
+    assert [*map(contents, sides), contents(loader)] == [contents(alone) for _ in range(4)]
     in_turn = [iter(loader), iter(loader)]
     assert list(map(contents, in_turn)) == [contents(alone), contents(alone)]
-    resumed.load_state_dict(seen[1][1])
-    rest = zip(resumed, resumed, resumed, strict=True)
-    assert list(map(contents, rest)) == [contents(trio) for trio, _ in seen[2:]]
 
 
 def test_the_next_epoch_starts_early_but_is_never_stale(folder, monkeypatch):
@@ -184,12 +176,23 @@ def test_samplers_are_obeyed_and_never_sharded(folder, monkeypatch):
     sampler.set_epoch(3)
     assert labels_of(loader) == list(sampler) and loader.sampler is sampler
 
+
+def test_parameters_depend_on_the_sample_and_on_the_samplers_rank_but_not_the_global_one(
+    folder, monkeypatch
+):
+    dataset = rt.datasets.ImageFiles([numbered(folder).paths[0]] * 8, transform=AUGMENT)
+
+    class OfRank(list):
+        num_replicas = 2
+
+    def pixels(rank, indices, samplers_rank=0):
+        monkeypatch.setenv("RANK", str(rank))
+        (sampler := OfRank(indices)).rank = samplers_rank
+        return next(iter(rt.DataLoader(dataset, 4, sampler=sampler, seed=0)))[0].tolist()
+
     monkeypatch.setenv("WORLD_SIZE", "2")
-    by_rank = []
-    for rank in "01":
-        monkeypatch.setenv("RANK", rank)
-        by_rank.append(contents(rt.DataLoader(numbered(folder), 7, sampler=order)))
-    assert by_rank[0] != by_rank[1], "ranks with samplers of their own draw differently"
+    assert pixels(0, range(4)) == pixels(1, range(4))
+    assert pixels(0, range(4, 8)) != pixels(0, range(4)) != pixels(1, range(4), samplers_rank=1)
 
 
 def test_subsets_shard_themselves_and_say_so_once(folder, monkeypatch, caplog):
@@ -374,3 +377,29 @@ def test_ranks_share_the_cores(monkeypatch, own, launchers, local_ranks, share):
     assert machine.core_share() == share
     monkeypatch.setattr("pathlib.Path.read_text", lambda path: "100000 100000")
     assert machine.core_share() == 1
+
+
+SLURM = {"SLURM_NODEID": "2", "SLURM_CPUS_ON_NODE": "64"}
+LIGHTNING = {"WORLD_SIZE": "16", "LOCAL_RANK": "1", "NODE_RANK": "0"}
+
+
+@pytest.mark.parametrize(
+    "variables, own, gpus, share",
+    [
+        pytest.param({"LOCAL_SIZE": "4", "WORLD_SIZE": "8"}, 64, 8, 16, id="deepspeed"),
+        pytest.param({"OMPI_COMM_WORLD_LOCAL_SIZE": "8"}, 64, 0, 8, id="mpirun"),
+        pytest.param(SLURM | {"SLURM_STEP_TASKS_PER_NODE": "8(x2),4,2"}, 64, 8, 16, id="srun"),
+        pytest.param(SLURM | {"SLURM_STEP_TASKS_PER_NODE": "8(x3)"}, 8, 8, 8, id="srun-bound"),
+        pytest.param(SLURM | {"SLURM_NTASKS_PER_NODE": "4"}, 64, 8, 16, id="tasks-per-node"),
+        pytest.param({"SLURM_TASKS_PER_NODE": "64"}, 64, 8, 64, id="batch-script-alone"),
+        pytest.param(LIGHTNING | {"MASTER_ADDR": "127.0.0.1"}, 64, 0, 4, id="lightning"),
+        pytest.param(LIGHTNING | {"MASTER_ADDR": "node0"}, 64, 8, 8, id="lightning-on-two-nodes"),
+        pytest.param({"WORLD_SIZE": "16", "MASTER_ADDR": "node0"}, 64, 0, 64, id="a-rank-a-node"),
+    ],
+)
+def test_ranks_of_other_launchers_share_the_cores(monkeypatch, variables, own, gpus, share):
+    monkeypatch.setattr("os.sched_getaffinity", lambda pid: range(own))
+    monkeypatch.setattr("pathlib.Path.read_text", lambda path: "max 100000")
+    monkeypatch.setattr("torch.cuda.device_count", lambda: gpus)
+    monkeypatch.setattr("os.environ", variables)
+    assert machine.core_share() == share

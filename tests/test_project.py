@@ -14,7 +14,7 @@ from toolchain import ROOT
 import rocal_torch as rt
 
 LAYERS = {"values": 0, "native": 1, "decoding": 2, "datasets": 3, "transforms": 3}
-LAYERS |= {"_torchvision": 4, "loader": 5, "_compat": 6, "cli": 6}
+LAYERS |= {"_torchvision": 4, "loader": 5, "_compat": 6, "_integrations": 6, "cli": 6}
 
 
 def test_imports_go_one_way():

@@ -268,8 +268,10 @@ def test_unchanged_recipes_keep_what_was_made_ahead(folder):
     recipe = T.Compose([*RECIPES["classification"], T.MultiView([JITTER, T.Blend(T.Fog())])])
     loader = rt.DataLoader(numbered(folder, recipe), 8)
     list(loader)
-    ahead = loader._ahead
-    assert ahead.started and loader._plan().supply.feed is ahead
+    ahead = loader._engine.ahead
+    started = len(ahead.started)
+    next(batches := iter(loader))
+    assert started and ahead.started[0][0].reached == 16 and len(list(batches)) == 4
 
 
 def test_a_refused_change_changes_nothing():

@@ -3,6 +3,8 @@ import itertools
 import json
 import shutil
 
+import dropping_in
+import numpy as np
 import pytest
 import torch
 from loading import contents, labels_of, numbered
@@ -71,22 +73,45 @@ def test_set_epoch_after_loading(folder):
         assert contents(batches) == expected
 
 
-def test_a_peek_keeps_the_position_and_a_break_records_it(folder):
+def test_after_a_break_the_state_describes_the_next_iteration(folder):
     loader = make(folder)
-    head = contents(itertools.islice(loader, 2))
-    again = resumed(folder, state := loader.state_dict())
+    list(itertools.islice(loader, 2))
+    assert contents(resumed(folder, loader.state_dict())) == contents(loader)
+
+
+def test_a_peek_after_loading_leaves_the_position_for_set_epoch(folder):
+    again = resumed(folder, state_after(make(folder, seed=0), 2))
     next(iter(again))
-    assert again.state_dict() == state
-    loader.set_epoch(0)
-    assert head + contents(again) == contents(loader)
+    again.set_epoch(0)
+    assert contents(again) == contents(make(folder, seed=0))[2:]
 
 
-def test_a_peek_that_is_kept_does_not_disturb_later_passes(folder):
+@pytest.mark.parametrize("sets_epoch", [False, True])
+def test_an_iterator_that_is_kept_after_a_peek_does_not_pin_the_state(folder, sets_epoch):
     loader = make(folder)
-    next(first := iter(loader)), next(second := iter(loader))
-    list(loader), list(loader), next(second), list(itertools.islice(loader, 2))
-    first.close()
-    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (2, 16)
+    next(kept := iter(loader))
+    for epoch in (1, 2):
+        if sets_epoch:
+            loader.set_epoch(epoch)
+        states = [loader.state_dict() for _ in loader]
+        assert (states[2]["epoch"], states[2]["position"]) == (epoch, 24)
+        if sets_epoch or epoch > 1:
+            assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (epoch + 1, 0)
+    assert len(list(kept)) == 4
+
+
+@pytest.mark.parametrize("step", [1, 3])
+@pytest.mark.parametrize("inner", [2, None], ids=["partly", "wholly"])
+@pytest.mark.parametrize("dataset", [numbered, dropping_in.numbered])
+def test_a_nested_iteration_leaves_the_rest_of_the_epoch(folder, dataset, inner, step):
+    """As for precise batch normalisation."""
+    loader = rt.DataLoader(dataset(folder), 8, True)
+    list(itertools.islice(outer := iter(loader), step))
+    list(itertools.islice(loader, inner))
+    state = stored(loader.state_dict())
+    unbroken = [contents(outer), contents(loader)]
+    (again := rt.DataLoader(dataset(folder), 8, True)).load_state_dict(state)
+    assert [contents(again), contents(again)] == unbroken and len(unbroken[0]) == 5 - step
 
 
 def test_skipped_samples_are_not_read(folder, monkeypatch):
@@ -130,7 +155,7 @@ def test_a_state_follows_its_data_to_another_place_but_fits_no_other(folder, tmp
 @pytest.mark.parametrize(
     "change, message",
     [
-        ({"version": 5}, "Upgrade"),
+        ({"version": 6}, "Upgrade"),
         ({"version": None}, "not the state_dict"),
         ({"epoch": "1"}, "damaged"),
         ({"position": 38}, "out of range"),
@@ -204,10 +229,25 @@ def test_a_sampler_that_moves_its_own_epoch_on(folder, steps):
     assert contents(itertools.islice(endless(again), 15 - steps)) == unbroken[steps:]
 
 
+@pytest.mark.parametrize("steps", [2, 5])
+def test_torchs_random_samplers_resume_and_repeat_no_epoch(folder, steps):
+    def started():
+        torch.manual_seed(4)
+        return make(folder, sampler=data.WeightedRandomSampler(range(1, 38), 37))
+
+    unbroken = contents(itertools.islice(endless(started()), 15))
+    state = state_after(started(), steps)
+    (again := started()).load_state_dict(stored(state))
+    assert contents(itertools.islice(endless(again), 15 - steps)) == unbroken[steps:]
+
+
 def test_a_sampler_that_cannot_be_replayed_is_refused(folder, monkeypatch):
-    random = data.RandomSampler(range(37))
-    with pytest.raises(rt.StateError, match="RandomSampler does not give the same indices"):
-        resumed(folder, state_after(make(folder, sampler=random), 2), sampler=random)
+    class Unseeded:
+        def __iter__(self):
+            return iter(np.random.permutation(37))
+
+    with pytest.raises(rt.StateError, match="Unseeded does not give the same indices"):
+        resumed(folder, state_after(make(folder, sampler=Unseeded()), 2), sampler=Unseeded())
     state = state_after(make(folder, sampler=range(37)), 2)
     with pytest.raises(rt.StateError, match="same indices"):
         resumed(folder, state, sampler=range(1, 37))

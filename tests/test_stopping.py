@@ -23,7 +23,6 @@ from rocal_torch import transforms as T
 from rocal_torch.datasets import ExternalSource
 from rocal_torch.decoding.memory import Recycler
 from rocal_torch.loader import _pipeline
-from rocal_torch.values.seeds import key_of
 
 JPEG = encode(picture(12, 10))
 
@@ -71,6 +70,7 @@ def test_a_thousand_abandoned_iterators(folder, device):
     [
         pytest.param(numbered, id="files"),
         pytest.param(lambda folder: numbered(folder, None), id="unequal-sizes"),
+        pytest.param(lambda folder: numbered(folder, lambda _: "no image"), id="users-code-fails"),
         pytest.param(lambda _: ExternalSource(lambda: iter([JPEG] * 5)), id="source-ends"),
         pytest.param(lambda _: ExternalSource([JPEG] * 2 + [b""] * 4), id="bad-images"),
         pytest.param(lambda _: ExternalSource([JPEG] * 3 + [None]), id="source-fails"),
@@ -83,7 +83,7 @@ def test_a_dropped_loader_leaves_nothing_for_the_garbage_collector(folder, datas
         loader = rt.DataLoader(dataset(folder), 2, device=device)
         with contextlib.suppress(rt.Error):
             use(loader)
-        equipment = weakref.ref(loader._equipment)
+        equipment = weakref.ref(loader._engine.equipment)
         del loader
         assert eventually(lambda: equipment() is None)
     finally:
@@ -130,9 +130,8 @@ def test_random_delays_lose_no_sample(folder, monkeypatch):
 def test_two_passes_side_by_side(folder, device):
     loader = rt.DataLoader(numbered(folder), 4, seed=0, device=device)
     pairs = list(zip(loader, loader, strict=True))
-    for side, seed in zip(zip(*pairs, strict=True), (0, key_of("beside", 0, 1)), strict=True):
-        alone = rt.DataLoader(numbered(folder), 4, seed=seed, device=device)
-        assert contents(side) == contents(alone)
+    alone = rt.DataLoader(numbered(folder), 4, seed=0, device=device)
+    assert list(map(contents, zip(*pairs, strict=True))) == [contents(alone), contents(alone)]
 
 
 @pytest.fixture
@@ -203,23 +202,65 @@ def test_dropping_a_batch_recycles_it_without_python_that_could_swallow_ctrl_c()
     assert recycler.take(2 << 20).ctypes.data == address
 
 
-def test_exit_while_the_users_code_is_still_in_torch(folder):
+def test_exit_while_the_users_source_is_still_in_torch():
     program = """
-import sys, threading, torch, rocal_torch as rt
-calls, busy = [], threading.Event()
-def endless_from_the_second_batch(images):
-    calls.append(1)
-    while len(calls) > 1:
+import threading, torch, rocal_torch as rt
+busy, image = threading.Event(), torch.zeros(3, 8, 8, dtype=torch.uint8)
+def endless_after_one_sample():
+    yield image
+    while True:
         busy.set()
-        images + 1
-    return images
-dataset = rt.datasets.ImageFolder(sys.argv[1], rt.transforms.Resize((8, 8)))
-transform = rt.transforms.Batched(endless_from_the_second_batch)
-batches = iter(rt.DataLoader(dataset, 4, transform=transform, prefetch_factor=1))
+        image + 1
+batches = iter(rt.DataLoader(rt.datasets.ExternalSource(endless_after_one_sample)))
 next(batches)
 print(busy.wait())
 """
-    assert output_of(python("-c", program, folder)) == "True\n"
+    assert output_of(python("-c", program)) == "True\n"
+
+
+@pytest.mark.parametrize("method", ["open", "load"])
+def test_exit_while_prefetching_is_inside_pillow(tmp_path, method):
+    """Pillow is made slow here, as it is on a large PNG, and Python's shutdown is made long."""
+    for name in "ab":
+        picture(30, 20).save(tmp_path / f"{name}.png")
+    program = """
+import sys, threading, time, rocal_torch as rt
+from PIL import PngImagePlugin
+class Lingering:
+    def __del__(self, sleep=time.sleep):
+        sleep(2)
+sys.lingering, busy, name = Lingering(), threading.Event(), sys.argv[2].replace("open", "_open")
+original = getattr(PngImagePlugin.PngImageFile, name)
+def slow(image):
+    if "batches" in globals():
+        busy.set()
+        for _ in range(200):
+            time.sleep(0.01)
+    return original(image)
+setattr(PngImagePlugin.PngImageFile, name, slow)
+def indices():
+    yield 0
+    globals()["batches"] = running
+    yield 1
+dataset = rt.datasets.ImageFiles(sys.argv[1])
+running = iter(rt.DataLoader(dataset, sampler=indices(), prefetch_factor=1))
+next(running)
+print(busy.wait())
+"""
+    process = python("-c", program, tmp_path, method)
+    assert process.communicate(timeout=60) == ("True\n", "") and process.returncode == 0
+
+
+def test_other_libraries_exit_handlers_run_while_a_read_hangs(stuck_file):
+    handler = """
+import ctypes
+libc = ctypes.CDLL(None)
+libc.strdup.restype = ctypes.c_void_p
+libc.__cxa_atexit(libc.puts, ctypes.c_void_p(libc.strdup(b"handled")), None)
+"""
+    process = python("-c", handler + PROGRAM + "next(batches)", stuck_file)
+    assert process.communicate(timeout=30) == ("running\nhandled\n", "")
+    assert process.returncode == 0
 
 
 @pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
@@ -234,6 +275,7 @@ def test_forking_while_a_pass_runs(folder, device):
             next(batches)
         assert len(list(loader.dataset)) == 37
         if device == "cpu":
+            loader.set_epoch(0)
             assert contents(loader) == expected
             loader.close()
             gc.collect()
@@ -253,7 +295,7 @@ def test_buffers_shrink_after_a_huge_file(tmp_path, device):
     loader = rt.DataLoader(dataset, 1, sampler=[4], prefetch_factor=1, device=device)
 
     def held():
-        (workspace,) = loader._equipment._idle
+        (workspace,) = loader._engine.equipment._idle
         return workspace.arena.size + (workspace.gpu.scratch.size if workspace.gpu else 0)
 
     list(loader)

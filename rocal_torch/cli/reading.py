@@ -14,6 +14,7 @@ from ..decoding.report import Report
 from ..decoding.stores import FileStore
 from ..decoding.survey import stated_sizes
 from ..loader import DataLoader
+from ..loader._engine import Engine
 from ..loader._recipe import Made, Reader, Recipe
 from ..loader._records import Records
 from ..loader._stats import Stats
@@ -39,8 +40,8 @@ def samples_of(
 ) -> Samples:
     """On the CPU, which has the last word on every file, and disturbs no job on a GPU."""
     options |= {"device": "cpu", "on_error": "skip", "skip_limit": 1, "collate_fn": list}
-    loader = _Lenient(dataset, batch_sampler=batches, fields=fields, **options)
-    loader._stats = _Reporting(on_bad)
+    loader = DataLoader(dataset, batch_sampler=batches, fields=fields, **options)
+    loader._engine = _Lenient(_Reporting(on_bad))
     try:
         for batch in loader:
             yield from (dict(zip(fields, sample, strict=True)) for sample in batch)
@@ -93,12 +94,13 @@ class _WithoutStandIns(Records):
         return None
 
 
-class _Lenient(DataLoader):
+class _Lenient(Engine):
     """A batch that is all bad comes to nothing. Training needs a good sample in its place."""
 
-    def _recipe_for(self, reader: Reader, key: int) -> Recipe:
+    def own_recipe(self, loader: DataLoader, dataset: Any, reader: Reader, key: int) -> Recipe:
         assert isinstance(reader, Records)
-        return super()._recipe_for(_WithoutStandIns(reader.dataset, reader.labels), key)
+        reader = _WithoutStandIns(reader.dataset, reader.labels)
+        return super().own_recipe(loader, dataset, reader, key)
 
 
 class _Reporting(Stats):

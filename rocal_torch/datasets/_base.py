@@ -1,16 +1,14 @@
 """What all datasets share: indexing, and iteration under torch's own DataLoader."""
 
 import itertools
-import mmap
 import operator
-import os
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from typing import Any, TypedDict, TypeVar
 
 import numpy as np
 import torch
-from torch.utils.data import IterableDataset, get_worker_info
+from torch.utils.data import IterableDataset
 
 from ..decoding.chain import chain_of
 from ..decoding.samples import Samples
@@ -20,10 +18,10 @@ from ..values.arrays import Ints
 from ..values.colour import Appearance
 from ..values.errors import ArgumentError, BadRecordError, warn_once, whole_number
 from ..values.index import Index
-from ..values.machine import ShardArgument, announce, checked_shard, resolve_shard, world
+from ..values.machine import ShardArgument, checked_shard
 from ..values.objects import Objects
-from ..values.order import Order, Shard
-from ..values.seeds import key_of, torch_seed
+from ..values.seeds import torch_seed
+from ._worker_order import WorkerOrder
 
 Sample = tuple[Any, ...]  # the image, its label, and any further fields of the dataset's
 AnyTransform = Callable[..., Any] | None
@@ -51,18 +49,13 @@ def announce_bad(noun: str, count: int, total: int, first: str) -> None:
     warn_once(f"{count} of {total} {noun}s will fail when they are read. {first}")
 
 
-def _shared_number(value: int) -> torch.Tensor:
-    """Forked workers inherit this memory, and torch shares a tensor with those that it spawns."""
-    return torch.frombuffer(mmap.mmap(-1, 8), dtype=torch.int64).fill_(value)
-
-
 class Dataset(IterableDataset[Sample]):
     """Records that can be read in any order. Lengths and indices are global, not the shard's.
 
     Args:
         transform: one of ours, or any callable that takes a uint8 [C, H, W] tensor.
         shuffle: whether each epoch has a new order. A loader's own `shuffle` overrides it.
-        seed: for the order and the random draws. By default, 0 when sharded, else from torch.
+        seed: for the order and the random parameters. By default it comes from torch's generator.
         shard: "auto" for this rank's share under torchrun, (index, count), or None for everything.
         mode: "RGB", "BGR", "L" (also "GRAY") for one channel, or "LUMA" for a JPEG's own first.
         exif_orientation: whether images are turned upright as their EXIF tags say.
@@ -94,10 +87,8 @@ class Dataset(IterableDataset[Sample]):
         self.shuffle = shuffle
         self.seed = None if seed is None else whole_number("seed", seed)
         self.shard = checked_shard(shard)
-        self._world_when_pickled = Shard(0, 1)
         self.epoch_setting = (0, 0)  # the epoch, and how often it has been set
-        self._epoch_for_workers = _shared_number(0)
-        self._worker_that_ran: int | None = None
+        self._worker_order = WorkerOrder()
 
     @abstractmethod
     def read(self, indices: Ints, workspace: Workspace) -> Samples: ...
@@ -160,7 +151,7 @@ class Dataset(IterableDataset[Sample]):
     def joined_with(self, other: "Dataset", kind: type[Joined]) -> Joined:
         """All but where the records lie."""
         joined = object.__new__(kind)
-        vars(joined).update(vars(self), epoch_setting=(0, 0), _epoch_for_workers=_shared_number(0))
+        vars(joined).update(vars(self), epoch_setting=(0, 0), _worker_order=WorkerOrder())
         for own in ("_fingerprint", "root", "paths", "store", "ids"):
             vars(joined).pop(own, None)
         joined.targets = np.concatenate([self.targets, other.targets])
@@ -174,10 +165,10 @@ class Dataset(IterableDataset[Sample]):
         return len(self.targets)
 
     def set_epoch(self, epoch: int) -> None:
-        """Chooses the order and the random draws of the next pass."""
+        """Chooses the order and the random parameters of the next iteration."""
         epoch = whole_number("epoch", epoch, least=0)
         self.epoch_setting = (epoch, self.epoch_setting[1] + 1)
-        self._epoch_for_workers.fill_(epoch)
+        self._worker_order.set_epoch(epoch)
 
     def __getitem__(self, index: int) -> Sample:
         """One image on the CPU and its label, with draws from torch's generator."""
@@ -187,33 +178,14 @@ class Dataset(IterableDataset[Sample]):
 
     def __iter__(self) -> Iterator[Sample]:
         """This rank's and this worker's samples. Every rank gets the same number."""
-        shard, worker = resolve_shard(self.shard), get_worker_info()
-        if self.shard == "auto" and shard.ranks == 1 and worker:
-            shard = self._world_when_pickled
-        seed, (epoch, _) = self.seed, self.epoch_setting
-        if worker:
-            if self._worker_that_ran == os.getpid():  # a persistent one, with an old copy of us
-                epoch = int(self._epoch_for_workers)
-            self._worker_that_ran = os.getpid()
-        if seed is None:
-            # Each pass, torch draws one number and adds the worker's id to it.
-            seed = 0 if shard.ranks > 1 else worker.seed - worker.id if worker else torch_seed()
-        order = Order(len(self), 1, shard, "partial", self.shuffle, seed, epoch)
-        first, stride = (worker.id, worker.num_workers) if worker else (0, 1)
-        if first == 0:
-            announce(order)
-        key, workspace = key_of("draws", seed, epoch), Workspace(torch.device("cpu"))
-        for step in itertools.islice(order, first, None, stride):
-            yield self._load(step.indices, Draws(key, step.places), workspace)
-
-    def __getstate__(self) -> dict[str, Any]:
-        # A spawned worker has no process group to ask.
-        return {**vars(self), "_world_when_pickled": world()}
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state)
-        if not self._epoch_for_workers.is_shared():
-            self._epoch_for_workers = _shared_number(self.epoch_setting[0])
+        indices, places, key = self._worker_order.start(
+            len(self), self.shard, self.shuffle, self.seed
+        )
+        workspace = Workspace(torch.device("cpu"))
+        return (
+            self._load(indices[i : i + 1], Draws(key, places[i : i + 1]), workspace)
+            for i in range(len(indices))
+        )
 
     def _annotate(self, objects: Objects) -> None:
         self.objects, self.fields = objects, ("images", "targets")

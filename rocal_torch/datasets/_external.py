@@ -24,7 +24,7 @@ from ..native.draws import Draws
 from ..values.arrays import Bytes, Ints
 from ..values.colour import Appearance, Colour
 from ..values.errors import ArgumentError, Error, NoLengthError, whole_number
-from ..values.machine import world
+from ..values.machine import data_parallel
 from ..values.seeds import key_of, torch_seed
 from ._base import AnyTransform
 from ._listing import absolute
@@ -128,7 +128,7 @@ class ExternalSource(IterableDataset[tuple[torch.Tensor, int]]):
 
 
 def stream_key(seed: int, epoch: int) -> int:
-    return key_of(f"draws of rank {world().rank}", seed, epoch)
+    return key_of(f"draws of rank {data_parallel().rank}", seed, epoch)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 It lives below both datasets and transforms, which do not know each other.
 """
 
+import functools
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -38,10 +39,13 @@ class Operation(ABC):
     """Whether what it makes of a sample depends on the others in its batch."""
     takes_sound: ClassVar[bool] = False
     """Whether it takes nothing else."""
+    runs_on_users_thread: ClassVar[bool] = False
+    """Whether a user's subclass has replaced a method that runs for each batch."""
 
     def __init_subclass__(cls) -> None:
         if not cls.__module__.startswith("rocal_torch."):
             cls.pure, cls.selective, cls.moves_pixels = False, False, True
+            cls.runs_on_users_thread |= not vars(cls).keys().isdisjoint(("run", "draw", "apply"))
 
     @property
     def title(self) -> str:
@@ -167,10 +171,13 @@ def run_operation(operation: Operation, batch: Batch, draws: Draws) -> Batch:
         draws = replace(draws, places=batch.spread(draws.places))
     if batch.unpadded is not None and operation.moves_pixels:
         batch = replace(batch, unpadded=None)
+    run = functools.partial(operation.run, batch, draws)
+    if operation.runs_on_users_thread:
+        run = functools.partial(batch.images.source.workspace.run_users_code, run)
     if batch.annotations is None:
-        return operation.run(batch, draws)
+        return run()
     if not isinstance(operation, EachSample):
-        batch = operation.run(batch, draws)
+        batch = run()
         if batch.images.placements is not None:
             return batch
     raise _leaves_annotations_behind(operation)
@@ -267,12 +274,10 @@ class EachSample(Operation):
         workspace: Workspace,
         checked: Callable[[Any, str], torch.Tensor],
     ) -> list[torch.Tensor]:
-        results = []
-        with workspace.users_code():
-            for sample in samples:
-                workspace.stop_if_cancelled()
-                for function in self.functions:
-                    sample = function(sample)
-                # A copy, in case the function writes its next result to the same memory.
-                results.append(checked(sample, self._origin).to(workspace.device, copy=True))
-        return results
+        def result_of(sample: torch.Tensor) -> torch.Tensor:
+            for function in self.functions:
+                sample = function(sample)
+            # A copy, in case the function writes its next result to the same memory.
+            return checked(sample, self._origin).to(workspace.device, copy=True)
+
+        return workspace.run_users_code(lambda: [result_of(sample) for sample in samples])

@@ -2,10 +2,10 @@
 
 import functools
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,6 +16,8 @@ from .gpu import GpuQueue
 from .memory import Buffer, Recycler, Staging, heap_memory, host_memory, pinned_memory
 from .report import Report
 from .targets import Targets, ragged_tensor
+
+Result = TypeVar("Result")
 
 
 @dataclass
@@ -30,7 +32,7 @@ class Workspace:
     lasting: bool = False  # whether it serves enough batches for pinning to pay
     report: Report = field(default_factory=Report)
     file_bytes: int = 0  # of the last batch, to size the arena by
-    user_lock: threading.Lock = field(default_factory=threading.Lock)
+    users_thread: Callable[[Callable[[], Any]], Any] | None = None  # unless this one is theirs
     cancelled: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
@@ -43,12 +45,30 @@ class Workspace:
         self._staging, self.unfinished = Staging(staging), False
         self._event = driver.blocking_event() if self.device.type == "cuda" else None
 
-    @contextmanager
-    def users_code(self) -> Iterator[None]:
-        """One thread at a time: under torch's loader, that code never had to be thread-safe."""
-        with self.report.during("your code"), self.user_lock:
-            yield
-            self.wait()
+    def run_users_code(self, function: Callable[[], Result]) -> Result:
+        """Calls it on the user's thread, so that it uses their generators in a fixed order."""
+        if (call := self.users_thread) is None:
+            result = function()
+        else:
+            stream = torch.cuda.current_stream(self.device) if self._event is not None else None
+            self.users_thread = None
+            try:
+                with self.report.during("queue"):
+                    result = call(functools.partial(self._as_in_a_worker, function, stream))
+            finally:
+                self.users_thread = call
+        self.wait()
+        return result
+
+    def _as_in_a_worker(self, function: Callable[[], Any], stream: Any) -> Any:
+        """The training loop's stream and modes do not apply to its data."""
+        with (
+            self.report.during("your code"),
+            torch.inference_mode(False),
+            torch.autocast("cpu" if stream is None else "cuda", enabled=False),
+            nullcontext() if stream is None else torch.cuda.stream(stream),
+        ):
+            return function()
 
     def stop_if_cancelled(self) -> None:
         if self.cancelled.is_set():

@@ -16,6 +16,7 @@ from ..decoding.detections import DETECTION_FIELDS
 from ..values.errors import ArgumentError, fraction, number_within, one_of, warn_once, whole_number
 from ..values.machine import default_device
 from ..values.order import LastBatch
+from ._epochs import EpochState
 from ._samplers import InOrder, Shuffled
 
 LARGEST_BATCH, _MOST_THREADS = 1 << 20, 4096
@@ -35,7 +36,7 @@ _ONLY_ON_FAST_PATH = {
 ADDITIONS: dict[str, Any] = {"device": None, "seed": None, **_ONLY_ON_FAST_PATH}
 
 
-def torch_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
+def torch_arguments(arguments: dict[str, Any], epochs: EpochState) -> dict[str, Any]:
     """Those for torch's own constructor, where the dataset is not ours."""
     dataset = arguments["dataset"]
     for name in (name for name, default in _ONLY_FOR_OURS.items() if arguments[name] != default):
@@ -63,6 +64,7 @@ def torch_arguments(arguments: dict[str, Any]) -> dict[str, Any]:
             if given["shuffle"]
             else InOrder(dataset)
         )
+        sampler.epochs = epochs
         given |= {"sampler": sampler, "shuffle": False}
     return given
 

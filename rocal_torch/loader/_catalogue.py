@@ -1,4 +1,4 @@
-"""The records of someone else's dataset, listed again only when they have changed."""
+"""The records of a PyTorch dataset, listed again only when they have changed."""
 
 from typing import Any
 

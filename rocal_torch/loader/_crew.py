@@ -6,6 +6,7 @@ import gc
 import itertools
 import os
 import queue
+import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
@@ -22,9 +23,12 @@ from ..decoding.report import Report
 from ..decoding.self_check import trusted_kernels
 from ..decoding.workspace import Workspace
 from ..native import _host, driver
+from ._handoff import Handoff
 
 _STREAMS = 2
 SECONDS_TO_STOP = 1.0
+_SECONDS_TO_FINISH_AT_EXIT = 10.0
+_WAITING_STAGES = ("queue", "read", "your source", "your code")
 
 
 class Equipment:
@@ -52,7 +56,6 @@ class Equipment:
             _keep_garbage_in_forks()
         self.readers = _host.IdleReaders()
         self._recycler = Recycler(spares=3)
-        self._user_lock = threading.Lock()
         self._lock = threading.Lock()
         self._idle: list[Workspace] = []
         self._count = 0  # of workspaces
@@ -86,7 +89,6 @@ class Equipment:
             readers=self.readers,
             recycler=self._recycler,
             lasting=True,
-            user_lock=self._user_lock,
         )
 
 
@@ -103,12 +105,13 @@ def _keep_garbage_in_forks() -> None:
     os.register_at_fork(after_in_child=gc.freeze)
 
 
-@dataclass
+@dataclass(eq=False)
 class Job:
     work: Callable[[Workspace], Any]
     batches: int = 1
     report: Report = field(default_factory=Report)
     future: "Future[Any]" = field(default_factory=Future)
+    handoff: Handoff = field(default_factory=Handoff)
 
     def take_result(self) -> Any:
         try:
@@ -132,6 +135,15 @@ class Crew:
         self._jobs: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._cancelled = threading.Event()
         self._lanes: list[threading.Thread] = []
+        self._running: set[Job] = set()
+
+    @property
+    def is_in_this_process(self) -> bool:
+        return self._equipment.process == os.getpid()
+
+    @property
+    def is_computing(self) -> bool:
+        return any(job.report.stage not in _WAITING_STAGES for job in list(self._running))
 
     def submit(self, job: Job, lanes: int) -> None:
         self._jobs.put(job)
@@ -150,10 +162,13 @@ class Crew:
             self._pool.join()
 
     def stop(self, patience: float = SECONDS_TO_STOP) -> None:
-        if self._equipment.process != os.getpid():
+        # In a forked child and while Python shuts down, the threads no longer run.
+        if not self.is_in_this_process or sys.is_finalizing():
             return
         self._cancelled.set()
         self._pool.cancel()
+        for job in list(self._running):
+            job.handoff.cancel()
         self.retire()
         # The garbage collector may call this on any thread, ours included.
         if threading.current_thread() not in self._lanes:
@@ -176,6 +191,8 @@ class Crew:
             _crews.discard(self)
 
     def _run(self, job: Job) -> None:
+        self._running.add(job)
+        handoff = job.handoff
         try:
             if self._cancelled.is_set():
                 raise _host.Cancelled
@@ -183,13 +200,15 @@ class Crew:
                 driver.prepare_thread(self._equipment.device)
             with self._equipment.workspace() as workspace:
                 workspace.pool, workspace.cancelled = self._pool, self._cancelled
-                workspace.report = job.report
+                workspace.report, workspace.users_thread = job.report, handoff.call
                 result = job.work(workspace)
                 workspace.finish()
             job.future.set_result(result)
         except BaseException as error:
             job.future.set_exception(error)
-            del job  # the error holds this frame, and the job holds the error
+        self._running.discard(job)
+        del job  # an error holds this frame, and the job holds the error
+        handoff.finish()
 
 
 _crews: set[Crew] = set()  # those that have threads
@@ -197,9 +216,14 @@ _crews: set[Crew] = set()  # those that have threads
 
 @atexit.register
 def _stop_crews() -> None:
-    deadline = time.monotonic() + SECONDS_TO_STOP
-    for patience in (0, SECONDS_TO_STOP):
-        for crew in list(_crews):
-            crew.stop(min(patience, deadline - time.monotonic()))
+    """Work in progress must end before libraries are torn down. A blocked read may stay."""
+    start = time.monotonic()
+    crews = [crew for crew in list(_crews) if crew.is_in_this_process]
+    for crew in crews:
+        crew.stop(0)
+    for crew in crews:
+        crew.stop(start + SECONDS_TO_STOP - time.monotonic())
+        while crew.is_computing and time.monotonic() < start + _SECONDS_TO_FINISH_AT_EXIT:
+            crew.stop(0.05)
     if any(thread.name == "rocal_torch" for thread in threading.enumerate()):
         _host.park_threads_at_exit()

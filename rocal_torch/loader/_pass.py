@@ -1,4 +1,4 @@
-"""One pass of a loader over its data."""
+"""One iteration of a loader whose batches our threads make."""
 
 import inspect
 import os
@@ -9,9 +9,12 @@ from typing import Any
 
 from ..decoding.report import profiler_range
 from ..values.errors import BadRecordError, Error
+from ._epochs import Tracker
 from ._pipeline import Pipeline, Supply
-from ._progress import Tracker
-from ._stream import EndOfStream
+
+
+class EndOfStream(Exception):
+    """Raised in place of a batch where the number of steps was not known."""
 
 
 @dataclass
@@ -35,16 +38,14 @@ class Pass(Iterator[Any]):
     def __len__(self) -> int:
         return self._length()
 
-    @property
-    def has_begun(self) -> bool:
-        return inspect.getgeneratorstate(self._batches) != inspect.GEN_CREATED
-
     def check_open(self) -> None:
         if os.getpid() != self._process:
             raise Error("This iterator belongs to the parent process. Call iter(loader) anew.")
         # Not StopIteration, which would pass for the end of the data.
         if self._cut_short_by:
-            raise Error(f"This pass was ended by {self._cut_short_by}. Call iter(loader) anew.")
+            raise Error(
+                f"This iteration was ended by {self._cut_short_by}. Call iter(loader) anew."
+            )
 
     def __next__(self) -> Any:
         self.check_open()
@@ -80,7 +81,7 @@ def _batches(make_plan: Callable[[], Plan]) -> Generator[Any, None, None]:
                     f"Giving up: {skipped} of this epoch's first {samples} samples are bad, which "
                     f"is past skip_limit. The last: {next(reversed(made.skipped.values()))}."
                 )
-            plan.tracker.handed(step)
+            plan.tracker.delivered(step.reached)
             if not made.samples:
                 continue
             handed = time.perf_counter()
@@ -94,8 +95,8 @@ def _batches(make_plan: Callable[[], Plan]) -> Generator[Any, None, None]:
             yield box.pop()
             asked = time.perf_counter()
             stats.working_seconds += asked - handed
-            plan.tracker.commit()
+            plan.tracker.continued()
         plan.tracker.exhausted()
     finally:
-        plan.tracker.abandoned()
+        plan.tracker.closed()
         pipeline.stop()

@@ -1,6 +1,5 @@
 """Keeps batches in the making, and hands them over in order."""
 
-import concurrent.futures
 import functools
 import itertools
 import math
@@ -170,13 +169,13 @@ class Pipeline:
 
 
 def wait_for(jobs: list[Job], timeout: float) -> None:
-    """Waits for the first of the jobs."""
+    """Waits for the first of the jobs, and meanwhile runs the user's code for it."""
     job, deadline = jobs[0], time.monotonic() + (timeout or math.inf)
     while not job.future.done():
         # The profiler records only this thread by default, so here it learns of each stage.
         stage, pause = job.report.stage, 0.0002 if profiling() else 0.05
         with profiler_range(f"waiting for {stage}"):
-            while not _done_within(job, pause) and job.report.stage == stage:
+            while not job.handoff.serve(pause, not timeout) and job.report.stage == stage:
                 if time.monotonic() > deadline:
                     raise LoaderTimeoutError(_describe_delay(jobs, timeout))
 
@@ -190,11 +189,3 @@ def _describe_delay(jobs: list[Job], timeout: float) -> str:
         f"No batch came within timeout={timeout} s. The loader is in the stage "
         f'"{report.stage}"{where}. Check the storage or that code, or raise the timeout.'
     )
-
-
-def _done_within(job: Job, seconds: float) -> bool:
-    try:
-        job.future.exception(seconds)
-    except concurrent.futures.TimeoutError:
-        return False
-    return True

@@ -136,9 +136,9 @@ class Recipe:
         views = [view.samples(self.channels_last) for view in batch.views or (batch,)]
         columns[main] = list(map(list, zip(*views, strict=True))) if batch.views else views[0]
         samples = list(zip(*(columns[name] for name in self.fields), strict=True))
-        with workspace.users_code():
-            value = samples if self.batched else samples[0]
-            value = self.collate(value) if self.collate else value
+        value: Any = samples if self.batched else samples[0]
+        if self.collate:
+            value = workspace.run_users_code(functools.partial(self.collate, value))
         if self.pins:
             value = pin_memory(value)
         blocks = [view[0] for view in views] if isinstance(batch, Batch) else views[0]

@@ -1,10 +1,13 @@
-"""Passes over an ExternalSource, whose samples are drawn on one thread, just ahead of their use."""
+"""An ExternalSource, whose samples are drawn on one thread, just ahead of their use."""
 
 import itertools
+import operator
 import os
+import sys
 import threading
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,15 +16,18 @@ from ..decoding.workspace import Workspace
 from ..values.colour import Appearance
 from ..values.errors import Error
 from ..values.order import LastBatch, Step
+from ._epochs import EpochState, Iteration, Tracker
+from ._explaining import describe_resources
+from ._pass import EndOfStream, Plan
 from ._pipeline import Feed
-from ._progress import Progress, Tracker
-from ._recipe import Made, Reader, Recipe
+from ._recipe import Made, Recipe
+from ._source import BatchSource
+from ._stats import announce_slow_steps
+
+if TYPE_CHECKING:
+    from ._loader import DataLoader
 
 _TAKEN_OVER = "A newer pass has taken over this ExternalSource's iterator."
-
-
-class EndOfStream(Exception):
-    pass
 
 
 class Intake:
@@ -115,63 +121,66 @@ class Intake:
 
 
 class _StreamTracker(Tracker):
-    def __init__(self, progress: Progress, intake: Intake) -> None:
-        super().__init__(progress, progress.start.epoch)
+    def __init__(self, intake: Intake) -> None:
         self._intake, self.token = intake, object()
 
-    def handed(self, step: Step) -> None:
+    def delivered(self, position: int) -> None:
         if self._intake.owner is not self.token:
             raise Error(_TAKEN_OVER)
-        self._intake.release(step.reached)
+        self._intake.release(position)
 
     def exhausted(self) -> None:
         self._intake.raise_error()
-        super().exhausted()
 
-    def abandoned(self) -> None:
-        if self._intake.owner is self.token:
+    def closed(self) -> None:
+        # While Python shuts down, the source's thread may have stopped with the lock held.
+        if self._intake.owner is self.token and not sys.is_finalizing():
             self._intake.want(0)
 
 
-@dataclass
-class Stream:
-    """What `Schedule` is for a dataset."""
+class StreamSource(BatchSource):
+    def __init__(self, dataset: ExternalSource, seed: int) -> None:
+        super().__init__(dataset, EpochState(seed))
 
-    source: ExternalSource
-    batch_size: int
-    last_batch: LastBatch
-    seed: int
-    progress: Progress = field(default_factory=Progress)
-    _settings: int = 0
+    def update(self, loader: "DataLoader") -> None:
+        self._notice_epoch_of(self.dataset)
 
-    def length(self) -> int:
-        whole, rest = divmod(len(self.source), self.batch_size)
-        return whole + (rest > 0 and self.last_batch != "drop")
+    def length(self, loader: "DataLoader") -> int:
+        whole, rest = divmod(len(self.dataset), loader.batch_size or 1)
+        return whole + (rest > 0 and loader.last_batch != "drop")
 
-    def set_epoch(self, epoch: int) -> None:
-        self._settings = self.source.epoch_setting[1]
-        self.progress.set_epoch(epoch)
+    def iterate(self, loader: "DataLoader", keeps_workers: bool) -> Iterator[Any]:
+        return loader._engine.iterate(lambda: self._plan(loader), loader.__len__)
 
-    def begin(self, recipe_for: Callable[[Reader, int], Recipe]) -> tuple[Feed, Tracker]:
-        if self.source.epoch_setting[1] != self._settings:
-            self.set_epoch(self.source.epoch_setting[0])
-        intake = Intake(self.source)
-        if isinstance(self.source.source, Iterator):
-            intake = self.source.intakes.setdefault(os.getpid(), intake)
-        tracker = _StreamTracker(self.progress, intake)
-        intake.begin_pass(tracker.token, self.batch_size, self.last_batch == "drop")
-        key = stream_key(self.seed, self.progress.start.epoch)
-        recipe = recipe_for(GivenBatch([], 0, self.source.appearance), key)
-        maker = _Maker(intake, tracker.token, recipe, self.source.appearance, self.last_batch)
-        return Feed(maker, self._steps(intake, tracker.token)), tracker
+    def explain(self, loader: "DataLoader") -> list[str]:
+        return [
+            "samples as the source gives them; no trial batch takes any",
+            *describe_resources(loader),
+        ]
 
-    def _steps(self, intake: Intake, owner: object) -> Iterator[Step]:
-        """Without end, and each lets the source run one batch further."""
-        for start in itertools.count(intake.first, self.batch_size):
-            places = np.arange(start, start + self.batch_size, dtype=np.int64)
-            if intake.owner is owner:
-                intake.want(start + self.batch_size)
-            yield Step(places, places, places < 0, start + self.batch_size)
+    def _plan(self, loader: "DataLoader") -> Plan:
+        self.update(loader)
+        dataset, size, engine = self.dataset, loader.batch_size or 1, loader._engine
+        intake = Intake(dataset)
+        if isinstance(dataset.source, Iterator):
+            intake = dataset.intakes.setdefault(os.getpid(), intake)
+        tracker = _StreamTracker(intake)
+        intake.begin_pass(tracker.token, size, loader.last_batch == "drop")
+        key = stream_key(self.epochs.seed or 0, Iteration(self.epochs).start().epoch)
+        recipe = engine.own_recipe(loader, dataset, GivenBatch([], 0, dataset.appearance), key)
+        announce_slow_steps(recipe.chain)
+        maker = _Maker(intake, tracker.token, recipe, dataset.appearance, loader.last_batch)
+        feed = Feed(maker, _steps(intake, tracker.token, size))
+        return engine.plan(loader, feed, tracker, operator.length_hint(dataset))
+
+
+def _steps(intake: Intake, owner: object, batch_size: int) -> Iterator[Step]:
+    """Without end, and each lets the source run one batch further."""
+    for start in itertools.count(intake.first, batch_size):
+        places = np.arange(start, start + batch_size, dtype=np.int64)
+        if intake.owner is owner:
+            intake.want(start + batch_size)
+        yield Step(places, places, places < 0, start + batch_size)
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,8 @@ def _result(
     axes: str,
 ) -> torch.Tensor:
     """`axes` names those after the batch's, or else is "..."."""
-    with workspace.users_code():
+
+    def checked_call() -> torch.Tensor:
         result = function(given)
         fits = isinstance(result, torch.Tensor) and result.shape[:1] == given.shape[:1]
         if not fits or (axes != "..." and (result.ndim != given.ndim or not result.numel())):
@@ -36,6 +37,8 @@ def _result(
             raise ArgumentError(f"{origin} must return [{len(given)}, {axes}], not {found}.")
         # A copy, in case the function writes its next result to the same memory.
         return cast(torch.Tensor, result).to(workspace.device, copy=True)
+
+    return workspace.run_users_code(checked_call)
 
 
 def _through(batch: Batch, function: Callable[[torch.Tensor], Any], origin: str) -> Batch:
@@ -108,9 +111,14 @@ class TensorTransform(Transform):
         """Gets [N, C, H, W] images of one size, and their rows as a tensor on the same device."""
         raise NotImplementedError(f"{type(self).__name__} needs transform(self, images, drawn).")
 
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls.runs_on_users_thread = False  # only its own two methods do, and not the decoding
+
     def run(self, batch: Batch, draws: Draws) -> Batch:
-        with batch.images.source.workspace.users_code():
-            drawn = copy.deepcopy(self.draw(batch, draws))  # it may use the same memory again
+        # A copy, in case `draw` writes its next result to the same memory.
+        workspace = batch.images.source.workspace
+        drawn = workspace.run_users_code(lambda: copy.deepcopy(self.draw(batch, draws)))
         return self.apply(batch, drawn)
 
     def __repr__(self) -> str:

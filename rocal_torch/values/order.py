@@ -32,7 +32,6 @@ class Step(NamedTuple):
     places: Ints  # they key the random draws
     padding: Bools
     reached: int  # where the epoch resumes after this step
-    digest: int = 0  # of all the indices that a sampler has given so far
     epoch: int = 0  # where one run of steps spans several
 
 

@@ -1,4 +1,4 @@
-"""Goes through three epochs under Accelerate, resumes in both of its ways, and evaluates."""
+"""Goes through three epochs under Accelerate, resumes in each of its ways, and evaluates."""
 
 import sys
 
@@ -10,31 +10,50 @@ FOLDER, OUTPUT, ACCELERATOR = sys.argv[1:]
 accelerator = Accelerator(cpu=ACCELERATOR == "cpu", gradient_accumulation_steps=3)
 
 
-def prepared(kind, seed=0, shuffle=True):
-    set_seed(seed)
-    return accelerator.prepare(loader_of(kind, FOLDER, shuffle))
+def prepared(kind, shuffle=True, **options):
+    """As a new process would."""
+    accelerator.free_memory()
+    set_seed(0)
+    return accelerator.prepare(loader_of(kind, FOLDER, shuffle, **options))
+
+
+def summaries(*loaders):
+    return [summary_of(*batch) for loader in loaders for batch in loader]
 
 
 def run(kind):
     loader, unbroken, states, syncs = prepared(kind), [], [], []
-    for _ in range(3):
-        for images, labels in loader:
+    for epoch in range(3):
+        for step, (images, labels) in enumerate(loader):
             assert images.device.type == labels.device.type == accelerator.device.type
             unbroken.append(summary_of(images, labels))
             states.append(loader.state_dict())
             with accelerator.accumulate():
                 syncs.append(accelerator.sync_gradients)
+            if (epoch, step) == (1, 1):
+                accelerator.save_state(f"{OUTPUT}/{kind}-within")
+        if epoch == 0:
+            accelerator.save_state(f"{OUTPUT}/{kind}-between")
     assert syncs[len(loader) - 1] and len(unbroken) == 3 * len(loader)
+    accelerator.wait_for_everyone()
 
     loader = prepared(kind)
-    loader.set_epoch(1)
-    rest = skip_first_batches(loader, 2)
-    assert len(rest) == len(loader) - 2
-    skipped = [summary_of(*batch) for one in (rest, loader) for batch in one]
+    accelerator.load_state(f"{OUTPUT}/{kind}-between")
+    after_an_epoch = summaries(loader, loader)
 
-    loader = prepared(kind, seed=1)
+    loader = prepared(kind)
+    accelerator.load_state(f"{OUTPUT}/{kind}-within")
+    skipped = summaries(rest := skip_first_batches(loader, 2), loader)
+    assert len(rest) == len(loader) - 2
+
+    loader = prepared(kind)
     loader.load_state_dict(states[len(loader) + 1])
-    resumed = [summary_of(*batch) for _ in range(2) for batch in loader]
+    resumed = summaries(loader, loader)
+
+    loader = prepared(kind, seed=3)
+    seeded = summaries(loader, loader, loader)[len(loader) + 2 :]
+    (loader := prepared(kind, seed=3)).set_epoch(1)
+    assert summaries(skip_first_batches(loader, 2), loader) == seeded
 
     def gathered(batches):
         return [
@@ -44,6 +63,7 @@ def run(kind):
     in_order = prepared(kind, shuffle=False)
     return {
         "accelerate": unbroken,
+        "after an epoch": after_an_epoch,
         "skipped": skipped,
         "accelerate resumed": resumed,
         "gathered": gathered(in_order),

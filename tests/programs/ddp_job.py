@@ -22,6 +22,7 @@ parser.add_argument("--split", choices=["seeded", "by-rank", "stale-listing"])
 parser.add_argument("--rebuild", action="store_true")
 args = parser.parse_args()
 
+torch.manual_seed(int(os.environ["RANK"]))
 dataset = rt.datasets.ImageFiles(args.images, range(37), rt.transforms.RandomResizedCrop(8))
 dist.init_process_group("gloo")
 rank = dist.get_rank()

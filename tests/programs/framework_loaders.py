@@ -26,9 +26,9 @@ def numbered(kind, folder, transform):
     return dataset
 
 
-def loader_of(kind, folder, shuffle=True):
+def loader_of(kind, folder, shuffle=True, **options):
     """The 37 images in batches of 4, each with its index as its label. All add a last step."""
-    options = {"batch_size": 4, "shuffle": shuffle, "num_workers": 1}
+    options |= {"batch_size": 4, "shuffle": shuffle, "num_workers": 1}
     if kind == "workers":
         return rt.DataLoader(numbered(OwnItems, folder, STEADY), **options)
     options["transform"] = rt.transforms.CenterCrop(6)

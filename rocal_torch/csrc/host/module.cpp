@@ -266,25 +266,37 @@ void resample(Pool& pool, const Array<u8>& pixels, const Array<i64>& starts,
   });
 }
 
-// While Python shuts down, it ends any other thread that asks for the GIL. If that thread is within
-// C++ code, ours or torch's, unwinding it calls std::terminate.
+// While Python shuts down, it ends any other thread that asks for the GIL by unwinding its stack.
+// In C++ code, ours or torch's, that calls std::terminate. Such a thread sleeps instead.
 void park_threads_at_exit() {
   static const std::thread::id exiting = std::this_thread::get_id();
   static const std::terminate_handler previous = std::set_terminate([] {
     while (std::this_thread::get_id() != exiting) pause();
     previous();
   });
-#ifdef __GLIBC__
-  // Such a thread may also still be computing, with what the static destructors would destroy.
-  on_exit([](int status, void*) { std::fflush(nullptr), _exit(status); }, nullptr);
-#endif
 }
+
+// Stops that unwinding before it reaches the pool, whose `catch (...)` would abort the process.
+struct ParkIfUnwound {
+  bool returned = false;
+  ~ParkIfUnwound() {
+    while (!returned) pause();
+  }
+};
 
 void call_each(Pool& pool, const py::function& function, Array<u8> busy) {
   const py::gil_scoped_release release;
   for_each_sample(pool, busy, [&](int i) {
-    const py::gil_scoped_acquire acquire;
-    function(i);
+    std::optional<py::error_already_set> error;
+    // The C API, because pybind11's destructors would use Python while the stack is unwound.
+    ParkIfUnwound guard;
+    const PyGILState_STATE gil = PyGILState_Ensure();
+    PyObject* const result = PyObject_CallFunction(function.ptr(), "i", i);
+    if (!result) error.emplace();
+    Py_XDECREF(result);
+    PyGILState_Release(gil);
+    guard.returned = true;
+    if (error) throw *error;
   });
 }
 

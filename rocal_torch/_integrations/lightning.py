@@ -1,0 +1,201 @@
+"""What Lightning's Trainer and Fabric need beyond a DataLoader's attributes."""
+
+import functools
+import types
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import torch.distributed as dist
+
+from ..loader import DataLoader
+from ..loader._native_source import NativeSource
+from ..loader._samplers import LoaderSampler, OwnSampler
+from ..loader._state import State
+from ..values.errors import ArgumentError, StateError, warn_once
+from ..values.machine import Layout, has_process_group, layouts, world
+from ..values.order import Shard
+from .patching import require_version, with_mixin, wrap
+
+# The Trainer's package and Fabric's, by the package that the program imports.
+PACKAGES = {
+    "lightning": ("lightning.pytorch", "lightning.fabric"),
+    "pytorch_lightning": ("pytorch_lightning", None),
+    "lightning_fabric": (None, "lightning_fabric"),
+}
+Original = Callable[..., Any]
+
+
+def patch(package: str) -> None:
+    trainer, fabric = PACKAGES[package]
+    sharding = functools.partial(_requires_distributed_sampler, package)
+    for root in filter(None, (trainer, fabric)):
+        wrap(
+            f"{root}.strategies.model_parallel", "ModelParallelStrategy.setup_environment", _set_up
+        )
+    if trainer:
+        for connector in ("_DataConnector", "DataConnector"):  # the second is version 1's
+            method = f"{connector}._requires_distributed_sampler"
+            wrap(f"{trainer}.trainer.connectors.data_connector", method, sharding)
+        wrap(f"{trainer}.utilities.data", "_update_dataloader", _rebuilt)
+        wrap(f"{trainer}.utilities.combined_loader", "CombinedLoader._state_dicts", _states)
+        wrap(f"{trainer}.loops.fit_loop", "_FitLoop._load_combined_loader_states", _load_states)
+    if fabric:
+        wrap(f"{fabric}.fabric", "Fabric._requires_distributed_sampler", sharding)
+        wrap(f"{fabric}.utilities.data", "_set_sampler_epoch", _set_sampler_epoch)
+        wrap(f"{fabric}.wrappers", "_FabricDataLoader.__init__", _wrap_for_fabric)
+
+
+def _set_up(original: Original, strategy: Any) -> None:
+    original(strategy)
+    _note_layout(strategy)
+
+
+def _note_layout(strategy: Any) -> None:
+    if has_process_group() and (shard := getattr(strategy, "distributed_sampler_kwargs", None)):
+        data_parallel = Shard(shard["rank"], shard["num_replicas"])
+        local_ranks = getattr(strategy, "num_processes", 1)
+        layouts[dist.group.WORLD] = Layout(data_parallel, local_ranks)
+
+
+def _requires_distributed_sampler(
+    package: str, original: Original, owner: Any, loader: Any
+) -> bool:
+    """Lightning shards a user's sampler, but not beside an iterable dataset, which ours are."""
+    if isinstance(loader, DataLoader):
+        require_version(package, (2, 0), 3)
+    _note_layout(getattr(owner, "trainer", owner).strategy)
+    if original(owner, loader):
+        return True
+    source = loader._updated_source() if isinstance(loader, DataLoader) else None
+    if isinstance(source, NativeSource) and source.sampler and not source.sampler.shard:
+        map_style = types.SimpleNamespace(sampler=loader.sampler, dataset=None)
+        if world().ranks > 1 and original(owner, map_style):
+            raise ArgumentError(
+                "Lightning cannot shard a sampler over this dataset, so all ranks would load "
+                "the same samples. Give the loader Subset(dataset, range(len(dataset))), "
+                "which it can shard. If the sampler shards, pass use_distributed_sampler=False."
+            )
+    return False
+
+
+def _rebuilt(original: Original, dataloader: Any, *arguments: Any, **keywords: Any) -> Any:
+    """To predict or to overfit. For an iterable dataset, it drops samplers and leaves `shuffle`."""
+    new: Any = original(dataloader, *arguments, **keywords)
+    source = getattr(new, "_source", None)
+    if isinstance(source, NativeSource) and source.dataset is source.records.dataset:
+        vars(new)["shuffle"] = source.shuffle = False
+        if not isinstance(dataloader.sampler, OwnSampler):
+            vars(new).update(sampler=dataloader.sampler, batch_sampler=dataloader.batch_sampler)
+    return new
+
+
+def _set_sampler_epoch(original: Original, dataloader: Any, epoch: int) -> None:
+    """A loader that a Trainer cycles through, or fits again, is ahead of the Trainer's count."""
+    if isinstance(sampler := getattr(dataloader, "sampler", None), LoaderSampler):
+        sampler.epochs.advance_to(epoch)
+        return
+    original(dataloader, epoch)
+    if isinstance(dataloader, DataLoader):
+        dataloader._updated_source().epochs.advance_to(epoch)
+
+
+def _states(original: Original, combined: Any) -> Any:
+    """A Trainer saves and restores every loader unasked, which must not end a run."""
+    loaders = [
+        _ForTrainer(one) if isinstance(one, DataLoader) else one for one in combined.flattened
+    ]
+    return original(types.SimpleNamespace(flattened=loaders))
+
+
+def _load_states(original: Original, loop: Any) -> None:
+    """After a whole epoch Lightning would restore nothing, and epochs could come again."""
+    states = loop._combined_loader_states_to_load
+    loaders = loop._combined_loader.flattened if loop._combined_loader is not None else []
+    loaders = [
+        one for one in loaders if hasattr(one, "state_dict") and hasattr(one, "load_state_dict")
+    ]
+    if len(loaders) != len(states):
+        original(loop)
+        return
+    in_mid_epoch = loop.restarting and not loop.epoch_loop.batch_progress.is_last_batch
+    for loader, state in zip(loaders, states, strict=True):
+        if isinstance(loader, DataLoader):
+            _ForTrainer(loader).load_state_dict(state, in_mid_epoch)
+        elif loop.restarting:
+            loader.load_state_dict(state)
+    loop._combined_loader_states_to_load = []
+
+
+class _ForTrainer:
+    def __init__(self, loader: DataLoader) -> None:
+        self._loader, self._epochs = loader, loader._source.epochs
+
+    def state_dict(self) -> dict[str, Any]:
+        # A Trainer goes on with an epoch that it has left early, as at `max_steps`.
+        self._epochs.keeps_latest = True
+        try:
+            return self._loader.state_dict()
+        except StateError:
+            return {}
+        finally:
+            self._epochs.keeps_latest = False
+
+    def load_state_dict(self, saved: Mapping[str, Any], in_mid_epoch: bool) -> None:
+        loader, seed = self._loader, self._epochs.seed
+        try:
+            loader._source.check_resumable()
+            if in_mid_epoch:
+                _check_sized(loader)
+                loader.load_state_dict(saved)
+                return
+            loader.load_state_dict({**saved, **State.parse(saved).at_next_epoch().saved()})
+            # A loader that is built anew for each epoch may be given a new seed for each.
+            self._epochs.seed = self._epochs.seed if seed is None else seed
+        except StateError as error:
+            if in_mid_epoch:
+                warn_once(
+                    "a resumed epoch starts from its beginning, as under torch's DataLoader. "
+                    f"{error}"
+                )
+
+
+def _check_sized(loader: DataLoader) -> None:
+    try:
+        len(loader)
+    except (TypeError, NotImplementedError):
+        raise StateError("Lightning reads ahead of a sampler without __len__. Add that.") from None
+
+
+def _wrap_for_fabric(original: Original, wrapper: Any, *arguments: Any, **keywords: Any) -> None:
+    original(wrapper, *arguments, **keywords)
+    if isinstance(wrapper._dataloader, DataLoader):
+        wrapper.__class__ = with_mixin(_FabricWrapper, wrapper.__class__)
+
+
+class _FabricWrapper:
+    """Fabric's wrapper hides the loader, which it may have rebuilt, and counts epochs from 0."""
+
+    _dataloader: DataLoader
+    _num_iter_calls: int
+    _calls_left = 0  # to tell if the user has set Fabric's count
+
+    def __iter__(self) -> Iterator[Any]:
+        source = self._dataloader._updated_source()
+        if self._num_iter_calls == self._calls_left:
+            self._num_iter_calls = source.epochs.upcoming.epoch
+        self._calls_left = self._num_iter_calls + 1
+        yield from super().__iter__()  # type: ignore[misc]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self).__bases__[1], (self._dataloader, vars(self)["_device"])
+
+    def state_dict(self) -> Any:
+        return self._dataloader.state_dict()
+
+    def load_state_dict(self, state: Mapping[str, Any]) -> None:
+        self._dataloader.load_state_dict(state)
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in ("set_epoch", "explain", "stats", "close"):
+            raise AttributeError(name)
+        return getattr(self._dataloader, name)
