@@ -2,6 +2,7 @@
 
 import copy
 import functools
+import itertools
 import json
 import pickle
 import sys
@@ -111,8 +112,8 @@ def train(tmp_path):
         def configure_optimizers(self):
             return torch.optim.SGD(self.parameters())
 
-    def run(loader, method="fit", resumes=False, **options):
-        saving = L.pytorch.callbacks.ModelCheckpoint(
+    def run(loader, method="fit", resumes=False, saving=None, **options):
+        saving = saving or L.pytorch.callbacks.ModelCheckpoint(
             tmp_path, "{step}", every_n_train_steps=1, save_top_k=-1
         )
         trainer = L.Trainer(
@@ -329,39 +330,35 @@ def test_accelerate_saves_the_state_if_it_is_asked_to(folder, tmp_path):
     assert contents(loader) == contents(unbroken[3:])
 
 
-def test_a_trainer_gives_torchs_order_and_after_max_steps_the_rest_of_the_epoch(train, folder):
+def test_a_trainer_gives_torchs_order_also_after_resuming(train, folder):
     def run(kind, **options):
         torch.manual_seed(0)
         return train(kind(dropping_in.numbered(folder, dropping_in.STEADY), 8, True), **options)
 
-    unbroken = run(data.DataLoader, max_epochs=3)
-    assert run(rt.DataLoader, max_epochs=3) == unbroken
+    unbroken = run(rt.DataLoader, max_epochs=3)
     assert run(rt.DataLoader, resumes=True, max_epochs=3) == unbroken[2:]
+    assert run(data.DataLoader, max_epochs=3) == unbroken
 
 
-@pytest.mark.parametrize("make", [numbered, dropping_in.numbered])
-def test_a_checkpoint_that_is_saved_after_fit_holds_the_position(tmp_path, folder, make):
-    L = pytest.importorskip("lightning")
+def test_a_checkpoint_after_ctrl_c_in_the_loader_holds_the_position(train, tmp_path, folder):
+    from lightning.pytorch.callbacks import OnExceptionCheckpoint
 
-    class Model(L.LightningModule):
-        def __init__(self):
-            super().__init__()
-            self.weight, self.seen = torch.nn.Parameter(torch.ones(1)), []
+    def interrupting(images):
+        if next(calls) == 2:
+            raise KeyboardInterrupt
+        return images
 
-        def training_step(self, batch):
-            self.seen += batch[1].tolist()
-            return self.weight * 1
+    def loader():
+        return rt.DataLoader(numbered(folder), 8, transform=rt.transforms.Batched(interrupting))
 
-        def configure_optimizers(self):
-            return torch.optim.SGD(self.parameters())
-
-    model, path = Model(), tmp_path / "last.ckpt"
-    for steps, checkpoint in [(2, None), (5, path)]:
-        options = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
-        trainer = L.Trainer(accelerator="cpu", max_steps=steps, **options)
-        trainer.fit(model, rt.DataLoader(make(folder), 8, True), ckpt_path=checkpoint)
-        trainer.save_checkpoint(path)
-    assert sorted(model.seen) == list(range(37))
+    calls = itertools.count(3)
+    torch.manual_seed(0)
+    unbroken = contents(loader())
+    calls = itertools.count()
+    torch.manual_seed(0)
+    with pytest.raises(SystemExit):
+        train(loader(), saving=OnExceptionCheckpoint(tmp_path, "step=2"), max_epochs=1)
+    assert train(loader(), resumes=True, max_epochs=1) == [labels for _, labels in unbroken[2:]]
 
 
 @pytest.mark.parametrize(

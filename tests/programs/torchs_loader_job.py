@@ -8,8 +8,6 @@ from transformers import Trainer, TrainingArguments
 
 import rocal_torch as rt
 
-Accelerator(cpu=True)
-
 
 class Wrapped(data.IterableDataset):
     def __init__(self, inner):
@@ -119,4 +117,6 @@ def trainer_with_a_wrapper():
     return [seen[:16], seen[16:]]
 
 
-run_all(new_groups=False)
+if __name__ == "__main__":
+    Accelerator(cpu=True)
+    run_all(new_groups=False)
