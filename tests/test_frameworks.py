@@ -203,7 +203,10 @@ def test_the_sampler_of_our_datasets_shows_their_order(folder):
     shown = loader.sampler
     assert isinstance(shown, data.DistributedSampler)
     assert (shown.epoch, shown.rank, shown.num_replicas, len(shown)) == (5, 1, 3, 12)
-    assert list(shown) == labels_of(loader)
+    expected = list(shown)
+    assert [(list(shown), shown.epoch) for _ in loader] == [(expected, 5)] * len(loader)
+    loader.set_epoch(5)
+    assert labels_of(loader) == expected
 
 
 @pytest.fixture
@@ -385,3 +388,38 @@ from accelerate.data_loader import prepare_data_loader
 print(isinstance(prepare_data_loader(loader), rt.DataLoader))
 """
     assert output_of(python("-c", program)) == "True\n"
+
+
+@pytest.mark.parametrize("make", [numbered, dropping_in.numbered])
+def test_accelerate_resumes_an_epoch_that_was_left_before_saving(folder, tmp_path, make):
+    accelerate = pytest.importorskip("accelerate")
+
+    def started():
+        torch.manual_seed(0)
+        accelerator = accelerate.Accelerator(cpu=True)
+        return accelerator, accelerator.prepare(rt.DataLoader(make(folder), 4, True))
+
+    loader = started()[1]
+    unbroken = [contents(loader) for _ in range(3)]
+    accelerator, loader = started()
+    list(loader), list(itertools.islice(loader, 3))
+    accelerator.save_state(tmp_path)
+    accelerator, loader = started()
+    accelerator.load_state(tmp_path)
+    assert contents(accelerator.skip_first_batches(loader, 3)) == unbroken[1][3:]
+    assert contents(loader) == unbroken[2]
+
+
+def test_a_trainer_on_one_rank_of_a_job_refuses_a_sharded_dataset(train, folder, monkeypatch):
+    monkeypatch.setenv("RANK", "0"), monkeypatch.setenv("WORLD_SIZE", "2")
+    with pytest.raises(rt.ArgumentError, match="shard=None"):
+        train(rt.DataLoader(numbered(folder), 8), "predict")
+
+
+def test_a_resumed_trainer_repeats_no_epoch_of_our_dataset_in_torchs_loader(train, folder):
+    def run(**options):
+        torch.manual_seed(0)
+        return train(data.DataLoader(numbered(folder), 19), **options)
+
+    epochs = run(max_epochs=2) + run(resumes=True, max_epochs=3)
+    assert len({str(batch) for batch in epochs}) == len(epochs) == 8

@@ -51,6 +51,8 @@ def assert_new_and_whole_epochs(ranks, count=37):
         "ranks_break_at_different_steps",
         "given_shards",
         "copies",
+        "a_peek_before_there_is_a_group",
+        "a_part_on_rank_0_between_epochs",
     ],
 )
 def test_each_epoch_is_new_and_has_each_sample_once(outcomes, name):
@@ -82,6 +84,7 @@ def test_ranks_may_load_nothing_or_a_part_on_purpose(outcomes):
     [
         ("preview", "one alone may take just its first batch"),
         ("preview_of_given_shards", "one alone may take just its first batch"),
+        ("preview_before_epochs_with_a_step_limit", "one alone may take just its first batch"),
         ("validation_on_rank_0", "no rank has started shards [1] within 2 s"),
         ("rank_0_alone_loads_a_checkpoint", "Load a checkpoint on all ranks"),
         ("rank_0_alone_sets_the_epoch", "epoch 3"),
@@ -94,6 +97,10 @@ def test_ranks_may_load_nothing_or_a_part_on_purpose(outcomes):
 def test_ranks_that_disagree_raise(outcomes, name, words):
     errors = errors_of(outcomes(name))
     assert "ArgumentError" in errors and words in errors
+
+
+def test_loaders_on_threads_may_take_their_turns_in_any_order(outcomes):
+    assert list(map(len, results_of(outcomes("loaders_on_threads")))) == [19, 15]
 
 
 def test_a_rank_logs_what_it_waits_for(outcomes):
@@ -137,6 +144,7 @@ def with_torchs_loader(outcomes):
         ("dispatched", 36),
         ("dispatched_from_workers", 36),
         ("dispatched_from_a_spawned_worker", 36),
+        ("rebuilt", 36),
         ("read_by_every_rank", 32),
         ("trainer", 32),
         ("trainer_with_a_wrapper", 32),
@@ -154,4 +162,5 @@ def test_accelerates_load_state_goes_on_with_torchs_loader(with_torchs_loader):
 
 def test_under_accelerate_mistakes_raise_too(with_torchs_loader):
     assert "would lose the other shards" in errors_of(with_torchs_loader("given_shards"))
-    assert "Give all ranks the same seed" in errors_of(with_torchs_loader("seed_by_rank"))
+    for name in ("seed_by_rank", "seed_by_rank_for_a_pytorch_dataset"):
+        assert "Give all ranks the same seed" in errors_of(with_torchs_loader(name))

@@ -267,3 +267,21 @@ def test_a_sampler_that_cannot_be_replayed_is_refused(folder, monkeypatch):
     state = state_after(make(folder, 1, batch_sampler=pairs), 2)
     with pytest.raises(rt.StateError, match="sampler_batch_size=2"):
         resumed(folder, state, batch_size=1, batch_sampler=eights)
+
+
+def test_a_kept_peek_at_a_sharded_loader_never_counts(folder):
+    loader = rt.DataLoader(numbered(folder, shard=(0, 2)), 4)
+    next(_kept := iter(loader))
+    list(loader)
+    assert (loader.state_dict()["epoch"], loader.state_dict()["position"]) == (1, 0)
+
+
+def test_what_the_rules_make_surprising_logs_a_warning(folder, caplog):
+    (loader := make(folder)).set_epoch(4)
+    next(iter(loader))
+    list(itertools.islice(_kept := iter(loader), 2))
+    assert "Call set_epoch after the peek" in caplog.text
+    list(loader), loader.state_dict()
+    assert "delete it" not in caplog.text, "that may be a nested iteration"
+    list(loader), loader.state_dict()
+    assert "an iterator of epoch 5 that later ones have overtaken" in caplog.text

@@ -17,9 +17,9 @@ import torch
 from torch.utils import data
 from torch.utils.data import DataLoader as TorchLoader
 
-from ..datasets import Dataset
 from ..loader import DataLoader
 from ..loader._epochs import Cursor
+from ..loader._generators import generator_text
 from ..loader._native_source import NativeSource
 from ..loader._samplers import LoaderSampler, OwnSampler
 from ..loader._stream import StreamSource
@@ -28,10 +28,12 @@ from ..loader._user_sampler import shard_of
 from ..values.errors import ArgumentError, warn_once
 from ..values.machine import OuterSplit, outer_split
 from ..values.order import Order, Shard
+from ..values.seeds import key_of
 from .accelerate_loaders import Prepared, Unprepared, skipping
-from .patching import require_version, with_mixin, wrap
+from .patching import our_dataset_in, require_version, with_mixin, wrap
 
 Original = Callable[..., Any]
+_SEED = "_rocal_torch_seed"
 
 
 def patch(package: str) -> None:
@@ -57,7 +59,10 @@ def _prepare(original: Original, *arguments: Any, **keywords: Any) -> Any:
     if isinstance(loader, Prepared):
         return loader
     if not isinstance(loader, DataLoader):
-        return original(loader, **options)
+        made = original(loader, **options)
+        # For `_dispatch`. Drawing a number would change what the program draws.
+        setattr(made, _SEED, key_of(generator_text(torch.get_rng_state())) >> 1)
+        return made
     _require_version()
     if isinstance(loader, Unprepared) or loader._updated_source().epochs.upcoming.position:
         raise ArgumentError("Prepare the loader first, and then skip batches or load its state.")
@@ -166,15 +171,20 @@ class _AllBatches:
 
 
 def _skip(original: Original, dataloader: Any, num_batches: int = 0) -> Any:
-    if not isinstance(dataloader, DataLoader):
-        return original(dataloader, num_batches)
-    _require_version()
-    return skipping(dataloader, num_batches)
+    if isinstance(dataloader, DataLoader):
+        _require_version()
+        return skipping(dataloader, num_batches)
+    rest = original(dataloader, num_batches)
+    if hasattr(dataloader, _SEED):
+        setattr(rest, _SEED, getattr(dataloader, _SEED))
+        if our_dataset_in(dataloader) is not None:  # or its next iteration would be this epoch
+            rest.iteration, dataloader.iteration = dataloader.iteration, dataloader.iteration + 1
+    return rest
 
 
 def _dispatch(original: Original, loader: Any) -> Iterator[Any]:
     """Rank 0 alone reads an iterable dataset, which may be ours or hold one of ours."""
-    split = OuterSplit(loader.batch_size or 1, torch.initial_seed(), loader.iteration)
+    split = OuterSplit(loader.batch_size or 1, vars(loader).get(_SEED, 0), loader.iteration)
     return _split_by_accelerate(original(loader), split)
 
 
@@ -201,11 +211,10 @@ def _save(original: Original, *arguments: Any, **keywords: Any) -> Any:
     result, given = original(*arguments, **keywords), _by_name(original, *arguments, **keywords)
     states: dict[int, Any] = {}
     for number, loader in enumerate(given.get("dataloaders", ())):
-        dataset = getattr(loader, "dataset", None)
         if isinstance(loader, Prepared):
             states[number] = loader.checkpoint()
-        elif isinstance(dataset, Dataset) or isinstance(getattr(dataset, "dataset", None), Dataset):
-            states[number] = {"iteration": loader.iteration}
+        elif our_dataset_in(loader) is not None:
+            states[number] = {name: vars(loader).get(name, 0) for name in ("iteration", _SEED)}
     if states:
         _state_file(given["output_dir"], given["process_index"]).write_text(json.dumps(states))
     return result
@@ -223,5 +232,5 @@ def _load(original: Original, *arguments: Any, **keywords: Any) -> Any:
         if isinstance(loader, Prepared):
             loader.resume(state)
         else:
-            loader.iteration = state["iteration"]
+            vars(loader).update({name: state.get(name, 0) for name in ("iteration", _SEED)})
     return result

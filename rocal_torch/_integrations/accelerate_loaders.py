@@ -54,12 +54,12 @@ class Prepared(_Skipping):
         is_torchs = isinstance(source, TorchSource) and epochs.seed is epochs.order_seed is None
         if is_torchs and not cursor.position:  # Accelerate counts only whole iterations
             cursor = Cursor(self.iteration)
-        if self._whole is not None and interrupted:
+        if self._skipped and interrupted:
             is_told = self._is_told and cursor.epoch != interrupted.epoch
             cursor = cursor if is_told else interrupted
         self.set_epoch(cursor.epoch)
         self._is_told = whole._is_told = False
-        if self._whole is not None and isinstance(source, IndexedSource) and not self._dispatches:
+        if self._skipped and isinstance(source, IndexedSource) and not self._dispatches:
             source.skip(cursor, self._skipped)
         else:
             self.skip_batches = self._skipped
@@ -89,19 +89,19 @@ class Prepared(_Skipping):
 
     def checkpoint(self) -> dict[str, Any]:
         """For `save_state`."""
-        has_state = self.base_dataloader._source.is_resumable and not self._dispatches
-        return {"iteration": self.iteration, "state": self.state_dict() if has_state else None}
+        source, saved = self.base_dataloader._updated_source(), {"iteration": self.iteration}
+        if self._dispatches or not isinstance(source, IndexedSource):
+            return saved
+        return saved | {"state": source.state(or_interrupted=True).saved()}
 
     def resume(self, saved: Mapping[str, Any]) -> None:
         """For `load_state`. As with torch's loader, it takes skip_first_batches to skip any."""
-        if saved.get("state") is not None:
+        if "state" in saved:
             try:
                 state = State.parse(saved["state"])
-                if self.use_stateful_dataloader:
-                    self.load_state_dict(saved["state"])
-                else:
+                if not self.use_stateful_dataloader:  # or else Accelerate has loaded it
                     self.load_state_dict(state.at_next_epoch().saved())
-                    self._interrupted = state.cursor if state.position else None
+                self._interrupted = state.cursor if state.position else None
                 return
             except StateError as error:
                 warn_once(f"a loader goes on from its epoch alone. {error}")

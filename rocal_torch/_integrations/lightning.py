@@ -7,6 +7,7 @@ from typing import Any
 
 import torch.distributed as dist
 
+from ..datasets import Dataset
 from ..loader import DataLoader
 from ..loader._native_source import NativeSource
 from ..loader._samplers import LoaderSampler, OwnSampler
@@ -14,7 +15,7 @@ from ..loader._state import State
 from ..values.errors import ArgumentError, StateError, warn_once
 from ..values.machine import Layout, has_process_group, layouts, world
 from ..values.order import Shard
-from .patching import require_version, with_mixin, wrap
+from .patching import our_dataset_in, require_version, with_mixin, wrap
 
 # The Trainer's package and Fabric's, by the package that the program imports.
 PACKAGES = {
@@ -63,7 +64,10 @@ def _requires_distributed_sampler(
     """Lightning shards a user's sampler, but not beside an iterable dataset, which ours are."""
     if isinstance(loader, DataLoader):
         require_version(package, (2, 0), 3)
-    _note_layout(getattr(owner, "trainer", owner).strategy)
+    strategy = getattr(owner, "trainer", owner).strategy
+    _note_layout(strategy)
+    if (dataset := our_dataset_in(loader)) is not None:
+        _prepare_dataset(dataset, loader, owner, strategy)
     if original(owner, loader):
         return True
     source = loader._updated_source() if isinstance(loader, DataLoader) else None
@@ -76,6 +80,20 @@ def _requires_distributed_sampler(
                 "which it can shard. If the sampler shards, pass use_distributed_sampler=False."
             )
     return False
+
+
+def _prepare_dataset(dataset: Dataset, loader: Any, owner: Any, strategy: Any) -> None:
+    is_own_order = not isinstance(loader, DataLoader) or isinstance(loader.sampler, OwnSampler)
+    if is_own_order and dataset.shard == "auto" and strategy.world_size < world().ranks:
+        raise ArgumentError(
+            f"Lightning runs on {strategy.world_size} of this job's {world().ranks} ranks, and "
+            "would see only a part of the data. Build the dataset with shard=None."
+        )
+    # Under torch's loader, a resumed run would start with the first epoch's order again.
+    # Any number will do that differs for each checkpoint.
+    step = owner.trainer.global_step if hasattr(owner, "trainer") else 0
+    if step and not isinstance(loader, DataLoader) and not dataset.epoch_setting[1]:
+        dataset.set_epoch(step)
 
 
 def _rebuilt(original: Original, dataloader: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -131,23 +149,21 @@ class _ForTrainer:
         self._loader, self._epochs = loader, loader._source.epochs
 
     def state_dict(self) -> dict[str, Any]:
-        # A Trainer goes on with an epoch that it has left early, as at `max_steps`.
-        self._epochs.keeps_latest = True
         try:
-            return self._loader.state_dict()
+            # A Trainer goes on with an epoch that an exception has ended.
+            interrupted = self._loader._updated_source().state(or_interrupted=True)
+            return self._loader.state_dict() | interrupted.saved()
         except StateError:
             return {}
-        finally:
-            self._epochs.keeps_latest = False
 
     def load_state_dict(self, saved: Mapping[str, Any], in_mid_epoch: bool) -> None:
         loader, seed = self._loader, self._epochs.seed
         try:
-            loader._source.check_resumable()
             if in_mid_epoch:
                 _check_sized(loader)
                 loader.load_state_dict(saved)
                 return
+            # A subclass may have saved keys of its own.
             loader.load_state_dict({**saved, **State.parse(saved).at_next_epoch().saved()})
             # A loader that is built anew for each epoch may be given a new seed for each.
             self._epochs.seed = self._epochs.seed if seed is None else seed

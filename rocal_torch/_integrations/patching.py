@@ -9,6 +9,10 @@ from collections.abc import Callable, Mapping
 from importlib.machinery import ModuleSpec
 from typing import Any
 
+from torch.utils.data import IterableDataset
+
+from ..datasets import Dataset
+from ..loader._native_source import NativeSource
 from ..values.errors import ArgumentError
 
 
@@ -48,7 +52,7 @@ def wrap(module: str, path: str, wrapper: Callable[..., Any]) -> None:
     """
     *classes, name = path.split(".")
     owner = functools.reduce(lambda o, n: getattr(o, n, None), classes, sys.modules.get(module))
-    if (function := getattr(owner, name, None)) is None:
+    if owner is None or (function := getattr(owner, name, None)) is None:
         return
     if classes:
 
@@ -89,3 +93,13 @@ def require_version(package: str, oldest: tuple[int, int], next_major: int) -> N
 @functools.cache
 def with_mixin(mixin: Any, kind: Any) -> Any:
     return type(kind.__name__, (mixin, kind), {})
+
+
+def our_dataset_in(loader: Any) -> Dataset | None:
+    """Accelerate may have wrapped it."""
+    if isinstance(source := getattr(loader, "_source", None), NativeSource):
+        return source.records.dataset
+    dataset = getattr(loader, "dataset", None)
+    if isinstance(dataset, IterableDataset) and not isinstance(dataset, Dataset):
+        dataset = getattr(dataset, "dataset", None)
+    return dataset if isinstance(dataset, Dataset) else None

@@ -12,7 +12,6 @@ from ._arguments import ADDITIONS
 from ._building import build_source
 from ._engine import Engine
 from ._source import BatchSource
-from ._state import State
 
 
 class DataLoader(torch.utils.data.DataLoader[Any]):
@@ -103,11 +102,8 @@ class DataLoader(torch.utils.data.DataLoader[Any]):
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Makes the next iteration go on from there."""
-        source = self._updated_source()
-        source.check_resumable()
-        state = State.parse(state_dict)
         self._engine.stop()
-        source.restore(state)
+        self._updated_source().restore(state_dict)
 
     def close(self) -> None:
         """Ends any iteration, and frees all threads and buffers. A later one makes new ones."""

@@ -2,7 +2,7 @@
 
 import itertools
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
@@ -52,7 +52,7 @@ class NativeSource(IndexedSource):
         self._resumed: State | None = None  # in mid-epoch; see Grouping.run
         self._samplers: tuple[Any, Any] = (None, None)  # the loader's, when last seen
         if loader.sampler is None and loader.batch_sampler is None:
-            options["sampler"] = OwnSampler(self.dataset, self.epochs, self._upcoming_order)
+            options["sampler"] = OwnSampler(self.dataset, self.epochs, self._current_order)
         elif loader.sampler is None:
             options["sampler"] = SequentialSampler(self.dataset)  # as torch has it
         self.update(loader)
@@ -109,9 +109,9 @@ class NativeSource(IndexedSource):
         steps = self.batch_size, shard, self.last_batch, self._shuffles
         return Order(size, *steps, seed, start.epoch, start.position, grouping, packing)
 
-    def restore(self, state: State) -> None:
+    def restore(self, saved: Mapping[str, Any]) -> None:
         self._notice_edits()
-        super().restore(state)
+        super().restore(saved)
 
     @property
     def _shuffles(self) -> bool:
@@ -145,9 +145,9 @@ class NativeSource(IndexedSource):
         has_all_ranks = not self._is_by_hand or resolve_shard(shard).ranks == world().ranks
         return shared.take(expects_rank_0=has_all_ranks, is_needed=self._shuffles)
 
-    def _upcoming_order(self) -> Order:
+    def _current_order(self) -> Order:
         self._notice_epoch_of(self.records.dataset)
-        return self.order(Cursor(self.epochs.upcoming.epoch))
+        return self.order(Cursor(self.epochs.current_epoch))
 
     def _notice_edits(self) -> None:
         if (records := Records.behind(self.dataset)) and records != self.records:
@@ -198,7 +198,8 @@ class NativeSource(IndexedSource):
             "epoch": f"epoch {order.epoch}" if order.shuffle else "any epoch",
             "position": f"position {order.start}",
         }
-        return RankCheck(shard, self._is_by_hand, facts, timeout)
+        group = f"{order.shuffle} {order.batch_size}" if self._is_by_hand else None
+        return RankCheck(shard, facts, timeout, group)
 
     def _recipe(self, loader: "DataLoader", order: Order) -> Recipe:
         whose = f"draws of rank {self.sampler.parameter_rank}" if self.sampler else "draws"

@@ -5,6 +5,7 @@ It all goes through the process group's store. A collective would hang a rank th
 
 import json
 import os
+import threading
 import time
 import uuid
 from collections.abc import Callable, Iterator
@@ -142,16 +143,16 @@ class RankCheck:
 
     Args:
         shard: this rank's.
-        is_by_hand: whether the user has dealt the shards. Some may then be left out on purpose,
-            and groups of ranks may load different data.
         facts: what must be equal, by the names in `_FIXES`.
         timeout: the loader's, which if set is how long to wait for the others.
+        group: if the user has dealt the shards by hand, what tells this loader from others. Some
+            shards may then be left out on purpose, and sets of ranks may load different data.
     """
 
     def __init__(
-        self, shard: Shard, is_by_hand: bool, facts: dict[str, str], timeout: float
+        self, shard: Shard, facts: dict[str, str], timeout: float, group: str | None = None
     ) -> None:
-        self._shard, self._is_by_hand, self._timeout = shard, is_by_hand, timeout
+        self._shard, self._timeout, self._group = shard, timeout, group
         self._facts, self._hash = facts, key_of(json.dumps(facts)) % 2**32
         self._store: Any = None
         self._number = self._batches = 0
@@ -160,8 +161,10 @@ class RankCheck:
     def publish(self) -> None:
         if not can_reach_ranks():
             return
+        # Loaders on several threads take their turns in another order on each rank.
+        is_in_turn = threading.current_thread() is threading.main_thread()
+        kind = f"{self._shard.ranks} {self._group} {'' if is_in_turn else self._facts['data']}"
         with _unless_store_is_gone():
-            kind = f"{self._shard.ranks} {'given' if self._is_by_hand else 'automatic'} shards"
             store, rank = _prefixed(kind, _store()), world().rank
             self._number = store.add(f"iterations/{rank}", 1)
             store.set(f"facts/{self._hash}", json.dumps(self._facts))
@@ -170,40 +173,36 @@ class RankCheck:
             self._compare(is_last=False)
 
     def compare(self, is_last: bool) -> None:
-        """Looks ever less often, and waits only before the last batch."""
+        """Before each batch from the second on. It looks ever less often."""
         self._batches += 1
         if self._store is None or not (is_last or self._batches.bit_count() == 1):
             return
+        store, number, finished = self._store, self._number, f"finished/{world().rank}"
+        expected = set(range(self._shard.ranks if is_last and self._group is None else 0))
         with _unless_store_is_gone():
+            # Others may still be in an iteration that this rank has left early, an epoch behind.
+            if (is_last or self._batches == 2) and store.add(finished, 0) < number - 1:
+                expected |= {entry.shard for entry in self._read(number - 1)}
             if is_last:
-                self._finish()
-            else:
-                self._compare(is_last=False)
+                store.set(finished, str(number))
+            self._await(expected, is_last)
         if is_last:
             self._store = None
 
-    def _finish(self) -> None:
-        store, rank, number = self._store, world().rank, self._number
-        expected = set(range(self._shard.ranks))
-        if self._is_by_hand:
-            # Whoever took part in an iteration that this rank left early may still be in it.
-            left_early = number > 1 and store.add(f"finished/{rank}", 0) < number - 1
-            expected = {entry.shard for entry in self._read(number - 1)} if left_early else set()
-            store.set(f"finished/{rank}", str(number))
-
+    def _await(self, expected: set[int], is_last: bool) -> None:
         def missing() -> list[int]:
-            return sorted(expected - {entry.shard for entry in self._compare(is_last=True)})
+            return sorted(expected - {entry.shard for entry in self._compare(is_last)})
 
         def limit() -> float:
             # The others often wait long for rank 0, as while it saves a checkpoint.
-            is_alone = rank == 0 and len(self._entries) == 1
-            usual: float = store.timeout.total_seconds()
+            is_alone = world().rank == 0 and len(self._entries) == 1
+            usual: float = self._store.timeout.total_seconds()
             return self._timeout or (min(usual, _LONG_WAIT) if is_alone else usual)
 
         subject = f"the ranks with shards {missing()} to iterate over the same loader"
         if not _wait(lambda: not missing(), limit, subject):
             raise ArgumentError(
-                f"Rank {rank} has reached the end of shard {self._shard.rank} of "
+                f"Rank {world().rank} iterates over shard {self._shard.rank} of "
                 f"{self._shard.ranks}, but no rank has started shards {missing()} within "
                 f"{limit():.0f} s. {_ALONE}. If the others are only slow, pass a larger timeout=."
             )
@@ -217,15 +216,17 @@ class RankCheck:
         if len(self._entries) < ranks:
             self._entries = self._read(self._number)
         others = [entry for entry in self._entries if entry.facts != self._hash]
-        if self._is_by_hand:
+        if self._group is not None:
             # Where several ranks may hold a shard, it is enough that one of them agrees.
             agreed = {entry.shard for entry in self._entries if entry.facts == self._hash}
             may_come = self._shard.ranks < ranks and len(self._entries) < ranks and not is_last
             others = [] if may_come else [one for one in others if one.shard not in agreed]
         for other in others:
             theirs = json.loads(self._store.get(f"facts/{other.facts}"))
-            names = [name for name in _FIXES if self._facts[name] != theirs[name]]
-            own, its = (", ".join(facts[n] for n in names) for facts in (self._facts, theirs))
+            names = [name for name in _FIXES if self._facts.get(name) != theirs.get(name)]
+            own, its = (
+                ", ".join(facts.get(n, "") for n in names) for facts in (self._facts, theirs)
+            )
             raise ArgumentError(
                 f"Rank {world().rank} has {own}, but rank {other.rank} has {its}, so samples would "
                 f"be lost or repeated. {_FIXES[names[0]]}. {_ALONE}."

@@ -18,7 +18,7 @@ class LoaderSampler:
 
     @property
     def epoch(self) -> int:
-        return self.epochs.upcoming.epoch
+        return self.epochs.current_epoch
 
     def set_epoch(self, epoch: int) -> None:
         self.epochs.set_epoch(epoch)

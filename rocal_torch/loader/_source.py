@@ -1,7 +1,7 @@
 """What the loader asks of each kind of dataset."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +23,6 @@ class BatchSource(ABC):
 
     It is given the loader with each call, since a cycle would keep GPU memory too long.
     """
-
-    is_resumable = False
 
     def __init__(self, dataset: Any, epochs: EpochState) -> None:
         self.dataset, self.epochs = dataset, epochs
@@ -53,19 +51,17 @@ class BatchSource(ABC):
         engine = loader._engine
         return engine.stats.summary(prefetched=len(engine.ahead.started) if engine.ahead else 0)
 
-    def check_resumable(self) -> None:
-        if not self.is_resumable:
-            raise StateError(
-                f"{type(self.dataset).__name__} decides the order itself, and so cannot be "
-                "resumed. Save its position in your source."
-            )
+    def state(self, or_interrupted: bool = False) -> State:
+        raise self._cannot_resume()
 
-    def state(self) -> State:
-        self.check_resumable()
-        raise NotImplementedError
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        raise self._cannot_resume()
 
-    def restore(self, state: State) -> None:
-        raise NotImplementedError
+    def _cannot_resume(self) -> StateError:
+        return StateError(
+            f"{type(self.dataset).__name__} decides the order itself, and so cannot be resumed. "
+            "Save its position in your source."
+        )
 
     def _notice_epoch_of(self, dataset: Any) -> None:
         """`set_epoch` on one of our datasets counts as if the loader had been told."""
@@ -78,7 +74,6 @@ class BatchSource(ABC):
 class IndexedSource(BatchSource):
     """Its samples have indices, so an epoch can be resumed."""
 
-    is_resumable = True
     sampler: UserSampler | None = None
     _loaded: tuple[list[str], list[str]] = ([], [])  # the generators after a load, and as saved
 
@@ -109,12 +104,13 @@ class IndexedSource(BatchSource):
         """Makes the next iteration that of `cursor`, without its first batches."""
         position = self._position_after(cursor.epoch, batches)
         cursor = replace(cursor, position=position, finished=False)
-        self.epochs.restore(cursor, cursor.epoch + 1, chosen=True)
+        self.epochs.restore(cursor, cursor.epoch + 1, is_chosen=True)
 
-    def state(self) -> State:
-        return self._state_at(*self.epochs.described())
+    def state(self, or_interrupted: bool = False) -> State:
+        return self._state_at(*self.epochs.described(or_interrupted))
 
-    def restore(self, state: State) -> None:
+    def restore(self, saved: Mapping[str, Any]) -> None:
+        state = State.parse(saved)
         epochs, cursor = self.epochs, state.cursor
         state.check_fits(self._state_at(cursor, state.next_epoch))
         before = epochs.seed, epochs.order_seed, epochs.base_epoch

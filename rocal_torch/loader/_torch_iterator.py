@@ -127,7 +127,7 @@ class TorchIterator(Iterator[Any]):
         recipe, sampler, cursor = self._recipe, source.sampler, self._cursor
         # The sampler notes in our cursor what it has drawn from, perhaps already.
         self._iteration.start(sharded=sampler.shard is not None, cursor=cursor)
-        self._iteration.expect(sampler.length)
+        self._iteration.expect(sampler.length, source.rank_check(cursor, loader.timeout))
         sampler.begin(cursor)
         if cursor.pass_seed is None:
             cursor.pass_seed = source.seeded_pass(cursor) or self._unseeded_pass()

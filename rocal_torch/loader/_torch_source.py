@@ -1,7 +1,7 @@
 """PyTorch datasets. Each iteration takes the fast path if it can, and else torch's workers."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any
 
 import torch
@@ -20,6 +20,7 @@ from ._copying import CopiedAhead
 from ._epochs import Cursor, EpochState
 from ._explaining import describe_resources, describe_trial
 from ._generators import generator_text
+from ._ranks import RankCheck
 from ._source import BatchSource, IndexedSource
 from ._state import State
 from ._torch_iterator import TorchIterator
@@ -124,9 +125,9 @@ class TorchSource(IndexedSource):
             raise ArgumentError(f"stats() needs the fast path, but {reason}.")
         return super().stats(loader)
 
-    def restore(self, state: State) -> None:
+    def restore(self, saved: Mapping[str, Any]) -> None:
         self.catalogue.may_have_changed()
-        super().restore(state)
+        super().restore(saved)
         self.persistent_seed = None
 
     def recipe(self, loader: "DataLoader") -> BorrowedRecipe | Unsupported:
@@ -176,6 +177,15 @@ class TorchSource(IndexedSource):
             epochs.order_seed = key_of(generator_text(self.sampler.generator.get_state())) >> 1
         seed = epochs.order_seed if epochs.seed is None else epochs.seed
         return None if seed is None else key_of("order", seed, *self._epoch_key(cursor))
+
+    def rank_check(self, cursor: Cursor, timeout: float) -> RankCheck | None:
+        """Where `seed=` determines an order that a framework shards, all ranks need the same."""
+        shard, seed = self.sampler.shard, self.epochs.seed
+        if shard is None or seed is None or self.sampler.shuffled is None:
+            return None
+        facts = {"data": f"{self.catalogue.size} samples", "seed": f"seed {seed}"}
+        facts |= {"epoch": f"epoch {cursor.epoch}", "position": f"position {cursor.position}"}
+        return RankCheck(shard, facts, timeout)
 
     def seeded_pass(self, cursor: Cursor) -> int | None:
         seed = self.epochs.seed

@@ -64,6 +64,7 @@ class UserSampler:
         owners = [one for one in theirs if hasattr(one, "set_epoch")]
         self._owner = max(owners, key=lambda owner: hasattr(owner, "epoch"), default=None)
         self._known_epoch: int | None = 0
+        self._restored_epoch = 0  # the loader's
 
     @property
     def epoch(self) -> int | None:
@@ -100,7 +101,7 @@ class UserSampler:
         if epoch is not None and epoch != known:
             self._epochs.set_epoch(epoch)
         elif isinstance(known, _Restored) and not isinstance(epoch, _Restored):
-            self._epochs.set_epoch(self._epochs.described()[0].epoch)
+            self._epochs.set_epoch(self._restored_epoch)
 
     def begin(self, cursor: Cursor) -> None:
         if isinstance(epoch := self.epoch, _Restored):
@@ -125,6 +126,7 @@ class UserSampler:
     def restore(self, cursor: Cursor, key: int | None = None) -> None:
         """Raises unless the sampler repeats the saved epoch, and notes if that is finished."""
         epoch = None if cursor.sampler_epoch is None else _Restored(cursor.sampler_epoch)
+        self._restored_epoch = cursor.epoch
 
         def replay() -> tuple[int | None, list[int | None]]:
             self.set_epoch(epoch)

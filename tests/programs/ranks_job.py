@@ -1,8 +1,11 @@
 """What programs do with sharded loaders on two ranks. Each rank starts with a seed of its own."""
 
 import itertools
+import os
 import shutil
 import time
+from concurrent.futures import ThreadPoolExecutor
+from unittest import mock
 
 import torch
 import torch.distributed as dist
@@ -110,6 +113,44 @@ def preview():
 @scenario
 def preview_of_given_shards():
     return with_two_batches_previewed(loader(dataset(shard=(RANK, 2)), timeout=2))
+
+
+@scenario
+def preview_before_epochs_with_a_step_limit():
+    train = loader(timeout=2)
+    if RANK == 0:
+        list(itertools.islice(train, 2))
+    return summary(itertools.islice(train, 4))
+
+
+@scenario
+def a_peek_before_there_is_a_group():
+    with mock.patch("torch.distributed.is_initialized", bool), mock.patch.dict(os.environ):
+        del os.environ["RANK"]
+        train = loader()
+        if RANK == 0:
+            next(iter(train))
+    return epochs(train)
+
+
+@scenario
+def loaders_on_threads():
+    loaders = [loader(), loader(dataset(30))]
+    with ThreadPoolExecutor(2) as threads:
+        first = threads.submit(summary, loaders[RANK])
+        time.sleep(0.3)
+        threads.submit(summary, loaders[1 - RANK]).result()
+    return first.result()
+
+
+@scenario
+def a_part_on_rank_0_between_epochs():
+    train, seen = loader(dataset(shard=(RANK, 2))), []
+    for _ in range(2):
+        seen.append(summary(train))
+        if RANK == 0:
+            list(rt.DataLoader(dataset(20, shard=(0, 2)), 4))
+    return seen
 
 
 @scenario

@@ -1,5 +1,7 @@
 """Our datasets in torch's own loader, under Accelerate and Hugging Face's Trainer, on two ranks."""
 
+import itertools
+
 import torch
 from accelerate import Accelerator, DataLoaderConfiguration
 from scenarios import OUTPUT, RANK, dataset, run_all, scenario, summary
@@ -63,15 +65,27 @@ def seed_by_rank():
 
 
 @scenario
+def seed_by_rank_for_a_pytorch_dataset():
+    pairs = data.TensorDataset(torch.zeros(32, 1, 1, 1), torch.arange(32))
+    return summary(prepared(pairs, kind=rt.DataLoader, shuffle=True, seed=RANK)[1])
+
+
+@scenario
+def rebuilt():
+    return [summary(prepared(dataset(36, shuffle=True))[1]) for _ in range(2)]
+
+
+@scenario
 def loaded():
     accelerator, loader = prepared(dataset(36, shuffle=True))
     list(loader)
+    list(itertools.islice(running := iter(loader), 2))
     accelerator.save_state(OUTPUT / "state")
     accelerator.wait_for_everyone()
-    unbroken = summary(loader)
+    unbroken = summary(running) + summary(loader)
     accelerator, loader = prepared(dataset(36, shuffle=True))
     accelerator.load_state(OUTPUT / "state")
-    return [unbroken, summary(loader)]
+    return [unbroken, summary(accelerator.skip_first_batches(loader, 2)) + summary(loader)]
 
 
 class Model(torch.nn.Linear):
