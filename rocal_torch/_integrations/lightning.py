@@ -63,7 +63,7 @@ def _requires_distributed_sampler(
 ) -> bool:
     """Lightning shards a user's sampler, but not beside an iterable dataset, which ours are."""
     if isinstance(loader, DataLoader):
-        require_version(package, (2, 0), 3)
+        require_version(package, (2, 5), 3)
     strategy = getattr(owner, "trainer", owner).strategy
     _note_layout(strategy)
     if (dataset := our_dataset_in(loader)) is not None:
