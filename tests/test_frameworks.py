@@ -423,3 +423,11 @@ def test_a_resumed_trainer_repeats_no_epoch_of_our_dataset_in_torchs_loader(trai
 
     epochs = run(max_epochs=2) + run(resumes=True, max_epochs=3)
     assert len({str(batch) for batch in epochs}) == len(epochs) == 8
+
+
+def test_prepared_loaders_over_one_dataset_keep_their_own_epochs(folder):
+    accelerator, dataset = pytest.importorskip("accelerate").Accelerator(cpu=True), numbered(folder)
+    train, val = (accelerator.prepare(rt.DataLoader(dataset, 8, seed=0)) for _ in "ab")
+    alone = rt.DataLoader(numbered(folder), 8, seed=0)
+    for _ in range(3):
+        assert labels_of(train) == labels_of(alone) == labels_of(val)

@@ -103,6 +103,9 @@ def test_epochs(folder):
     loader.dataset.set_epoch(7)
     assert contents(loader) == epoch(7)
     assert contents(loader) == epoch(8)
+    loader.dataset.set_epoch(3)
+    loader.sampler.set_epoch(5)
+    assert contents(loader) == epoch(5), "the last call wins"
 
 
 def test_a_loop_of_peeks_gets_new_batches_as_from_torchs_loader(folder):

@@ -24,7 +24,7 @@ from ..loader._native_source import NativeSource
 from ..loader._samplers import LoaderSampler, OwnSampler
 from ..loader._stream import StreamSource
 from ..loader._torch_source import TorchSource
-from ..loader._user_sampler import shard_of
+from ..loader._user_sampler import UserSampler, shard_of
 from ..values.errors import ArgumentError, warn_once
 from ..values.machine import OuterSplit, outer_split
 from ..values.order import Order, Shard
@@ -102,6 +102,8 @@ def _copy_of(loader: DataLoader) -> DataLoader:
         if batches is not None:
             batches.sampler = sampler  # type: ignore[attr-defined]
         vars(base).update(sampler=sampler, batch_sampler=batches)
+    if isinstance(source, TorchSource):
+        source.sampler = UserSampler(base._index_sampler, source.epochs)
     return base
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..loader import DataLoader
 from ..loader._epochs import Cursor
+from ..loader._native_source import NativeSource
 from ..loader._source import IndexedSource
 from ..loader._state import State
 from ..loader._torch_source import TorchSource
@@ -75,8 +76,10 @@ class Prepared(_Skipping):
 
     def set_epoch(self, epoch: int) -> None:
         self.base_dataloader.set_epoch(epoch)
-        super().set_epoch(epoch)  # type: ignore[misc]
-        self._is_told = True
+        self.iteration, self._is_told = epoch, True
+        # Accelerate tells the dataset too. One of ours would pass that on to all its loaders.
+        if not isinstance(self.base_dataloader._source, NativeSource):
+            super().set_epoch(epoch)  # type: ignore[misc]
 
     def state_dict(self) -> dict[str, Any]:
         if self._dispatches:

@@ -52,7 +52,7 @@ class NativeSource(IndexedSource):
         self._resumed: State | None = None  # in mid-epoch; see Grouping.run
         self._samplers: tuple[Any, Any] = (None, None)  # the loader's, when last seen
         if loader.sampler is None and loader.batch_sampler is None:
-            options["sampler"] = OwnSampler(self.dataset, self.epochs, self._current_order)
+            options["sampler"] = OwnSampler(self)
         elif loader.sampler is None:
             options["sampler"] = SequentialSampler(self.dataset)  # as torch has it
         self.update(loader)
@@ -67,7 +67,7 @@ class NativeSource(IndexedSource):
             elif getattr(sampler, "epochs", None) is not self.epochs:
                 batches = _InBatches(sampler, self.batch_size, self.last_batch == "drop")
                 self.sampler = UserSampler(batches, self.epochs)
-        self._notice_epoch_of(self.records.dataset)
+        self.notice_epoch_of(self.records.dataset)
         if self.sampler:
             self.sampler.notice_epoch()
         if not self._has_seed and self.records.dataset.seed is None and self._is_shared:
@@ -144,10 +144,6 @@ class NativeSource(IndexedSource):
         shared.offer(self._description)
         has_all_ranks = not self._is_by_hand or resolve_shard(shard).ranks == world().ranks
         return shared.take(expects_rank_0=has_all_ranks, is_needed=self._shuffles)
-
-    def _current_order(self) -> Order:
-        self._notice_epoch_of(self.records.dataset)
-        return self.order(Cursor(self.epochs.current_epoch))
 
     def _notice_edits(self) -> None:
         if (records := Records.behind(self.dataset)) and records != self.records:

@@ -1,14 +1,17 @@
 """What `loader.sampler` is when the user gives none. Frameworks tell the epoch through it."""
 
-from collections.abc import Callable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from torch.utils.data import DistributedSampler, RandomSampler, SequentialSampler
 
 from ..values.order import Order
 from ..values.seeds import permutation_of
-from ._epochs import EpochState
+from ._epochs import Cursor, EpochState
+
+if TYPE_CHECKING:
+    from ._native_source import NativeSource
 
 
 class LoaderSampler:
@@ -43,8 +46,13 @@ class Shuffled(LoaderSampler, RandomSampler):
 class OwnSampler(LoaderSampler, DistributedSampler[int]):  # type: ignore[override]
     """Shows the order of one of our datasets. Its class tells Lightning not to shard again."""
 
-    def __init__(self, dataset: Any, epochs: EpochState, order: Callable[[], Order]) -> None:
-        self.dataset, self.epochs, self._order = dataset, epochs, order
+    def __init__(self, source: "NativeSource") -> None:
+        self._source, self.dataset = source, source.dataset
+
+    @property
+    def epochs(self) -> EpochState:  # type: ignore[override]
+        self._source.notice_epoch_of(self._source.records.dataset)
+        return self._source.epochs
 
     def __getattr__(self, name: str) -> Any:
         if name not in ("seed", "shuffle", "rank", "num_replicas"):
@@ -57,3 +65,6 @@ class OwnSampler(LoaderSampler, DistributedSampler[int]):  # type: ignore[overri
 
     def __len__(self) -> int:
         return sum(len(step.indices) for step in self._order())
+
+    def _order(self) -> Order:
+        return self._source.order(Cursor(self.epoch))

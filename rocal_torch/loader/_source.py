@@ -63,7 +63,7 @@ class BatchSource(ABC):
             "Save its position in your source."
         )
 
-    def _notice_epoch_of(self, dataset: Any) -> None:
+    def notice_epoch_of(self, dataset: Any) -> None:
         """`set_epoch` on one of our datasets counts as if the loader had been told."""
         epoch, settings = dataset.epoch_setting
         if settings != self._epoch_settings:

@@ -143,7 +143,7 @@ class StreamSource(BatchSource):
         super().__init__(dataset, EpochState(seed))
 
     def update(self, loader: "DataLoader") -> None:
-        self._notice_epoch_of(self.dataset)
+        self.notice_epoch_of(self.dataset)
 
     def length(self, loader: "DataLoader") -> int:
         whole, rest = divmod(len(self.dataset), loader.batch_size or 1)
