@@ -280,11 +280,21 @@ def test_without_a_seed_set_epoch_keeps_torchs_order_but_repeats_no_epoch_in_a_n
 
 
 def test_a_distributed_sampler_does_not_hide_torchs_seed(folder):
-    def epoch(torchs_seed, **options):
+    program = """
+import os, sys, torch, rocal_torch as rt
+from torchvision import datasets, transforms as v1
+dataset = datasets.ImageFolder(sys.argv[1], v1.Compose([v1.RandomResizedCrop(8), v1.PILToTensor()]))
+for torchs_seed, seed in [(0, None), (0, None), (1, None), (0, 2), (1, 2)]:
+    if not os.fork():  # each run of a sweep is a process of its own
         torch.manual_seed(torchs_seed)
-        return contents(loader_with("distributed", numbered(folder), **options))
-
-    assert epoch(0) == epoch(0) != epoch(1) and epoch(0, seed=2) == epoch(1, seed=2)
+        sampler = torch.utils.data.DistributedSampler(dataset, 1, 0)
+        ((images, _),) = rt.DataLoader(dataset, 37, sampler=sampler, seed=seed)
+        print(images.sum().item(), flush=True)
+        os._exit(0)
+    os.wait()
+"""
+    first, same, other, seeded, seeded_too = output_of(python("-c", program, folder)).split()
+    assert first == same != other and seeded == seeded_too
 
 
 @pytest.mark.parametrize("order", ["shuffled", "generator", "weighted", "distributed"])
@@ -403,7 +413,8 @@ def test_a_worker_init_function_runs_in_workers(folder, tmp_path):
 
 @pytest.mark.parametrize("kind", [datasets.ImageFolder, OwnItems])
 @pytest.mark.parametrize("persistent", [False, True])
-def test_a_subclass_may_keep_an_endless_iterator_and_renew_it(folder, kind, persistent):
+@pytest.mark.parametrize("method", ["__iter__", "_get_iterator"])
+def test_a_subclass_may_keep_an_endless_iterator_and_renew_it(folder, kind, persistent, method):
     class Repeating:
         def __init__(self, sampler):
             self.sampler = sampler
@@ -417,7 +428,7 @@ def test_a_subclass_may_keep_an_endless_iterator_and_renew_it(folder, kind, pers
             def __init__(self, *arguments, **options):
                 super().__init__(*arguments, **options)
                 object.__setattr__(self, "batch_sampler", Repeating(self.batch_sampler))
-                self.iterator = super().__iter__()
+                self.iterator = getattr(super(), method)()
 
             def __len__(self):
                 return len(self.batch_sampler.sampler)

@@ -88,6 +88,9 @@ class Records:
 
     def checked(self, indices: Any, name: str) -> Ints:
         given = _whole_numbers(indices, name)
+        # This runs for each batch. As unsigned numbers, negative ones are out of range too.
+        if given.view(np.uint64).max(initial=0) < self.size:
+            return given
         if (outside := (given < -self.size) | (given >= self.size)).any():
             raise ArgumentError(
                 f"{name} include index {given[outside][0]}, but there are {self.size} samples."

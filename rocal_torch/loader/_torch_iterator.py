@@ -52,6 +52,12 @@ class TorchIterator(Iterator[Any]):
     def __len__(self) -> int:
         return len(self._loader)
 
+    def __getattr__(self, name: str) -> Any:
+        """Subclasses of torch's loader reach into its iterator to stop the workers."""
+        if name not in ("_workers", "_shutdown_workers"):
+            raise AttributeError(name)
+        return getattr(vars(self).get("_batches"), name)
+
     def __next__(self) -> Any:
         if self._position is None:
             self._position = self._begin()

@@ -167,6 +167,10 @@ class UserSampler:
         cursor.sampler_digest = _digest_of(taken[0]) if is_alone else seed
         while taken:
             yield taken[0]
+            if self._owner is None:
+                # Through `next` alone: a sampler that is its own iterator restarts at `iter`.
+                yield from map(next, itertools.repeat(items))
+                return
             taken = self._take(items)
 
     def _take(self, items: Iterator[Any]) -> list[Any]:

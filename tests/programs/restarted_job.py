@@ -23,7 +23,7 @@ dist.distributed_c10d._get_default_store = lambda: store
 torch.manual_seed(10 * restarts + rank)
 dataset = rt.datasets.ImageFiles(FOLDER, range(37), rt.transforms.CenterCrop(8))
 seen = []
-for options in ({}, {"seed": restarts}):
+for options in ({}, {"seed": 1 + restarts}):
     loader = rt.DataLoader(dataset, 4, True, **options)
     seen.append([label for _, labels in loader for label in labels.tolist()])
     dist.barrier()
