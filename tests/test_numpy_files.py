@@ -1,4 +1,6 @@
+import gc
 import io
+import time
 
 import numpy as np
 import pytest
@@ -111,3 +113,18 @@ def test_mutations_give_an_error_or_what_numpy_reads(tmp_path):
         except rt.BadRecordError:
             errors += 1
     assert 100 < errors < 400
+
+
+def test_good_headers_stay_good_while_the_garbage_collector_runs_python_code(tmp_path):
+    """Python 3.11's parser then raises if another thread parses too."""
+
+    def lets_other_threads_run(*_):
+        time.sleep(1e-5)
+
+    loader = rt.DataLoader(saved(tmp_path, [np.zeros((2, 3))] * 200), 100, num_workers=8)
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(lets_other_threads_run), gc.set_threshold(5, 10**6)
+    try:
+        assert sum(len(labels) for _, labels in loader) == 200
+    finally:
+        gc.callbacks.remove(lets_other_threads_run), gc.set_threshold(*thresholds)

@@ -3,6 +3,7 @@
 import io
 import math
 import os
+import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, BinaryIO, Literal
@@ -27,6 +28,11 @@ _HEADER_READERS = {
     (3, 0): np.lib.format.read_array_header_2_0,  # they differ only in the names of fields
 }
 _LONGEST_HEADER, _MOST_BYTES = 1 << 16, 16 << 30
+# NumPy parses a header with `ast`, which is not thread-safe in some releases of Python.
+_parsing = threading.Lock()
+os.register_at_fork(
+    before=_parsing.acquire, after_in_parent=_parsing.release, after_in_child=_parsing.release
+)
 
 
 class NumpyFiles(FileDataset):
@@ -112,7 +118,8 @@ def _header_of(file: BinaryIO) -> tuple[tuple[int, ...], bool, np.dtype[Any]]:
     """The shape, whether it is in Fortran's order, and the type. The values come next."""
     head = io.BytesIO(file.read(_LONGEST_HEADER))
     try:
-        shape, fortran_order, dtype = _HEADER_READERS[np.lib.format.read_magic(head)](head)
+        with _parsing:
+            shape, fortran_order, dtype = _HEADER_READERS[np.lib.format.read_magic(head)](head)
     except Exception as error:  # the header is parsed as a Python literal
         raise _Unreadable(f"is no .npy file, or its header is damaged ({error})") from error
     if dtype.kind not in "biufc" or min(shape, default=0) < 0:
