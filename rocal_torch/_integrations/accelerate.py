@@ -8,7 +8,7 @@ import contextvars
 import copy
 import inspect
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -19,7 +19,7 @@ from torch.utils.data import DataLoader as TorchLoader
 
 from ..loader import DataLoader
 from ..loader._epochs import Cursor
-from ..loader._generators import generator_text
+from ..loader._generators import seed_from_state
 from ..loader._native_source import NativeSource
 from ..loader._samplers import LoaderSampler, OwnSampler
 from ..loader._stream import StreamSource
@@ -28,11 +28,9 @@ from ..loader._user_sampler import UserSampler, shard_of
 from ..values.errors import ArgumentError, warn_once
 from ..values.machine import OuterSplit, outer_split
 from ..values.order import Order, Shard
-from ..values.seeds import key_of
 from .accelerate_loaders import Prepared, Unprepared, skipping
-from .patching import our_dataset_in, require_version, with_mixin, wrap
+from .patching import Original, our_dataset_in, require_version, with_mixin, wrap
 
-Original = Callable[..., Any]
 _SEED = "_rocal_torch_seed"
 
 
@@ -60,8 +58,7 @@ def _prepare(original: Original, *arguments: Any, **keywords: Any) -> Any:
         return loader
     if not isinstance(loader, DataLoader):
         made = original(loader, **options)
-        # For `_dispatch`. Drawing a number would change what the program draws.
-        setattr(made, _SEED, key_of(generator_text(torch.get_rng_state())) >> 1)
+        setattr(made, _SEED, seed_from_state(torch.default_generator))  # for `_dispatch`
         return made
     _require_version()
     if isinstance(loader, Unprepared) or loader._updated_source().epochs.upcoming.position:

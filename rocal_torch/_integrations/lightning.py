@@ -2,7 +2,7 @@
 
 import functools
 import types
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch.distributed as dist
@@ -15,7 +15,7 @@ from ..loader._state import State
 from ..values.errors import ArgumentError, StateError, warn_once
 from ..values.machine import Layout, has_process_group, layouts, world
 from ..values.order import Shard
-from .patching import our_dataset_in, require_version, with_mixin, wrap
+from .patching import Original, our_dataset_in, require_version, with_mixin, wrap
 
 # The Trainer's package and Fabric's, by the package that the program imports.
 PACKAGES = {
@@ -23,7 +23,6 @@ PACKAGES = {
     "pytorch_lightning": ("pytorch_lightning", None),
     "lightning_fabric": (None, "lightning_fabric"),
 }
-Original = Callable[..., Any]
 
 
 def patch(package: str) -> None:

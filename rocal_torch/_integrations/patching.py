@@ -15,6 +15,8 @@ from ..datasets import Dataset
 from ..loader._native_source import NativeSource
 from ..values.errors import ArgumentError
 
+Original = Callable[..., Any]  # the function that a wrapper stands in for
+
 
 def after_import(patches: Mapping[str, Callable[[str], None]]) -> None:
     """Calls each package's patch with its name: now, or when the program has imported it."""

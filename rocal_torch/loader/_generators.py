@@ -6,10 +6,16 @@ from collections.abc import Sequence
 import torch
 
 from ..values.errors import StateError
+from ..values.seeds import key_of
 
 
 def generator_text(state: torch.Tensor) -> str:
     return base64.b64encode(state.numpy().data).decode()
+
+
+def seed_from_state(generator: torch.Generator) -> int:
+    """Unlike drawing a number, this leaves the generator as it is."""
+    return key_of(generator_text(generator.get_state())) >> 1
 
 
 def set_generator(generator: torch.Generator, text: str) -> torch.Tensor:

@@ -19,7 +19,7 @@ from ._collating import BorrowedRecipe
 from ._copying import CopiedAhead
 from ._epochs import Cursor, EpochState
 from ._explaining import describe_resources, describe_trial
-from ._generators import generator_text
+from ._generators import seed_from_state
 from ._ranks import RankCheck
 from ._source import BatchSource, IndexedSource
 from ._state import State
@@ -142,7 +142,7 @@ class TorchSource(IndexedSource):
         changes_labels = any(step.changes_labels for step in walk(chain))
         if changes_labels and not reading.has_plain_labels(joined):
             raise ArgumentError(
-                "transform= changes labels, so it needs whole numbers, and no target_transform."
+                "transform= changes labels, so it needs integer labels, and no target_transform."
             )
         engine = loader._engine
         plain = engine.recipe(loader, records, chain, (), 0)
@@ -174,7 +174,7 @@ class TorchSource(IndexedSource):
             return None
         if epochs.skipped_ahead and epochs.seed is epochs.order_seed is None:
             # A new process that is only told its epoch would else shuffle as for epoch 0.
-            epochs.order_seed = key_of(generator_text(self.sampler.generator.get_state())) >> 1
+            epochs.order_seed = seed_from_state(self.sampler.generator)
         seed = epochs.order_seed if epochs.seed is None else epochs.seed
         return None if seed is None else key_of("order", seed, *self._epoch_key(cursor))
 
