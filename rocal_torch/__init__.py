@@ -1,6 +1,7 @@
 """A PyTorch data loader that decodes and augments on the GPU, with Pillow's pixels."""
 
 from . import _integrations, compat, datasets, transforms
+from ._integrations import install
 from ._loader import DataLoader
 from .errors import (
     ArgumentError,
@@ -13,7 +14,7 @@ from .errors import (
     StateError,
 )
 
-_integrations.install()
+_integrations.patch_frameworks()
 
 __all__ = [
     "ArgumentError",
@@ -27,5 +28,6 @@ __all__ = [
     "StateError",
     "compat",
     "datasets",
+    "install",
     "transforms",
 ]

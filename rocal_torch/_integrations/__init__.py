@@ -1,15 +1,18 @@
-"""Patches that make Lightning and Accelerate work with `DataLoader`.
+"""Patches of other packages: `install` for torch's loader, and those for Lightning and Accelerate.
 
-Each is applied when the program imports that framework. Neither framework is imported here.
+A framework is patched when the program imports it. Neither framework is imported here.
 
 May import `_loader`, `_sampling` and `datasets`.
 """
 
 from . import accelerate, lightning
+from .adoption import install
 from .patching import after_import
 
+__all__ = ["install", "patch_frameworks"]
 
-def install() -> None:
+
+def patch_frameworks() -> None:
     """Patches Lightning and Accelerate now if they are imported, and otherwise when they are."""
     after_import(
         {"accelerate": accelerate.patch, **dict.fromkeys(lightning.PACKAGES, lightning.patch)}

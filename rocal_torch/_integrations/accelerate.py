@@ -9,6 +9,7 @@ import contextvars
 import copy
 import inspect
 import json
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -31,6 +32,7 @@ from .._sampling.order import Order, Shard
 from .._sampling.ranks import OuterSplit, outer_split
 from ..errors import ArgumentError
 from .accelerate_loaders import Prepared, Unprepared, skipping
+from .adoption import drop_subclass, is_adopted, plain_loaders, release
 from .patching import Original, our_dataset_in, require_version, with_mixin, wrap
 
 _SEED_ATTRIBUTE = "_rocal_torch_seed"
@@ -41,6 +43,7 @@ _SAVED_ATTRIBUTES = ("iteration", _SEED_ATTRIBUTE)
 def patch(package: str) -> None:
     wrap("accelerate.data_loader", "prepare_data_loader", _prepare_data_loader)
     wrap("accelerate.data_loader", "skip_first_batches", _skip_first_batches)
+    wrap("accelerate.data_loader", "DataLoaderAdapter.__init__", _with_plain_loaders)
     wrap("accelerate.data_loader", "DataLoaderDispatcher.__iter__", _iterate_dispatcher)
     wrap("accelerate.data_loader", "IterableDatasetShard.__iter__", _iterate_dataset_shard)
     wrap("accelerate.checkpointing", "save_accelerator_state", _save_state)
@@ -56,21 +59,39 @@ def _bound_arguments(function: Original, *arguments: Any, **keywords: Any) -> di
     return dict(inspect.signature(function).bind(*arguments, **keywords).arguments)
 
 
+def _with_plain_loaders(original: Original, *arguments: Any, **keywords: Any) -> Any:
+    """Wraps a function in which Accelerate builds a loader that `install` must leave alone."""
+    with plain_loaders():
+        return original(*arguments, **keywords)
+
+
+@plain_loaders()
 def _prepare_data_loader(original: Original, *arguments: Any, **keywords: Any) -> Any:
     """Wraps `prepare_data_loader`, so that an `rt.DataLoader` still does the loading."""
     options = _bound_arguments(original, *arguments, **keywords)
     loader = options.pop("dataloader")
     if isinstance(loader, Prepared):
         return loader
-    if not isinstance(loader, DataLoader):
-        wrapper = original(loader, **options)
-        # `_iterate_dispatcher` passes this seed to an `rt.datasets` dataset that has none.
-        setattr(wrapper, _SEED_ATTRIBUTE, seed_from_state(torch.default_generator))
-        return wrapper
+    if isinstance(loader, DataLoader):
+        try:
+            return _prepare_our_loader(original, loader, dict(options))
+        except ArgumentError as error:
+            if not is_adopted(loader):
+                raise
+            loader = _released_copy(loader, error)
+    wrapper = original(loader, **options)
+    # `_iterate_dispatcher` passes this seed to an `rt.datasets` dataset that has none.
+    setattr(wrapper, _SEED_ATTRIBUTE, seed_from_state(torch.default_generator))
+    return wrapper
+
+
+def _prepare_our_loader(original: Original, loader: DataLoader, options: dict[str, Any]) -> Any:
     _require_version()
     if isinstance(loader, Unprepared) or loader._updated_source().epochs.upcoming.position:
         raise ArgumentError("Prepare the loader first, and then skip batches or load its state.")
     base = _copy_of(loader)
+    if is_adopted(base):
+        drop_subclass(base)  # as Accelerate does with a subclass of torch's loader
     is_stateful = options.pop("use_stateful_dataloader", False)
     wrapper = original(_placeholder_for(base), **options)
     if not hasattr(wrapper, "base_dataloader"):
@@ -94,6 +115,14 @@ def _prepare_data_loader(original: Original, *arguments: Any, **keywords: Any) -
     vars(prepared).update(vars(wrapper), base_dataloader=base, use_stateful_dataloader=is_stateful)
     prepared.iteration = base._updated_source().epochs.upcoming.epoch
     return prepared
+
+
+def _released_copy(loader: Any, reason: ArgumentError) -> Any:
+    """Returns the torch loader that the program would have had without `install`."""
+    is_skipping = isinstance(loader, Unprepared)
+    release(plain := copy.copy(loader._full_loader if is_skipping else loader), reason)
+    skip_first_batches = sys.modules["accelerate.data_loader"].skip_first_batches
+    return skip_first_batches(plain, loader._num_skipped) if is_skipping else plain
 
 
 def _copy_of(loader: DataLoader) -> DataLoader:
@@ -123,7 +152,7 @@ def _placeholder_for(base: Any) -> Any:
     source = base._source
     if isinstance(source, StreamSource):
         return TorchLoader(base.dataset, base.batch_size, drop_last=base.drop_last)
-    sampler, batch_sampler = _unsharded(base.sampler, base.batch_sampler)
+    sampler, batch_sampler = _unsharded(base)
     if not isinstance(source, NativeSource):
         placeholder = copy.copy(base)
         vars(placeholder).update(sampler=sampler, batch_sampler=batch_sampler)
@@ -144,12 +173,13 @@ def _placeholder_for(base: Any) -> Any:
     return placeholder
 
 
-def _unsharded(sampler: Any, batch_sampler: Any) -> tuple[Any, Any]:
+def _unsharded(loader: Any) -> tuple[Any, Any]:
     """Returns the sampler and the batch sampler, changed if necessary to cover all the data."""
+    sampler, batch_sampler = loader.sampler, loader.batch_sampler
     outermost = sampler if batch_sampler is None else batch_sampler
     if isinstance(sampler, NativeSampler) or not shard_of(outermost):
         return sampler, batch_sampler
-    if type(sampler) is not data.DistributedSampler:
+    if type(sampler) is not data.DistributedSampler or is_adopted(loader):
         raise ArgumentError(
             "Accelerate would shard this sampler again. Use a sampler that covers all the data."
         )
@@ -188,11 +218,17 @@ class _UnshardedBatchSampler:
         return replace(self.source.order(Cursor(self.epoch), seed), shard=Shard(0, 1))
 
 
+@plain_loaders()
 def _skip_first_batches(original: Original, dataloader: Any, num_batches: int = 0) -> Any:
     """Wraps `skip_first_batches`, so that skipped samples are not read and the epoch is kept."""
     if isinstance(dataloader, DataLoader):
-        _require_version()
-        return skipping(dataloader, num_batches)
+        try:
+            _require_version()
+            return skipping(dataloader, num_batches)
+        except ArgumentError as error:
+            if not is_adopted(dataloader):
+                raise
+            dataloader = _released_copy(dataloader, error)
     rest = original(dataloader, num_batches)
     if hasattr(dataloader, _SEED_ATTRIBUTE):
         setattr(rest, _SEED_ATTRIBUTE, getattr(dataloader, _SEED_ATTRIBUTE))

@@ -16,6 +16,7 @@ from .._sampling.order import Shard
 from .._sampling.ranks import RankLayout, has_process_group, layouts, world
 from ..datasets import Dataset
 from ..errors import ArgumentError, StateError
+from .adoption import is_adopted, release
 from .patching import Original, our_dataset_in, require_version, with_mixin, wrap
 
 # Maps each top-level package to its Trainer package and its Fabric package, where it has them.
@@ -71,7 +72,12 @@ def _requires_distributed_sampler(
     connector, or Fabric.
     """
     if isinstance(loader, DataLoader):
-        require_version(package, (2, 5), 3)
+        try:
+            require_version(package, (2, 5), 3)
+        except ArgumentError as error:
+            if not is_adopted(loader):
+                raise
+            release(loader, error)
     strategy = getattr(owner, "trainer", owner).strategy
     _record_rank_layout(strategy)
     if (dataset := our_dataset_in(loader)) is not None:

@@ -69,15 +69,16 @@ def wrap(module: str, path: str, wrapper: Callable[..., Any]) -> None:
 
         setattr(owner, name, method)
     elif inspect.isfunction(function) and function.__closure__ is None:
-        _replace_code(function, wrapper)
+        replace_code(function, wrapper)
 
 
-def _replace_code(function: Any, wrapper: Callable[..., Any]) -> None:
+def replace_code(function: Any, wrapper: Callable[..., Any]) -> None:
     """Redirects a function in place, because other modules have already imported it by name."""
     original = types.FunctionType(
         function.__code__, function.__globals__, None, function.__defaults__
     )
     original.__kwdefaults__ = function.__kwdefaults__
+    function.__signature__ = inspect.signature(function)  # `getfullargspec` ignores `__wrapped__`
 
     def redirect(*arguments: Any, _wrapper: Any = None, **keywords: Any) -> Any:
         return _wrapper(*arguments, **keywords)
