@@ -15,6 +15,7 @@ from .doctor import doctor
 from .format_detection import detect_format
 from .formats import FORMATS, DatasetSpec
 from .preview import MAX_SAMPLES, preview
+from .run import USAGE, run
 from .terminal import plain_warnings, print_notice, printable
 
 _EXIT_FAILURE, _EXIT_USAGE, _EXIT_SIGNAL_BASE = 1, 2, 128
@@ -44,7 +45,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _run(arguments: Sequence[str] | None) -> bool:
     """Runs the subcommand and returns whether it succeeded."""
     parser = _build_parser()
-    args, leftover = parser.parse_known_args(arguments)
+    words = list(sys.argv[1:] if arguments is None else arguments)
+    if words[:1] == ["run"] and words[1:2] not in (["-h"], ["--help"]):
+        run(words[1:])  # argparse would drop a "--" among the script's arguments
+    args, leftover = parser.parse_known_args(words)
     if unknown := [word for word in leftover if word.startswith("-") or args.command == "doctor"]:
         parser.error(f"unrecognized arguments: {' '.join(unknown)}")
     if args.command == "doctor":
@@ -81,13 +85,23 @@ class _Parser(argparse.ArgumentParser):
 
 
 def _build_parser() -> argparse.ArgumentParser:
-    parser = _Parser("rocal-torch", description="Checks a machine or a dataset for rocal_torch.")
+    parser = _Parser(
+        "rocal-torch",
+        description="Checks a machine or a dataset, or runs a script with our loader.",
+    )
     commands = parser.add_subparsers(dest="command", required=True)
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=f"{summary.capitalize()}.")
 
     command("doctor", "show versions and devices, and test every kernel")
+    commands.add_parser(
+        "run",
+        help="run a script whose torch DataLoaders become rocal_torch's",
+        usage=USAGE,
+        description="Runs a script or a module as python does, with rocal_torch.install() in "
+        "effect. All the arguments after its name go to it.",
+    )
     check_parser = command("check", "decode a whole dataset and list its bad records")
     preview_parser = command("preview", "save a picture of an augmented batch")
     for subparser in (check_parser, preview_parser):

@@ -1,0 +1,4 @@
+"""The folder that `rocal-torch run` puts on PYTHONPATH. Python imports its module at startup.
+
+May import nothing else.
+"""
