@@ -32,6 +32,7 @@ from .errors import GpuError
 
 _CPU = torch.device("cpu")
 _FILTERS = [filter for filter in Filter if filter is filter.shape]
+_UINT8_ONLY = (OpCode.TABLE, OpCode.PILLOW_AFFINE, OpCode.REDUCE, OpCode.BOX_BLUR)
 _lock = threading.Lock()
 _kernels: dict[torch.device, Kernels | None] = {}
 
@@ -165,7 +166,7 @@ def _render(files: list[bytes], workspace: Workspace, trial: int) -> torch.Tenso
 
 def _apply_pixel_ops(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
     """Applies each opcode to one sample, first with the default formulas and then with Pillow's."""
-    opcodes = np.array(list(OpCode))
+    opcodes = np.array([code for code in OpCode if dtype == torch.uint8 or code not in _UINT8_ONLY])
     noise = np.random.RandomState(0).randint(9, 222, (len(opcodes), 3, 45, 110), np.uint8)
     images = Images.of(TensorImages(torch.from_numpy(noise).to(workspace.device), workspace))
     values = np.tile([[0.9], [0.2], [0.3], [0.4], [0.8], [0.5], [1e-3], [1e-3], [0]], len(opcodes))
@@ -176,10 +177,16 @@ def _apply_pixel_ops(workspace: Workspace, dtype: torch.dtype) -> torch.Tensor:
         [20],
     ]
     values[:2, np.isin(opcodes, (OpCode.BLUR, OpCode.PIXELATE, OpCode.POSTERIZE))] = [[7], [5]]
+    values[:2, opcodes == OpCode.REDUCE] = [[3], [2]]
     values[:4, opcodes == OpCode.UNDISTORT] = [[90], [80], [50], [20]]
     values[3:5, opcodes == OpCode.RAIN] = 2
     pixel_op = PixelOp(
-        opcodes, list(values), (1,), Interpolation.BILINEAR, partners=np.roll(opcodes, 1)
+        opcodes,
+        list(values),
+        (1,),
+        Interpolation.BILINEAR,
+        partners=np.roll(np.arange(len(opcodes)), 1),
+        table=noise.tobytes()[: 3 * 256],
     )
     images = with_pixel_op(images.with_lut(Cast(dtype, scale=True)), pixel_op)
     return with_pixel_op(images, pixel_op._replace(like_pillow=True, partners=None)).tensor()

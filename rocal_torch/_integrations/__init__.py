@@ -2,7 +2,7 @@
 
 A framework is patched when the program imports it. Neither framework is imported here.
 
-May import `_loader`, `_sampling` and `datasets`.
+May import `_loader`, `_redirect`, `_sampling` and `datasets`.
 """
 
 from . import accelerate, lightning

@@ -19,7 +19,8 @@ from .._loader import DataLoader
 from .._loader.sources.external import StreamSource
 from .._loader.sources.native import NativeSource
 from .._log import warn_once
-from .patching import Original, replace_code
+from .._redirect import Redirect
+from .patching import Original
 
 # An attribute of adopted loaders. It holds the constructor's arguments if `release` needs them.
 _ADOPTED = "_rocal_torch_adopted"
@@ -49,7 +50,7 @@ def install() -> None:
     # the innermost function in place survives that.
     constructor = inspect.unwrap(TorchLoader.__init__)
     if inspect.isfunction(constructor) and constructor.__closure__ is None:
-        replace_code(constructor, _construct)
+        Redirect(constructor, _construct).apply()
         return
     wrapped = TorchLoader.__init__  # another package has replaced it
 

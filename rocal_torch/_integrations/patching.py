@@ -1,7 +1,6 @@
 """Wraps functions of other packages, as soon as the program imports those packages."""
 
 import functools
-import inspect
 import re
 import sys
 import types
@@ -12,6 +11,7 @@ from typing import Any
 from torch.utils.data import IterableDataset
 
 from .._loader.sources.native import NativeSource
+from .._redirect import Redirect, can_redirect
 from ..datasets import Dataset
 from ..errors import ArgumentError
 
@@ -68,24 +68,8 @@ def wrap(module: str, path: str, wrapper: Callable[..., Any]) -> None:
             return wrapper(function, *arguments, **keywords)
 
         setattr(owner, name, method)
-    elif inspect.isfunction(function) and function.__closure__ is None:
-        replace_code(function, wrapper)
-
-
-def replace_code(function: Any, wrapper: Callable[..., Any]) -> None:
-    """Redirects a function in place, because other modules have already imported it by name."""
-    original = types.FunctionType(
-        function.__code__, function.__globals__, None, function.__defaults__
-    )
-    original.__kwdefaults__ = function.__kwdefaults__
-    function.__signature__ = inspect.signature(function)  # `getfullargspec` ignores `__wrapped__`
-
-    def redirect(*arguments: Any, _wrapper: Any = None, **keywords: Any) -> Any:
-        return _wrapper(*arguments, **keywords)
-
-    function.__code__, function.__defaults__ = redirect.__code__, None
-    function.__kwdefaults__ = {"_wrapper": functools.partial(wrapper, original)}
-    function.__wrapped__ = original
+    elif can_redirect(function):
+        Redirect(function, wrapper).apply()
 
 
 def require_version(package: str, oldest: tuple[int, int], next_major: int) -> None:

@@ -104,7 +104,7 @@ class FileSource(ByteSource):
 class MemorySource(ByteSource):
     """A list of paths, encoded bytes or uint8 [H, W, C] RGB arrays, indexed from `first`."""
 
-    images: Sequence[PurePath | bytes | Bytes]
+    images: Sequence[PurePath | bytes | memoryview | Bytes]
     first: int = 0
 
     def native(self, indices: Ints) -> _C.ByteSource:

@@ -30,13 +30,12 @@ _ONLY_FOR_NATIVE_DATASETS = {
 }
 _ONLY_ON_FAST_PATH = {
     "transform": None,
-    "decoder": "auto",
     "on_error": "raise",
     "skip_limit": None,
     "memory_format": torch.contiguous_format,
 }
 # The defaults of the arguments that torch's loader lacks and that a PyTorch dataset may be given.
-ADDITIONS: dict[str, Any] = {"device": None, "seed": None, **_ONLY_ON_FAST_PATH}
+ADDITIONS: dict[str, Any] = {"device": None, "seed": None, "decoder": "auto", **_ONLY_ON_FAST_PATH}
 
 
 def torch_arguments(arguments: dict[str, Any], epochs: EpochState) -> dict[str, Any]:

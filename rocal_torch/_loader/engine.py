@@ -13,6 +13,7 @@ from .._sampling.order import LastBatch
 from .._sampling.ranks import cores_per_rank
 from ..transforms._compose import chain_of
 from .arguments import ADDITIONS, resolve_device
+from .deferred.history import History
 from .epochs.epoch_state import Tracker
 from .fetch import BatchFetcher, SampleReader
 from .iterator import IterationPlan, LoaderIterator
@@ -57,6 +58,7 @@ class Engine:
 
     def __init__(self, stats: Stats | None = None) -> None:
         self.stats = stats or Stats()
+        self.history = History()  # of deferred execution
         self._reset()
 
     def iterate(
@@ -94,11 +96,14 @@ class Engine:
 
     def get_resources(self, loader: LoaderBase) -> DeviceResources:
         """Returns the device resources. The first call chooses the device and creates them."""
+        return self.resources_for(loader._option("device"), loader._option("decoder"))
+
+    def resources_for(
+        self, device: torch.device | str | int | None, decoder: str
+    ) -> DeviceResources:
         self._reset_if_forked()
         if self.resources is None:
-            decoder = loader._option("decoder")
-            device = resolve_device(loader._option("device"), decoder)
-            self.resources = DeviceResources(device, decoder)
+            self.resources = DeviceResources(resolve_device(device, decoder), decoder)
         return self.resources
 
     def default_depth(self, loader: LoaderBase) -> int:

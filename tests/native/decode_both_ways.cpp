@@ -31,11 +31,12 @@ bool render_with_kernels(const Record& record, const ResampleTarget& target) {
   const auto allocate = [&](size_t size) {
     return i64(blocks.emplace_back(size, u8(generator())).data()) - i64(&base);
   };
-  GpuPlanner planner(target.style, allocate);
-  planner.add_jpeg(record, 0, target.window, 0);
+  GpuPlanner planner(allocate);
+  const GpuTarget on_gpu = {target.window, target.style, target.lut, kInOutput, 0};
+  planner.add_jpeg(record, 0, &on_gpu);
   const i64 staging = allocate(record.size);
   std::memcpy(blocks.back().data(), record.data, record.size);
-  GpuPlan plan = planner.finish(staging, target.lut);
+  GpuPlan plan = planner.finish(staging);
   std::memcpy(blocks.back().data(), plan.tables.data(), plan.tables.size());
 
   u8* volatile scratch = &base;
@@ -97,8 +98,9 @@ std::string outcome_of(const std::string& mode, const Bytes& file) {
   const Window window = {random_axis(on_cpu.width()), random_axis(on_cpu.height())};
   const int channels = between(1, 3), element_size = 1 << between(0, 3);
   const int pixel_stride = between(0, 1) ? 1 : channels;
-  const int filter =
-      between(0, 2) ? between(kNearest, kGaussian) : kAliased + between(kBilinear, kSharpBicubic);
+  const int aliased =
+      between(0, 1) ? between(kBilinear, kLanczos) : between(kGaussian, kSharpBicubic);
+  const int filter = between(0, 2) ? between(kNearest, kGaussian) : kAliased + aliased;
   const int padding = between(0, 3), order = between(kWidthFirst, kHeightFirstIfItShrinksMore);
   const ResampleStyle style = {filter,       padding,      0x102030, channels,
                                element_size, pixel_stride, order};

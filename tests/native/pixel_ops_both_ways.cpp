@@ -32,6 +32,9 @@ PixelOp random_pixel_op(int width, int height, bool may_mix, const double* color
       pixel_op.opcode == kJitter) {
     for (int i = 2; i < 6; i++) pixel_op.value[i] = between(1, pixel_op.opcode == kRain ? 4 : 60);
   }
+  if (pixel_op.opcode == kBoxBlur || pixel_op.opcode == kReduce) {
+    for (int i = 0; i < 2; i++) pixel_op.value[i] *= 9;
+  }
   if (pixel_op.opcode == kFold) pixel_op.value[2] = 1, pixel_op.value[3] = between(0, 1);
   if ((pixel_op.opcode == kMix || pixel_op.opcode == kFold) && !may_mix)
     pixel_op.opcode = kEqualize;
@@ -54,6 +57,8 @@ bool cpu_matches_kernels() {
   for (int i = between(0, 5); i > 0; i--) {
     const bool may_mix = width == image.width && height == image.height;
     image.pixel_ops.push_back(random_pixel_op(width, height, may_mix, color));
+    int& opcode = image.pixel_ops.back().opcode;
+    if (!is_uint8 && needs_uint8(opcode)) opcode = kGamma;
     width = image.pixel_ops.back().width, height = image.pixel_ops.back().height;
   }
   const size_t values = size_t(image.width) * image.height * channels;
@@ -66,8 +71,8 @@ bool cpu_matches_kernels() {
   Bytes expected(size_t(width) * height * channels * size, 1), actual(expected.size(), 2);
   apply_to_image(image, style, source.data(), expected.data());
 
-  PixelOpPlanner planner(style);
-  planner.add(image);
+  PixelOpPlanner planner;
+  planner.add(image, style);
   GpuPlan plan = planner.finish();
   Bytes scratch(plan.tables_offset, u8(generator()));
   scratch.reserve(scratch.size() + plan.tables.size());

@@ -211,7 +211,7 @@ def apply_window(
     if images.dtype == _UINT16:  # torch supports few operations on uint16.
         result = apply_window(images.int(), window, spec, resize)
         return result.clamp(0, 65535).to(torch.uint16)
-    axes = {3: window[:7], 2: window[7:]}
+    axes = {3: window[:7], 2: window[len(window) // 2 :][:7]}
     for dim, (start, length, mirrored, *_) in axes.items():
         images = images.narrow(dim, start, length)
         images = images.flip(dim) if mirrored else images

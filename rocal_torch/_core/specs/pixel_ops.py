@@ -21,3 +21,4 @@ class PixelOp(NamedTuple):
     partners: Ints | None = None  # for MIX: the index of the image to mix with
     sample_mask: Bools | None = None  # if given, the other samples stay as they are
     like_pillow: bool = False  # use Pillow's formulas on uint8, not torchvision's tensor ones
+    table: bytes = b""  # for TABLE: [3, 256] levels

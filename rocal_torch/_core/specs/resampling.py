@@ -10,7 +10,7 @@ from ..._arrays import Ints
 from ..._C import FilterCode, PaddingMode
 
 PerSample = Ints | int  # one integer for each sample, or one for all
-_TORCH = 16  # a flag in `Filter`: always resize the width first
+_TORCH = 2 * FilterCode.ALIASED  # a flag in `Filter`: always resize the width first
 
 
 class Filter(IntEnum):

@@ -1,6 +1,6 @@
 """Loads map-style PyTorch datasets.
 
-Each iteration takes the fast path if it can, and otherwise uses torch's worker processes. The
+Each iteration takes the fast path if it can, and otherwise uses deferred execution. The
 choice is made every time, because a program may change its transforms between epochs.
 """
 
@@ -30,7 +30,7 @@ from ..explain import describe_resources, describe_trial
 from ..stats import warn_about_slow_transforms
 from .base import IndexedSource
 from .fast_path import FastPathIterator
-from .torch_workers import allow_slow_path, describe_slow_path, iterate_in_workers, plan_fast_path
+from .torch_workers import allow_slow_path, explain_deferred, iterate_deferred, plan_fast_path
 from .torchvision_fetch import TorchvisionFetcher
 from .torchvision_records import TorchvisionRecords
 
@@ -89,7 +89,7 @@ class TorchSource(IndexedSource):
 
     def explain(self, loader: LoaderBase) -> list[str]:
         if isinstance(fetcher := self.fetcher(loader), Unsupported):
-            return [describe_slow_path(loader, fetcher)]
+            return explain_deferred(loader)
         size = self.listing.size
         order = Order(size, loader.batch_size or 1, Shard(0, 1), "partial", False, 0, 0)
         return [
@@ -131,19 +131,18 @@ class TorchSource(IndexedSource):
         device = None if loader._option("device") is None else engine.get_resources(loader).device
         return TorchvisionFetcher(**vars(base), plan=plan, joined=joined, target_device=device)
 
-    def in_workers(
+    def deferred(
         self,
         loader: LoaderBase,
-        reason: Unsupported,
         keeps_workers: bool,
         starts: list[Callable[[], Iterator[Any]]],
     ) -> Iterator[Any]:
-        """Iterates with torch's workers. `starts` supply the results of their `iter(sampler)`."""
+        """Iterates with deferred execution. `starts` supply the results of torch's `iter(sampler)`."""
         indices = self._indices
         indices.sampler, indices.starts = self.sampler.sampler, starts
         name = "sampler" if loader.batch_sampler is None else "batch_sampler"
         try:
-            return iterate_in_workers(loader, reason, keeps_workers, **{name: indices})
+            return iterate_deferred(loader, keeps_workers, **{name: indices})
         finally:
             indices.starts = []
 
@@ -278,7 +277,7 @@ class TorchIterator(Iterator[Any]):
         starts.append(functools.partial(_rest_of, sampler, self._cursor, self._inputs_at_open[0]))
         self._batches: Iterator[Any]
         if isinstance(self._fetcher, Unsupported):
-            self._batches = source.in_workers(loader, self._fetcher, self._keeps_workers, starts)
+            self._batches = source.deferred(loader, self._keeps_workers, starts)
             return
         indices = starts.pop(0)()
         if self._base_seed is None and is_new:

@@ -1,16 +1,19 @@
-"""Decides whether a PyTorch dataset can take the fast path, and else runs torch's own workers."""
+"""Decides whether a PyTorch dataset can take the fast path, and else defers its images."""
 
 import functools
 from collections.abc import Iterator
 from typing import Any
 
 from torch.utils.data import DataLoader as TorchLoader
+from torch.utils.data import IterableDataset
 
-from ..._log import warn_once
 from ..._torchvision.dataset_plan import DatasetPlan
 from ...errors import ArgumentError
 from ...transforms._torchvision.sample_type import Unsupported
 from ..arguments import arguments_for_fast_path, resolve_device
+from ..deferred.explain import describe
+from ..deferred.iterators import DeferringLoader
+from ..deferred.trial import trial_history
 from ..device_prefetch import DevicePrefetcher
 from ..engine import LoaderBase
 from .base import BatchSource
@@ -34,10 +37,10 @@ class IterableSource(BatchSource):
         return TorchLoader.__len__(loader)
 
     def iterate(self, loader: LoaderBase, keeps_workers: bool) -> Iterator[Any]:
-        return iterate_in_workers(loader, plan_fast_path(loader), keeps_workers)
+        return iterate_deferred(loader, keeps_workers)
 
     def explain(self, loader: LoaderBase) -> list[str]:
-        return [describe_slow_path(loader, plan_fast_path(loader))]
+        return explain_deferred(loader)
 
     def set_epoch(self, epoch: int) -> None:
         if hasattr(self.dataset, "set_epoch"):
@@ -73,13 +76,9 @@ def _needs_no_workers(init: Any) -> bool:
     return init is None or name in _SEEDING_FUNCTIONS
 
 
-def iterate_in_workers(
-    loader: LoaderBase, reason: DatasetPlan | Unsupported, keeps_workers: bool, **overrides: Any
-) -> Iterator[Any]:
-    """Iterates with a plain torch DataLoader that has this loader's attributes, and `overrides`."""
-    warn_once(describe_slow_path(loader, reason))
-    torch_loader = object.__new__(TorchLoader)
-    vars(torch_loader).update(vars(loader), **overrides)
+def iterate_deferred(loader: LoaderBase, keeps_workers: bool, **overrides: Any) -> Iterator[Any]:
+    """Iterates as a torch DataLoader with this loader's attributes, and `overrides`, would."""
+    torch_loader = DeferringLoader.like(loader, **overrides)
     batches: Iterator[Any] = iter(torch_loader) if keeps_workers else torch_loader._get_iterator()
     vars(loader)["_iterator"] = torch_loader._iterator
     if loader._option("device") is None:
@@ -87,9 +86,23 @@ def iterate_in_workers(
     return DevicePrefetcher(batches, resolve_device(loader._option("device"), "auto"))
 
 
-def describe_slow_path(loader: LoaderBase, reason: DatasetPlan | Unsupported) -> str:
-    name = type(loader.dataset).__name__
-    return f"{name} is loaded as torch's DataLoader would load it, and no faster, since {reason}."
+def explain_deferred(loader: LoaderBase) -> list[str]:
+    history = loader._engine.history
+    place = f"{loader.num_workers} of torch's workers" if loader.num_workers else "your thread"
+    lines = [f"{type(loader.dataset).__name__} runs unchanged on {place}, with deferred images"]
+    if not history.batches:
+        if isinstance(loader.dataset, IterableDataset):
+            return [*lines, "a trial could use up its samples, so load a batch and then ask again"]
+        history = trial_history(loader)
+    lines += describe(history)
+    if history.deferred_batches:
+        resources = loader._engine.get_resources(loader)
+        counts = ", ".join(f"{count} by {name}" for name, count in (+history.decoders).items())
+        lines.append(
+            f"decoding and transforms {resources.where}; images are delivered on {resources.device}"
+        )
+        lines.append(f"decoded: {counts}")
+    return lines
 
 
 def allow_slow_path(loader: LoaderBase, reason: Unsupported) -> Unsupported:

@@ -98,5 +98,6 @@ void bind_audio(py::module_& module);
 void bind_videos(py::module_& module);
 void bind_geometry(py::module_& module);
 void bind_work(py::module_& module);
+void bind_replay(py::module_& module);
 
 }  // namespace rt

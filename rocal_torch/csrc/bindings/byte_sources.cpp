@@ -35,6 +35,11 @@ ListSource::Item item_of(py::handle value) {
     const auto bytes = value.cast<std::string_view>();
     return Item::in_memory({reinterpret_cast<const u8*>(bytes.data()), bytes.size()});
   }
+  if (PyMemoryView_Check(value.ptr())) {
+    const Py_buffer* view = PyMemoryView_GET_BUFFER(value.ptr());
+    require(PyBuffer_IsContiguous(view, 'C'), "contiguous bytes");
+    return Item::in_memory({static_cast<const u8*>(view->buf), size_t(view->len)});
+  }
   if (py::isinstance<Array<u8>>(value)) {
     const auto pixels = py::reinterpret_borrow<Array<u8>>(value);
     const Shape shape = {int(pixels.shape(0)), int(pixels.shape(1)), int(pixels.shape(2))};

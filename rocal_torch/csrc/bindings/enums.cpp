@@ -3,6 +3,7 @@
 #include <utility>
 #include <vector>
 
+#include "../replay/graph.h"
 #include "../shared/decoding.h"
 #include "../shared/pixel_op_job.h"
 #include "../shared/window.h"
@@ -42,12 +43,22 @@ void bind_enums(py::module_& module) {
   add_enum(
       module, "PaddingMode",
       {{"CONSTANT", kConstant}, {"EDGE", kEdge}, {"REFLECT", kReflect}, {"SYMMETRIC", kSymmetric}});
+  add_enum(module, "NodeKind",
+           {{"SOURCE", kSourceNode},
+            {"CROP", kCropNode},
+            {"FLIP", kFlipNode},
+            {"RESIZE", kResizeNode},
+            {"PIXEL_OP", kPixelOpNode}});
   add_enum(module, "ColorCode", {{"RGB", kRgb}, {"BGR", kBgr}, {"LUMA", kLuma}, {"GRAY", kGray}});
   add_enum(module, "FilterCode",
            {{"NEAREST", kNearest},
             {"BILINEAR", kBilinear},
             {"BICUBIC", kBicubic},
             {"LANCZOS", kLanczos},
+            {"BOX", kBox},
+            {"HAMMING", kHamming},
+            {"MKS2013", kMagic2013},
+            {"MKS2021", kMagic2021},
             {"GAUSSIAN", kGaussian},
             {"SHARP_BICUBIC", kSharpBicubic},
             {"ALIASED", kAliased}});

@@ -15,16 +15,6 @@ namespace {
 
 Axis identity_axis(i64 length) { return resize_only_axis(int(length), int(length)); }
 
-void cut_source(Axis& axis, i64 offset, i64 length) {
-  axis.start += int(axis.mirror_source ? axis.length - offset - length : offset);
-  axis.length = axis.resized = axis.view_length = int(length);
-}
-
-void cut_view(Axis& axis, i64 offset, i64 length) {
-  axis.view_start += int(axis.mirror_view ? axis.view_length - offset - length : offset);
-  axis.view_length = int(length);
-}
-
 std::pair<i64, i64> range_of(const i64* values, py::ssize_t count) {
   require(count > 0, "the batch is empty");
   i64 low = *values, high = *values;

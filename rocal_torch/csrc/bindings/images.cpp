@@ -1,5 +1,7 @@
 // Reads a batch of images from a ByteSource, and decodes it or plans its decoding on the GPU.
 
+#include "images.h"
+
 #include <algorithm>
 
 #include "../decode/read.h"
@@ -55,6 +57,7 @@ class EncodedBatch {
   }
 
   const Record& record(size_t row) const { return records_.at(row); }
+  const std::vector<Record>& records() const { return records_; }
 
   template <class T, class Of>
   Array<T> column(Of of) const {
@@ -193,6 +196,10 @@ py::bytes data_of(const EncodedBatch& batch, size_t row) {
 }
 
 }  // namespace
+
+const std::vector<Record>& records_of(py::handle encoded_batch) {
+  return encoded_batch.cast<const EncodedBatch&>().records();
+}
 
 void bind_images(py::module_& module) {
   module.attr("MAX_PIXELS") = kMaxPixels;

@@ -20,6 +20,7 @@ PYBIND11_MODULE(_C, module) {
   bind_work(module);
   bind_byte_sources(module);
   bind_images(module);
+  bind_replay(module);
 }
 
 }  // namespace rt

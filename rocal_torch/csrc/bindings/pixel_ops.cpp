@@ -38,7 +38,9 @@ struct PixelOpColumns {
       : opcodes(pixel_op.attr("kind"), count),
         color(pixel_op.attr("color").cast<std::vector<double>>()),
         interpolation(pixel_op.attr("sampling").cast<int>()),
-        like_pillow(pixel_op.attr("like_pillow").cast<bool>()) {
+        like_pillow(pixel_op.attr("like_pillow").cast<bool>()),
+        table(pixel_op.attr("table").cast<std::string>()) {
+    table.resize(3 * 256);
     const auto read = [&](auto& columns, const py::object& argument) {
       if (argument.is_none()) return;
       for (const py::handle column : argument) columns.emplace_back(column, count);
@@ -59,6 +61,7 @@ struct PixelOpColumns {
   std::vector<double> color;
   int interpolation;
   bool like_pillow;
+  std::string table;
   std::vector<Column<double>> values;
   std::vector<Column<i64>> size;
   std::optional<Column<i64>> partners;
@@ -99,8 +102,8 @@ class PixelOps {
 
   GpuBatch plan() const {
     const py::gil_scoped_release release;
-    PixelOpPlanner planner(style_);
-    for (int i = 0; i < count_; i++) planner.add(image(i));
+    PixelOpPlanner planner;
+    for (int i = 0; i < count_; i++) planner.add(image(i), style_);
     return GpuBatch(planner.finish());
   }
 
@@ -123,6 +126,7 @@ class PixelOps {
       }
       PixelOp pixel_op = {opcode, column.interpolation, {}, column.color.data(), width, height,
                           0,      column.like_pillow};
+      pixel_op.table = reinterpret_cast<const u8*>(column.table.data());
       for (size_t k = 0; k < column.values.size(); k++) pixel_op.value[k] = column.values[k][i];
       if (opcode == kMix || opcode == kFold) {
         const i64 partner = column.partners ? (*column.partners)[i] : i;

@@ -106,15 +106,15 @@ GpuBatch plan_trial_frame(const Array<u8>& planes, const OutputSpec& spec) {
   require(planes.size() == 3 * side * side && spec.size() == 1, "three planes and one output");
   spec.check_window(0, side, side);
   GpuBatch::Group group;
-  GpuPlanner planner(spec.style, [&](size_t bytes) { return group.allocate(bytes); });
+  GpuPlanner planner([&](size_t bytes) { return group.allocate(bytes); });
   group.staged = planes.data(), group.staged_bytes = planes.size();
   group.staged_offset = group.allocate(planes.size());
   FrameTask task = {{0, side * side, 2 * side * side}, group.allocate(4 * side * side)};
   task.red = {{2, 0, 0}, -99}, task.green = {{0, 1, 0}, 0}, task.blue = {{1, 0, -1}, 0};
   task.width = task.height = task.chroma_height = side;
   task.shift_x = task.shift_y = task.sample_bytes = 1;
-  planner.add_frame(task, {0, 1, side}, spec.checked().windows[0], 0);
-  group.plan = planner.finish(0, spec.lut.data());
+  planner.add_frame(task, {0, 1, side}, spec.checked().on_gpu(0));
+  group.plan = planner.finish(0);
   return GpuBatch(std::vector{group});
 }
 

@@ -3,7 +3,6 @@
 namespace rt {
 namespace {
 
-constexpr int kMaxJpegSide = 65500;  // libjpeg's limit
 // A scan of a few bytes makes libjpeg traverse the whole image. Encoders write about ten scans.
 constexpr size_t kMaxScans = 256;
 

@@ -1,7 +1,5 @@
 #include "pixels.h"
 
-#include <iterator>
-#include <numeric>
 #include <utility>
 
 #include "../shared/decoding.h"
@@ -40,14 +38,12 @@ void resample_scaled(const u8* pixels, int width, int height, int scaled_width, 
   if (scaled_width == width && scaled_height == height) {
     return resample_image(pixels, width, target);
   }
-  u8 identity_lut[3 * 256];
-  std::iota(std::begin(identity_lut), std::end(identity_lut), 0);
   thread_local Scratch<u8> memory;
   u8* scaled = memory.take(size_t(4) * scaled_width * scaled_height);
   const Window window = {resize_only_axis(width, scaled_width),
                          resize_only_axis(height, scaled_height)};
   const ResampleStyle style = {kBilinear, kConstant, 0, 3, 1, 4, target.style.axis_order};
-  resample_image(pixels, width, {window, style, identity_lut, scaled});
+  resample_image(pixels, width, {window, style, identity_lut(), scaled});
   resample_image(scaled, scaled_width, target);
 }
 

@@ -60,6 +60,27 @@ class Parser {
     }
   }
 
+  // Whether libjpeg accepts this scan header of a progressive file, with the tables read so far.
+  bool is_valid_progressive_scan(const u8* body, int size) const {
+    if (!frame_ || size < 6 || size != 4 + 2 * body[0]) return false;
+    if (header_.components != 1 && !(is_ycbcr() && has_common_sampling())) return false;
+    const u8* selection = body + size - 3;
+    const int first = selection[0], last = selection[1];
+    const int high_bit = selection[2] >> 4, low_bit = selection[2] & 15;
+    if (first ? first > last || last > 63 || body[0] != 1 : last != 0) return false;
+    if (low_bit > 13 || (high_bit && low_bit != high_bit - 1)) return false;
+    for (int i = 0, c = 0; i < body[0]; i++, c++) {
+      const int identifier = body[1 + 2 * i], choice = body[2 + 2 * i];
+      while (c < header_.components && frame_[3 * c] != identifier) c++;
+      if (c == header_.components || choice & ~0x33) return false;
+      if (frame_[3 * c + 2] > 3 || !quant_[frame_[3 * c + 2]]) return false;
+      HuffmanSpec spec;
+      const u8* table = first ? huffman_[1][choice & 3] : huffman_[0][choice >> 4];
+      if ((first || !high_bit) && !copy_huffman_table(table, !first, spec)) return false;
+    }
+    return header_.components == 1 || (frame_[0] < frame_[3] && frame_[3] < frame_[6]);
+  }
+
  private:
   bool read_frame(const u8* body, int size) {
     if (frame_ || size < 6 || body[0] != 8 || size != 6 + 3 * body[5]) return false;
@@ -163,7 +184,44 @@ class Parser {
   int adobe_transform_ = -1;
 };
 
+// Returns the position of the first marker after a scan's data, or `size`. It skips restarts.
+size_t end_of_scan(const u8* data, size_t size, size_t at) {
+  while (const void* found = std::memchr(data + at, 0xFF, size - at)) {
+    at = static_cast<const u8*>(found) - data;
+    if (at + 1 == size) break;
+    if (data[at + 1] != 0 && (data[at + 1] & ~7) != kFirstRestart) return at;
+    at += 2;
+  }
+  return size;
+}
+
 }  // namespace
+
+bool is_regular_progressive(const u8* data, size_t size) {
+  constexpr int kMostScans = 64;
+  JpegHeader header;
+  JpegTables tables;
+  Parser parser(header, tables);
+  bool is_progressive = false;
+  int scans = 0;
+  for (size_t at = 2; at + 2 <= size && data[at] == 0xFF;) {
+    const int marker = data[at + 1];
+    if (marker == kEndOfImage) return is_progressive && scans > 0;
+    const size_t length = at + 4 <= size ? read_u16(data + at + 2) : 0;
+    if (length < 2 || at + 2 + length > size || marker == kArithmeticTables) return false;
+    const u8* body = data + at + 4;
+    at += 2 + length;
+    is_progressive |= marker == kProgressive;
+    if (marker != kStartOfScan) {
+      if (!parser.read_segment(marker, body, int(length - 2))) return false;
+    } else if (++scans <= kMostScans && parser.is_valid_progressive_scan(body, int(length - 2))) {
+      at = end_of_scan(data, size, at);
+    } else {
+      return false;
+    }
+  }
+  return false;
+}
 
 bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,
                        OrientationTags* tags) {

@@ -28,6 +28,8 @@ enum Marker {
   kComment = 0xFE,
 };
 
+constexpr int kMaxJpegSide = 65500;  // libjpeg's limit
+
 inline bool starts_as_jpeg(const u8* data, size_t size) {
   return size >= 2 && data[0] == 0xFF && data[1] == kStartOfImage;
 }
@@ -52,5 +54,8 @@ struct JpegHeader {
 // Fills `tables` if the kernels can decode the file, and `tags` if it is not null.
 bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,
                        OrientationTags* tags = nullptr);
+
+// Whether this is a complete progressive JPEG, none of whose segments libjpeg would reject.
+bool is_regular_progressive(const u8* data, size_t size);
 
 }  // namespace rt

@@ -1,8 +1,8 @@
 // Orients, crops, resizes, pads and flips a ragged batch, and converts it through a lookup table.
 //
 //   source     RGBX images, 4 bytes a pixel; PixelSteps gives each one's strides and orientation
-//   resamples  [B] ResampleTask: each image's Window (shared/window.h) and offsets
-//   lut        [C, 256] output elements, which do the cast and the normalization
+//   resamples  [B] ResampleTask: each image's Window (shared/window.h), style and offsets
+//   lut        [C, 256] output elements for each task, which do the cast and the normalization
 //   out        [C, H, W] or [H, W, C] for each image = lut[c][resampled value]
 //
 // find_coefficients runs first. As in Pillow, one axis is resampled and rounded to uint8, and then
@@ -24,7 +24,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) find_coefficients(Job job
   const AxisCoefficients coefficients = blockIdx.x % 2 ? task.y : task.x;
   for (int i = threadIdx.x; i < axis.view_length; i += kThreads) {
     job.at<Span>(coefficients.spans)[i] = compute_coefficients(
-        axis, job.style, i, job.at<int>(coefficients.weights) + i, axis.view_length);
+        axis, task.style, i, job.at<int>(coefficients.weights) + i, axis.view_length);
   }
 }
 
@@ -40,12 +40,13 @@ struct PixelSum {
 };
 
 template <class Element>
-__device__ inline void store_pixel(const Job& job, i64 element, i64 stride, u32 pixel) {
-  const Element* lut = job.at<Element>(job.lut);
-  Element* out = reinterpret_cast<Element*>(job.output) + element;
+__device__ inline void store_pixel(u8* output, const u8* table, int channels, i64 element,
+                                   i64 stride, u32 pixel) {
+  const Element* lut = reinterpret_cast<const Element*>(table);
+  Element* out = reinterpret_cast<Element*>(output) + element;
 #pragma unroll
   for (int c = 0; c < 3; c++) {
-    if (c < job.style.channels) out[c * stride] = lut[c * 256 + (pixel >> 8 * c & 255)];
+    if (c < channels) out[c * stride] = lut[c * 256 + (pixel >> 8 * c & 255)];
   }
 }
 
@@ -182,21 +183,24 @@ extern "C" __global__ void __launch_bounds__(kThreads) resample(Job job) {
     __syncthreads();
   }
 
-  const i64 stride = channel_stride(task.window, job.style), output = task.output;
+  const ResampleStyle style = task.style;
+  const i64 stride = channel_stride(task.window, style);
+  u8* const output = job.writable(task.output_memory) + task.output;
+  const u8* const lut = job.at<u8>(task.lut);
 #pragma unroll
   for (int i = 0; i < kRowsPerThread; i++) {
     if (x >= width || top + i >= height) return;
     const bool is_fill = !part.x_span.count || !part.y_spans[i].count;
-    const u32 pixel = is_fill ? job.style.fill : part.sums[i].pixel();
-    const i64 element = output + i64((top + i) * width + x) * job.style.pixel_stride;
-    if (job.style.element_size == 2) {
-      store_pixel<u16>(job, element, stride, pixel);
-    } else if (job.style.element_size == 4) {
-      store_pixel<u32>(job, element, stride, pixel);
-    } else if (job.style.element_size == 1) {
-      store_pixel<u8>(job, element, stride, pixel);
+    const u32 pixel = is_fill ? style.fill : part.sums[i].pixel();
+    const i64 element = i64((top + i) * width + x) * style.pixel_stride;
+    if (style.element_size == 2) {
+      store_pixel<u16>(output, lut, style.channels, element, stride, pixel);
+    } else if (style.element_size == 4) {
+      store_pixel<u32>(output, lut, style.channels, element, stride, pixel);
+    } else if (style.element_size == 1) {
+      store_pixel<u8>(output, lut, style.channels, element, stride, pixel);
     } else {
-      store_pixel<u64>(job, element, stride, pixel);
+      store_pixel<u64>(output, lut, style.channels, element, stride, pixel);
     }
   }
 }

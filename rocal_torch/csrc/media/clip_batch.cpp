@@ -102,7 +102,7 @@ std::vector<std::vector<int>> ClipBatch::group_by_keyframe() const {
 
 GpuBatch::Group ClipBatch::plan(int first, int end, const u8* staging) const {
   GpuBatch::Group group;
-  GpuPlanner planner(targets_.style, [&](size_t bytes) { return group.allocate(bytes); });
+  GpuPlanner planner([&](size_t bytes) { return group.allocate(bytes); });
   group.staged = staging + starts_[first];
   group.staged_bytes = starts_[end] - starts_[first];
   group.staged_offset = group.allocate(group.staged_bytes);
@@ -110,9 +110,9 @@ GpuBatch::Group ClipBatch::plan(int first, int end, const u8* staging) const {
     const FramePart& part = parts_[i];
     const i64 planes = group.staged_offset + i64(starts_[i] - starts_[first]);
     planner.add_frame(part.task(planes, group.allocate(part.pixel_bytes())), part.steps(),
-                      targets_.windows[i], targets_.offsets[i]);
+                      targets_.on_gpu(i));
   }
-  group.plan = planner.finish(0, targets_.lut);
+  group.plan = planner.finish(0);
   return group;
 }
 

@@ -48,8 +48,8 @@ __attribute__((target("avx2,fma"), flatten)) void run_stage_with_avx2(const Job 
 void apply_to_image(const PixelOpImage& image, const PixelOpStyle& style, const u8* source,
                     u8* output) {
   static thread_local Scratch<u8> scratch;
-  PixelOpPlanner planner(style);
-  planner.add(image);
+  PixelOpPlanner planner;
+  planner.add(image, style);
   const GpuPlan plan = planner.finish();
   Job job = plan.job;
   job.scratch = scratch.take(plan.tables_offset + plan.tables.size());

@@ -4,6 +4,8 @@
 #include <cmath>
 #include <cstddef>
 
+#include "../runtime/require.h"
+
 namespace rt {
 namespace {
 
@@ -14,38 +16,54 @@ i64 bytes_of(const Stage& stage, int element) {
   return i64(stage.width) * stage.height * stage.channels * (element == kByte ? 1 : 4);
 }
 
-bool is_projective(int opcode) { return opcode == kAffine || opcode == kPerspective; }
+bool is_projective(int opcode) {
+  return opcode == kAffine || opcode == kPerspective || opcode == kPillowAffine;
+}
 
 // Whether Step::data is an offset into the planner's tables.
 bool has_table(const Step& step) {
-  return needs_stats(step.opcode) || step.opcode >= kBlur ||
+  return needs_stats(step.opcode) || step.opcode >= kBlur || step.opcode == kTable ||
          (step.like_pillow && is_projective(step.opcode));
 }
 
 bool differs_in_pillow(int opcode) {
-  return opcode == kHue || opcode == kSaturation || opcode == kContrast ||
+  return opcode == kHue || opcode == kSaturation || opcode == kContrast || opcode == kMix ||
          opcode == kAutocontrast || opcode == kSharpness || is_projective(opcode);
 }
 
-// Returns the matrix for pillow::warp. Its first two rows map an output pixel's column and row to a
-// source point, measured from the top left corner.
-std::vector<double> pillow_matrix(const PixelOp& pixel_op, int from_width, int from_height) {
-  std::vector<double> m(pixel_op.value, pixel_op.value + 8);
-  const bool affine = pixel_op.opcode == kAffine;
-  // Pillow's nearest-neighbor affine warp uses 16.16 fixed point, unless the matrix is diagonal.
-  const bool fixed_point = affine && pixel_op.interpolation == kWarpNearest && (m[1] || m[3]);
-  for (const int row : {0, 3}) {
-    const double middle =
-        (row ? from_height : from_width) - m[row] * pixel_op.width - m[row + 1] * pixel_op.height;
-    m[row + 2] += (affine * middle + m[row] + m[row + 1]) / 2;
+// Appends the source index of each of `count` pixels, or -1 if it is outside the source. Pillow
+// steps through them by repeated addition, whose rounding errors decide the ties.
+void append_sources(std::vector<int>& sources, double offset, double step, int count, int length) {
+  double position = offset + step * 0.5;
+  for (int i = 0; i < count; i++, position += step) {
+    sources.push_back(position >= 0 && position < length ? int(position) : -1);
   }
-  for (int i = 0; i < 6 && fixed_point; i++) m[i] = std::floor(m[i] * 65536 + 0.5) / 65536;
-  return m;
+}
+
+// Rounds one row of an affine matrix as Pillow does, which works in 16.16 fixed point from the
+// center of the first pixel.
+void round_to_fixed_point(double* row) {
+  const auto rounded = [](double value) { return std::floor(value * 65536 + 0.5) / 65536; };
+  const double at_first_pixel = rounded(row[2] + row[0] * 0.5 + row[1] * 0.5);
+  row[0] = rounded(row[0]), row[1] = rounded(row[1]);
+  row[2] = at_first_pixel - (row[0] + row[1]) * 0.5;
+}
+
+// Returns the radius of a box blur that has this standard deviation when it is applied three times
+// (Gwosdek and others, "Theoretical foundations of Gaussian convolution by extended box
+// filtering").
+float box_radius_for(float sigma) {
+  const float variance = sigma * sigma / 3;
+  const float length = float(std::sqrt(12.0 * variance + 1));
+  const float whole = float(std::floor((length - 1.0) / 2));
+  const float excess = (2 * whole + 1) * (whole * (whole + 1) - 3 * variance);
+  return whole + excess / (6 * (variance - (whole + 1) * (whole + 1)));
 }
 
 }  // namespace
 
-void PixelOpPlanner::add(const PixelOpImage& image) {
+void PixelOpPlanner::add(const PixelOpImage& image, const PixelOpStyle& style) {
+  style_ = style;
   if (style_.channels == 1 || style_.channels == 3) return add_planes(image, 0, style_.channels);
   for (int channel = 0; channel < style_.channels; channel++) add_planes(image, channel, 1);
 }
@@ -74,15 +92,22 @@ void PixelOpPlanner::add_planes(const PixelOpImage& image, int first_channel, in
   Stage& last = stages_.back();
   const i64 channel_stride = style_.pixel_stride == 1 ? i64(last.width) * last.height : 1;
   const i64 output = image.output + first_channel * channel_stride;
-  last.to = {kInOutput, style_.output_element, output * style_.element_size};
+  last.to = {image.output_memory, style_.output_element, output * style_.element_size};
+  if (style_.output_element == kLut) {
+    const size_t bytes = size_t(style_.output_channels) * 256 * style_.element_size;
+    last.lut = luts_.find_or_add(tables_, style_.lut, bytes);
+    last.lut_element_size = style_.element_size;
+  }
   last.to_pixel_stride = style_.pixel_stride;
   if (channels == style_.channels) last.to_channels = style_.output_channels;
 }
 
 void PixelOpPlanner::add_steps(const PixelOp& pixel_op, int first_channel, int channels,
                                i64& sums) {
+  require(style_.is_uint8 || !needs_uint8(pixel_op.opcode), "uint8 images for this operation");
   const bool like_pillow =
-      pixel_op.like_pillow && style_.is_uint8 && differs_in_pillow(pixel_op.opcode);
+      pixel_op.opcode == kPillowAffine ||
+      (pixel_op.like_pillow && style_.is_uint8 && differs_in_pillow(pixel_op.opcode));
   Step step = {pixel_op.opcode, pixel_op.interpolation, like_pillow, {}, {}, 0};
   std::copy_n(pixel_op.value, kStepValues, step.value);
   for (int c = 0; c < 3; c++) step.color[c] = float(pixel_op.color[first_channel + c % channels]);
@@ -104,10 +129,18 @@ void PixelOpPlanner::add_steps(const PixelOp& pixel_op, int first_channel, int c
       break;
     case kAffine:
     case kPerspective:
-      if (like_pillow)
-        step.data = add_table(tables_, pillow_matrix(pixel_op, current.width, current.height));
+    case kPillowAffine:
+      if (like_pillow) return add_pillow_warp(step, pixel_op);
       for (int i = 0; i < 6; i++) step.value[i] /= 0.5f * (i < 3 ? current.width : current.height);
       break;
+    case kTable:
+      step.data = add_table(tables_, pixel_op.table, 3 * 256);
+      break;
+    case kReduce:
+      for (int i = 0; i < 2; i++) step.value[i] = std::clamp(step.value[i], 1.f, 256.f);
+      break;
+    case kBoxBlur:
+      return add_box_blur(step, pixel_op);
     case kMix:
       step.value[1] = float(1 - pixel_op.value[0]);
       step.data = pixel_op.partner + i64(first_channel) * current.width * current.height;
@@ -147,6 +180,41 @@ void PixelOpPlanner::add_blur_axis(Step step, int opcode, double size, double si
   step.value[1] = float(area);
   step.data = add_table(tables_, normalized);
   append(step, stages_.back().width, stages_.back().height);
+}
+
+void PixelOpPlanner::add_box_blur(Step step, const PixelOp& pixel_op) {
+  const bool is_gaussian = pixel_op.value[2] != 0;
+  for (int axis = 0; axis < 2; axis++) {
+    const float given = float(pixel_op.value[axis]);
+    const float radius = is_gaussian ? box_radius_for(given) : given;
+    const u32 inner = u32(0x1p24f / (radius * 2 + 1));
+    step.value[0] = std::trunc(radius), step.value[1] = float(axis), step.value[2] = float(inner);
+    step.value[3] = float(((1 << 24) - (2 * int(radius) + 1) * inner) / 2);
+    for (int i = 0; radius != 0 && i < (is_gaussian ? 3 : 1); i++) {
+      append(step, pixel_op.width, pixel_op.height);
+    }
+  }
+}
+
+void PixelOpPlanner::add_pillow_warp(Step step, const PixelOp& pixel_op) {
+  const int from_size[] = {stages_.back().width, stages_.back().height};
+  std::vector<double> m(pixel_op.value, pixel_op.value + 8);
+  for (int axis = 0; axis < 2 && step.opcode == kAffine; axis++) {  // from centers to corners
+    double* row = &m[3 * axis];
+    row[2] += (from_size[axis] - row[0] * pixel_op.width - row[1] * pixel_op.height) / 2;
+  }
+  const bool is_nearest_affine = step.opcode != kPerspective && step.interpolation == kWarpNearest;
+  if (is_nearest_affine && m[1] == 0 && m[3] == 0) {
+    std::vector<int> sources;
+    append_sources(sources, m[2], m[0], pixel_op.width, from_size[0]);
+    append_sources(sources, m[5], m[4], pixel_op.height, from_size[1]);
+    step.opcode = kPickPixels;
+    step.data = add_table(tables_, sources);
+  } else {
+    if (is_nearest_affine) round_to_fixed_point(&m[0]), round_to_fixed_point(&m[3]);
+    step.data = add_table(tables_, m);
+  }
+  append(step, pixel_op.width, pixel_op.height);
 }
 
 void PixelOpPlanner::append(const Step& step, int width, int height) {
@@ -216,14 +284,12 @@ GpuPlan PixelOpPlanner::finish() {
   const auto append_table = [&](const auto& items) { return start + add_table(tables_, items); };
   for (Step& step : steps_) step.data += has_table(step) ? start : 0;
   const i64 steps = append_table(steps_);
-  for (Stage& stage : stages_) stage.steps = steps + stage.steps * i64(sizeof(Step));
+  for (Stage& stage : stages_) {
+    stage.steps = steps + stage.steps * i64(sizeof(Step));
+    stage.lut += start;
+  }
   plan.job.stages = append_table(stages_);
   plan.job.stage_owner = append_table(owners);
-  plan.job.style.element_size = style_.element_size;
-  if (style_.output_element == kLut) {
-    const size_t bytes = size_t(style_.output_channels) * 256 * style_.element_size;
-    plan.job.lut = start + add_table(tables_, style_.lut, bytes);
-  }
   plan.tables = std::move(tables_);
   return plan;
 }

@@ -1,7 +1,9 @@
 #include "resampler.h"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
 
 #include "rows.h"
 
@@ -146,6 +148,15 @@ void Resampler::finish() {
     }
     store_row(row, target_, target_.output + y * row_bytes);
   }
+}
+
+const u8* identity_lut() {
+  static const std::array<u8, 3 * 256> levels = [] {
+    std::array<u8, 3 * 256> values;
+    std::iota(values.begin(), values.end(), 0);
+    return values;
+  }();
+  return levels.data();
 }
 
 void resample_image(const u8* pixels, int width, const ResampleTarget& target) {

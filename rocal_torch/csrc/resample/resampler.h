@@ -90,6 +90,9 @@ class Resampler {
   Scratch<u32> pixel_memory_, wide_memory_, oriented_memory_;
 };
 
+// The [3][256] lookup table that leaves uint8 pixels unchanged.
+const u8* identity_lut();
+
 // Resamples an RGBX image that is entirely in memory.
 void resample_image(const u8* pixels, int width, const ResampleTarget& target);
 

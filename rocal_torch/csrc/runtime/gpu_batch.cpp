@@ -17,21 +17,22 @@ void check(int status, const char* what) {
 GpuBatch::Group GpuBatch::plan(const std::vector<Record*>& records, const std::vector<int>& samples,
                                const BatchTargets& targets) {
   Group group;
-  GpuPlanner planner(targets.style, [&](size_t bytes) { return group.allocate(bytes); });
+  GpuPlanner planner([&](size_t bytes) { return group.allocate(bytes); });
   group.staged = records[samples.front()]->data;
   for (const int i : samples) {
     const Record& record = *records[i];
     const i64 staged = record.data - group.staged;
     if (record.route == Route::kPixels) {
-      planner.add_pixels(staged, record.width(), targets.windows[i], targets.offsets[i]);
+      planner.add_pixels(staged, record.width(), targets.on_gpu(i));
     } else {
-      planner.add_jpeg(record, staged, targets.windows[i], targets.offsets[i]);
+      const GpuTarget target = targets.on_gpu(i);
+      planner.add_jpeg(record, staged, &target);
       group.samples.push_back(i);
     }
     group.staged_bytes = record.data + record.size - group.staged;
   }
   group.staged_offset = group.allocate(group.staged_bytes);
-  group.plan = planner.finish(group.staged_offset, targets.lut);
+  group.plan = planner.finish(group.staged_offset);
   return group;
 }
 
@@ -68,11 +69,11 @@ GpuBatch::GpuBatch(const std::vector<Record*>& records, const BatchTargets& targ
 
 GpuBatch::GpuBatch(const std::vector<PackedImage>& images, const BatchTargets& targets) {
   Group& group = groups_.emplace_back();
-  GpuPlanner planner(targets.style, [&](size_t bytes) { return group.allocate(bytes); });
+  GpuPlanner planner([&](size_t bytes) { return group.allocate(bytes); });
   for (size_t i = 0; i < images.size(); i++) {
-    planner.add_pixels(images[i].offset, images[i].width, targets.windows[i], targets.offsets[i]);
+    planner.add_pixels(images[i].offset, images[i].width, targets.on_gpu(int(i)));
   }
-  group.plan = planner.finish(0, targets.lut);
+  group.plan = planner.finish(0);
 }
 
 GpuBatch::GpuBatch(GpuPlan plan) {

@@ -18,6 +18,9 @@ struct BatchTargets {
   ResampleTarget one(int i, u8* output) const {
     return {windows[i], style, lut, output + offsets[i] * style.element_size};
   }
+  GpuTarget on_gpu(int i) const {
+    return {windows[i], style, lut, kInOutput, offsets[i] * style.element_size};
+  }
 };
 
 struct PackedImage {

@@ -33,10 +33,8 @@ int block_side_of(const JpegHeader& header, int component, int scale_num) {
 
 }  // namespace
 
-GpuPlanner::GpuPlanner(const ResampleStyle& style, Allocate allocate)
-    : style_(style), allocate_(std::move(allocate)) {}
-
-void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window, i64 output) {
+void GpuPlanner::add_jpeg(const Record& record, i64 staged, const GpuTarget* targets,
+                          size_t count) {
   const JpegHeader& header = record.header;
   JpegTask task = {};
   task.tables = staged;
@@ -53,8 +51,11 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
   task.scan_bits = record.scan.bits;
   task.interval_mcus = header.interval_mcus();
 
-  const Region needed =
-      record.orientation.stored(needed_region(window, style_), task.width, task.height);
+  Region upright = needed_region(targets->window, targets->style);
+  for (size_t i = 1; i < count; i++) {
+    upright = joined(upright, needed_region(targets[i].window, targets[i].style));
+  }
+  const Region needed = record.orientation.stored(upright, task.width, task.height);
   const int left = needed.x.first / 4 * 4;
   task.quads = divide_up(needed.x.first + needed.x.count - left, 4);
   task.area = {{left, 4 * task.quads}, needed.y};
@@ -88,51 +89,52 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const Window& window
   task.first_color_tile = claim(color_owner_, divide_up(quads, kColorTile), index);
   jpegs_.push_back(task);
 
-  ResampleTask& resample = add_resample(window, output);
-  resample.pixels = task.pixels;
-  resample.steps =
-      record.orientation.steps(task.width, task.height, left, needed.y.first, 4 * task.quads);
-  resample.jpeg = int(index);
+  for (size_t i = 0; i < count; i++) {
+    ResampleTask& resample = add_resample(targets[i]);
+    resample.pixels = task.pixels;
+    resample.steps =
+        record.orientation.steps(task.width, task.height, left, needed.y.first, 4 * task.quads);
+    resample.jpeg = int(index);
+  }
 }
 
-void GpuPlanner::add_pixels(i64 pixels, int width, const Window& window, i64 output) {
-  ResampleTask& resample = add_resample(window, output);
+void GpuPlanner::add_pixels(i64 pixels, int width, const GpuTarget& target) {
+  ResampleTask& resample = add_resample(target);
   resample.pixels = pixels;
   resample.steps = {0, 1, width};
   resample.jpeg = -1;
 }
 
-void GpuPlanner::add_frame(FrameTask frame, const PixelSteps& steps, const Window& window,
-                           i64 output) {
+void GpuPlanner::add_frame(FrameTask frame, const PixelSteps& steps, const GpuTarget& target) {
   const int tiles = divide_up(frame.width * frame.height, kFrameTile);
   frame.first_tile = claim(frame_owner_, tiles, frames_.size());
   frames_.push_back(frame);
-  add_pixels(frame.pixels, frame.width, window, output);
+  add_pixels(frame.pixels, frame.width, target);
   resamples_.back().steps = steps;
 }
 
-ResampleTask& GpuPlanner::add_resample(const Window& window, i64 output) {
-  ResampleTask task = {};
-  task.window = window;
-  task.output = output;
-  task.height_first = resamples_height_first(window, style_);
-  task.x = allocate_coefficients(window.x);
-  task.y = allocate_coefficients(window.y);
+ResampleTask& GpuPlanner::add_resample(const GpuTarget& target) {
+  const auto& [window, style, lut, memory, offset] = target;
+  ResampleTask task = {window, style, memory, offset};
+  task.lut = luts_.find_or_add(tables_, lut, size_t(style.channels) * 256 * style.element_size);
+  task.height_first = resamples_height_first(window, style);
+  task.x = allocate_coefficients(window.x, style.filter);
+  task.y = allocate_coefficients(window.y, style.filter);
   const int tiles = divide_up(window.x.view_length, kResampleTile) *
                     divide_up(window.y.view_length, kResampleTile);
   task.first_tile = claim(resample_owner_, tiles, resamples_.size());
   return resamples_.emplace_back(task);
 }
 
-AxisCoefficients GpuPlanner::allocate_coefficients(const Axis& axis) {
+AxisCoefficients GpuPlanner::allocate_coefficients(const Axis& axis, int filter) {
   return {allocate_(sizeof(Span) * axis.view_length),
-          allocate_(sizeof(int) * axis.view_length * max_coefficients(axis, style_.filter))};
+          allocate_(sizeof(int) * axis.view_length * max_coefficients(axis, filter))};
 }
 
-GpuPlan GpuPlanner::finish(i64 staging, const u8* lut) {
+GpuPlan GpuPlanner::finish(i64 staging) {
   GpuPlan plan;
+  plan.tables = std::move(tables_);
   Job& job = plan.job;
-  job.style = style_;
   for (JpegTask& task : jpegs_) {
     task.tables += staging;
     task.interval_ends += staging;
@@ -153,9 +155,10 @@ GpuPlan GpuPlanner::finish(i64 staging, const u8* lut) {
   append(job.idct_owner, idct_owner_);
   append(job.color_owner, color_owner_);
   append(job.resample_owner, resample_owner_);
-  append(job.lut, std::vector<u8>(lut, lut + style_.channels * 256 * style_.element_size));
   append(job.refused, std::vector<u32>(jpegs_.size()));
   plan.tables_offset = allocate_(plan.tables.size());
+  auto* resamples = reinterpret_cast<ResampleTask*>(plan.tables.data() + job.resamples);
+  for (size_t i = 0; i < resamples_.size(); i++) resamples[i].lut += plan.tables_offset;
   for (i64* offset : offsets) *offset += plan.tables_offset;
 
   const auto launch = [&](const char* kernel, size_t blocks, int threads) {

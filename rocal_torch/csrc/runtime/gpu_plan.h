@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <functional>
+#include <map>
 #include <utility>
 #include <vector>
 
@@ -42,29 +43,53 @@ i64 add_table(std::vector<u8>& tables, const std::vector<T>& items) {
   return add_table(tables, items.data(), items.size() * sizeof(T));
 }
 
+// Adds each distinct lookup table to a plan's tables only once.
+class LutOffsets {
+ public:
+  i64 find_or_add(std::vector<u8>& tables, const u8* lut, size_t bytes) {
+    const auto [entry, is_new] = offsets_.try_emplace({lut, bytes});
+    if (is_new) entry->second = add_table(tables, lut, bytes);
+    return entry->second;
+  }
+
+ private:
+  std::map<std::pair<const u8*, size_t>, i64> offsets_;
+};
+
+// How the kernels resample one image, and where they write it.
+struct GpuTarget {
+  Window window;
+  ResampleStyle style;
+  const u8* lut;  // on the host
+  int memory;
+  i64 offset;  // in bytes
+};
+
 class GpuPlanner {
  public:
   // Reserves scratch memory of the given size, and returns its offset, aligned to at least 16.
   using Allocate = std::function<i64(size_t)>;
 
-  GpuPlanner(const ResampleStyle& style, Allocate allocate);
+  explicit GpuPlanner(Allocate allocate) : allocate_(std::move(allocate)) {}
 
-  // `staged` is the offset of the record's bytes, relative to the `staging` argument of finish().
-  void add_jpeg(const Record& record, i64 staged, const Window& window, i64 output);
+  // Decodes once what all the targets need. `staged` is the offset of the record's bytes, relative
+  // to the `staging` argument of finish().
+  void add_jpeg(const Record& record, i64 staged, const GpuTarget* targets, size_t count = 1);
   // `pixels` is the byte offset of an RGBX image in Job::source, also relative to `staging`.
-  void add_pixels(i64 pixels, int width, const Window& window, i64 output);
+  void add_pixels(i64 pixels, int width, const GpuTarget& target);
   // The frame's buffers must already be allocated in the scratch memory.
-  void add_frame(FrameTask frame, const PixelSteps& steps, const Window& window, i64 output);
+  void add_frame(FrameTask frame, const PixelSteps& steps, const GpuTarget& target);
 
   // Call once, after the last image.
-  GpuPlan finish(i64 staging, const u8* lut);
+  GpuPlan finish(i64 staging);
 
  private:
-  ResampleTask& add_resample(const Window& window, i64 output);
-  AxisCoefficients allocate_coefficients(const Axis& axis);
+  ResampleTask& add_resample(const GpuTarget& target);
+  AxisCoefficients allocate_coefficients(const Axis& axis, int filter);
 
-  ResampleStyle style_;
   Allocate allocate_;
+  std::vector<u8> tables_;
+  LutOffsets luts_;
   std::vector<JpegTask> jpegs_;
   std::vector<FrameTask> frames_;
   std::vector<ResampleTask> resamples_;

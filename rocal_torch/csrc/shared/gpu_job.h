@@ -97,11 +97,17 @@ struct PixelSteps {
   int origin, across, down;
 };
 
+// Which of the Job's three pointers an offset is relative to.
+enum Memory : int { kInScratch, kInSource, kInOutput };
+
 // One image to crop, resize, pad and flip.
 struct ResampleTask {
   Window window;
+  ResampleStyle style;
+  int output_memory;
+  i64 output;  // byte offset in `output_memory`
   i64 pixels;  // byte offset in Job::source
-  i64 output;  // element offset in Job::output
+  i64 lut;     // [channels][256] elements: the output for each uint8 value
   AxisCoefficients x, y;
   PixelSteps steps;
   int first_tile;
@@ -117,12 +123,14 @@ struct Job {
   i64 jpegs, resamples;  // arrays of JpegTask and ResampleTask
   i64 chunks;
   i64 chunk_owner, idct_owner, color_owner, resample_owner;  // u32: each thread block's task
-  i64 lut;                  // [channels][256] elements: the output for each uint8 value
   i64 refused;              // u32 for each JpegTask: nonzero if it must fall back to the CPU
   i64 stages, stage_owner;  // see pixel_op_job.h
   i64 tasks, task_owner;    // see the other *_job.h
   int first_block;          // the index in `stage_owner` of this launch's first thread block
-  ResampleStyle style;
+
+  RT_SHARED_FUNCTION u8* writable(int memory) const {
+    return memory == kInOutput ? output : scratch;
+  }
 
   template <class T>
   RT_SHARED_FUNCTION T* at(i64 offset) const {

@@ -28,6 +28,7 @@ namespace rt {
   X(kSolarize, SOLARIZE) /* threshold, in the image's own units */                       \
   X(kPosterize, POSTERIZE) /* bits */                                                    \
   X(kPermute, PERMUTE) /* the channels from which red, green and blue are taken */       \
+  X(kTable, TABLE) /* PixelOp::table holds the new levels */                             \
   X(kVignette, VIGNETTE) /* strength */                                                  \
   X(kFog, FOG) /* strength */                                                            \
   X(kSnow, SNOW) /* key, probability of a flake at each pixel */                         \
@@ -45,18 +46,22 @@ namespace rt {
   X(kAffine, AFFINE) /* 2 x 3, result to source, measured from their centers */          \
   X(kPerspective, PERSPECTIVE) /* 3 x 3 without the last, measured from the corner */    \
   X(kPixelAffine, PIXEL_AFFINE) /* 2 x 3, measured from the first pixel's center */      \
+  X(kPillowAffine, PILLOW_AFFINE) /* 2 x 3, measured from the corner */                  \
   X(kFishEye, FISH_EYE)                                                                  \
   X(kLens, LENS) /* strength, zoom */                                                    \
   X(kUndistort, UNDISTORT) /* fx, fy, cx, cy, k1, k2, p1, p2, k3 */                      \
   X(kPixelate, PIXELATE) /* cells across and down */                                     \
   X(kJitter, JITTER) /* key, side of the neighborhood */                                 \
+  X(kReduce, REDUCE) /* the width and height of the cells to average */                  \
+  X(kBoxBlur, BOX_BLUR) /* x and y radius, whether they are a Gaussian's sigmas */       \
   X(kSharpness, SHARPNESS) /* factor */                                                  \
   X(kBlur, BLUR) /* width, height, sigma or 0 for a box */
 // clang-format on
 
 #define RT_ENUMERATOR(name, python_name) name,
-// As a step, kBlur filters along the rows, and the planner adds kBlurDown for the columns.
-enum OpCode : int { RT_OP_CODES(RT_ENUMERATOR) kBlurDown };
+// As a step, kBlur filters along the rows, and the planner adds kBlurDown for the columns. It also
+// turns some kPillowAffine into kPickPixels, whose table has a source for each column and row.
+enum OpCode : int { RT_OP_CODES(RT_ENUMERATOR) kBlurDown, kPickPixels };
 #undef RT_ENUMERATOR
 
 // Whether a step must be the first of its stage.
@@ -64,6 +69,10 @@ RT_SHARED_FUNCTION bool starts_stage(int opcode) { return opcode >= kContrast; }
 RT_SHARED_FUNCTION bool reads_other_pixels(int opcode) { return opcode >= kAffine; }
 RT_SHARED_FUNCTION bool needs_stats(int opcode) {
   return starts_stage(opcode) && !reads_other_pixels(opcode);
+}
+
+RT_SHARED_FUNCTION bool needs_uint8(int opcode) {
+  return opcode == kTable || opcode == kPillowAffine || opcode == kReduce || opcode == kBoxBlur;
 }
 
 // How a warp samples its input. kWarpFaded is bilinear, but darkens the image's border before it
@@ -78,8 +87,8 @@ struct Step {
   int like_pillow;           // whether to use the formulas of pillow_ops.h
   float value[kStepValues];  // the parameters, as adjusted by pixel_ops/plan.cpp
   float color[3];            // the fill color
-  // An ImageStats, blur weights, a matrix or running sums, depending on the opcode. For kMix, it
-  // is the byte offset in Job::source of the image to mix with.
+  // An ImageStats, blur weights, a matrix, a table or running sums, depending on the opcode. For
+  // kMix, it is the byte offset in Job::source of the image to mix with.
   i64 data;
 
   RT_SHARED_FUNCTION Noise noise() const { return {{u32(value[0]), u32(value[1])}}; }
@@ -93,9 +102,7 @@ struct ImageStats {
   u32 histogram[3][256];  // only for kEqualize; finalize_stats() makes it a lookup table
 };
 
-// Which of the Job's three pointers an offset is relative to.
-enum Memory : int { kInScratch, kInSource, kInOutput };
-// An image's element type. With kLut, uint8 values are written through Job::lut.
+// An image's element type. With kLut, uint8 values are written through Stage::lut.
 enum Element : int { kByte, kFloat32, kFloat16, kBfloat16, kLut };
 
 struct BufferRef {
@@ -107,6 +114,8 @@ struct Stage {
   BufferRef from, to;  // `from` is planar, and of kByte or kFloat32
   i64 original;        // the image before any step, in Job::source
   i64 steps;
+  i64 lut;  // [channels][256] elements of `lut_element_size` bytes
+  int lut_element_size;
   int step_count;
   int from_width, from_height, width, height;
   int channels, first_channel;  // 1 or 3 channels; other images go one channel at a time

@@ -25,8 +25,10 @@ RT_SHARED_FUNCTION void mix(PixelRun<N>& run, const Job& job, const Step& step,
   const PixelRun<N> partner = input_run<N>(job, stage, step.data, run.x, run.y);
   const ValueRange value_range = ValueRange::of(stage);
   run.map_values([&](float value, int c, int i) {
-    const float mixed =
-        value_range.rounded(partner.value[c][i] * step.value[1] + value * step.value[0]);
+    const float other = partner.value[c][i];
+    const float mixed = step.like_pillow
+                            ? pillow::blend(other, value, step.value[0])
+                            : value_range.rounded(other * step.value[1] + value * step.value[0]);
     return ((i >= left) & (i < right)) ? mixed : value;
   });
 }
@@ -95,7 +97,7 @@ RT_SHARED_FUNCTION void apply_step(PixelRun<N>& run, const Job& job, const Step&
                                    const Stage& stage) {
   const ValueRange value_range = ValueRange::of(stage);
   const float param = step.value[0], level = value_range.one_level();
-  if (step.like_pillow) return apply_pillow_step(run, job, step);
+  if (step.like_pillow && step.opcode != kMix) return apply_pillow_step(run, job, step);
   switch (step.opcode) {
     case kLinear:
       return run.map_values([&](float value, int c, int) {
@@ -149,6 +151,11 @@ RT_SHARED_FUNCTION void apply_step(PixelRun<N>& run, const Job& job, const Step&
           return step.value[c] < 1 ? pixel.r : other;
         });
       });
+    case kTable: {
+      const u8* table = job.at<u8>(step.data);
+      return run.map_values(
+          [&](float value, int c, int) { return table[c * 256 + (int(value) & 255)]; });
+    }
     case kVignette:
       return add_vignette(run, param, stage);
     case kFog:
@@ -180,17 +187,16 @@ RT_SHARED_FUNCTION void apply_step(PixelRun<N>& run, const Job& job, const Step&
 
 template <class T, int N>
 RT_SHARED_FUNCTION void write_through_lut(const ImageWriter& writer, const PixelRun<N>& run,
-                                          const Job& job, int channel) {
-  const T* lut = job.at<T>(job.lut) + channel * 256;
+                                          const Job& job, const Stage& stage) {
+  const T* lut = job.at<T>(stage.lut) + stage.first_channel * 256;
   writer.write<T>(run, [&](float value, int c) { return lut[c * 256 + (int(value) & 255)]; });
 }
 
 // Writes a run to the stage's output, in its element type.
 template <int N>
 RT_SHARED_FUNCTION void store(const PixelRun<N>& run, const Job& job, const Stage& stage) {
-  u8* memory = stage.to.memory == kInOutput ? job.output : job.scratch;
-  const ImageWriter writer = {memory + stage.to.offset, stage.width, stage.height,
-                              stage.to_channels, stage.to_pixel_stride};
+  const ImageWriter writer = {job.writable(stage.to.memory) + stage.to.offset, stage.width,
+                              stage.height, stage.to_channels, stage.to_pixel_stride};
   switch (stage.to.element) {
     case kByte:
       return writer.write<u8>(run, [](float value, int) { return u8(int(value)); });
@@ -201,15 +207,15 @@ RT_SHARED_FUNCTION void store(const PixelRun<N>& run, const Job& job, const Stag
     case kBfloat16:
       return writer.write<u16>(run, [](float value, int) { return to_bfloat16(value); });
   }
-  switch (job.style.element_size) {
+  switch (stage.lut_element_size) {
     case 1:
-      return write_through_lut<u8>(writer, run, job, stage.first_channel);
+      return write_through_lut<u8>(writer, run, job, stage);
     case 2:
-      return write_through_lut<u16>(writer, run, job, stage.first_channel);
+      return write_through_lut<u16>(writer, run, job, stage);
     case 4:
-      return write_through_lut<u32>(writer, run, job, stage.first_channel);
+      return write_through_lut<u32>(writer, run, job, stage);
     default:
-      return write_through_lut<u64>(writer, run, job, stage.first_channel);
+      return write_through_lut<u64>(writer, run, job, stage);
   }
 }
 
@@ -224,6 +230,12 @@ RT_SHARED_FUNCTION void apply_to_run(const Job& job, const Stage& stage, int x, 
     run = image.run<N>(x, y);
   } else if (opcode == kSharpness) {
     sharpen(run, image, steps[0], ValueRange::of(stage));
+  } else if (opcode == kPickPixels) {
+    pillow::pick_pixels(run, image, steps[0], stage.width, job.at<int>(steps[0].data));
+  } else if (opcode == kReduce) {
+    pillow::reduce(run, image, steps[0]);
+  } else if (opcode == kBoxBlur) {
+    pillow::box_blur(run, image, steps[0]);
   } else if (opcode >= kBlur) {
     blur(run, image, steps[0], job.at<float>(steps[0].data), ValueRange::of(stage));
   } else if (steps[0].like_pillow) {

@@ -19,11 +19,28 @@ struct Axis {
   int view_start;     // 4. Crop that to the view. Any part outside it is padding.
   int view_length;
   int mirror_view;  // 5. Flip the view, if this is set.
+
+  // If `box_end` is not 0, step 3 resizes only this range, but its filter still reads around it.
+  float box_start = 0, box_end = 0;
+  // Step 3 rounds its weights to this many fewer bits, to match torch's 16-bit ones.
+  int dropped_bits = 0;
 };
 
 // Returns an axis that is only resized.
 RT_SHARED_FUNCTION Axis resize_only_axis(int length, int resized) {
   return {0, length, 0, resized, 0, resized, 0};
+}
+
+// Crops an axis that has not been resized or padded.
+RT_SHARED_FUNCTION void cut_source(Axis& axis, i64 offset, i64 length) {
+  axis.start += int(axis.mirror_source ? axis.length - offset - length : offset);
+  axis.length = axis.resized = axis.view_length = int(length);
+}
+
+// Crops the view, or pads it if the range extends past it.
+RT_SHARED_FUNCTION void cut_view(Axis& axis, i64 offset, i64 length) {
+  axis.view_start += int(axis.mirror_view ? axis.view_length - offset - length : offset);
+  axis.view_length = int(length);
 }
 
 // The crop, resize, padding and flips of one image.
@@ -36,7 +53,7 @@ struct Window {
 // detects the installed one.
 enum AxisOrder : int { kWidthFirst, kHeightFirstIfThin, kHeightFirstIfItShrinksMore };
 
-// The resampling options and output format of a batch. Source pixels are always 4-byte RGBX.
+// The resampling options and output format of an image. Source pixels are always 4-byte RGBX.
 struct ResampleStyle {
   int filter, padding;
   u32 fill;          // an RGBX pixel
@@ -64,13 +81,18 @@ RT_SHARED_FUNCTION u32 to_byte(int rounded_sum) {
 
 // Source pixels per resized pixel.
 RT_SHARED_FUNCTION double source_step(const Axis& axis) {
-  return double(axis.length) / axis.resized;
+  return (axis.box_end ? double(axis.box_end - axis.box_start) : axis.length) / axis.resized;
+}
+
+// The point of the source at the center of a resized pixel.
+RT_SHARED_FUNCTION double source_center(const Axis& axis, int index) {
+  return axis.box_start + (index + 0.5) * source_step(axis);
 }
 
 // Whether each resized pixel is a copy of one source pixel.
 RT_SHARED_FUNCTION bool copies_pixels(const Axis& axis, int filter) {
   return filter % kAliased == kNearest ||
-         (axis.length == axis.resized && filter % kAliased != kGaussian);
+         (axis.length == axis.resized && !axis.box_end && filter % kAliased != kGaussian);
 }
 
 // Filters that Pillow does not have always resize the width first.
@@ -126,7 +148,7 @@ RT_SHARED_FUNCTION Span filter_footprint(const Axis& axis, int filter, int index
     const i64 low = (2 * i64(index) + 1) * axis.length - axis.resized - support;
     return {int((low > 0 ? low + pixel - 1 : low) / pixel), int((2 * support + pixel - 1) / pixel)};
   }
-  const double center = (index + 0.5) * source_step(axis), support = filter_support(axis, filter);
+  const double center = source_center(axis, index), support = filter_support(axis, filter);
   const int first = max_of(int(center - support + 0.5), 0);
   return {first, min_of(int(center + support + 0.5), axis.length) - first};
 }
@@ -166,7 +188,7 @@ RT_SHARED_FUNCTION Span compute_coefficients(const Axis& axis, const ResampleSty
     weights[0] = 1 << kWeightBits;
     return span_in_source(axis, span);
   }
-  const double center = (index + 0.5) * source_step(axis),
+  const double center = source_center(axis, index),
                inverse_scale = 1.0 / filter_scale(axis, style.filter);
   const int end = footprint.first + footprint.count;
   double total = 0;
@@ -178,9 +200,9 @@ RT_SHARED_FUNCTION Span compute_coefficients(const Axis& axis, const ResampleSty
     for (; at < (i + 1 < span.count ? span.first + i + 1 : end); at++) {
       weight += filter_weight(style.filter, (at - center + 0.5) * inverse_scale);
     }
-    const double normalized = weight / total;
+    const double scaled = (total ? weight / total : 0) * (1 << (kWeightBits - axis.dropped_bits));
     weights[(axis.mirror_source ? span.count - 1 - i : i) * stride] =
-        int(normalized * (1 << kWeightBits) + (normalized < 0 ? -0.5 : 0.5));
+        int(scaled + (scaled < 0 ? -0.5 : 0.5)) * (1 << axis.dropped_bits);
   }
   return span_in_source(axis, span);
 }
@@ -206,6 +228,13 @@ RT_SHARED_FUNCTION Span needed_span(const Axis& axis, const ResampleStyle& style
 
 RT_SHARED_FUNCTION Region needed_region(const Window& window, const ResampleStyle& style) {
   return {needed_span(window.x, style), needed_span(window.y, style)};
+}
+
+// Returns the smallest region that contains both.
+RT_SHARED_FUNCTION Region joined(Region a, Region b) {
+  const int left = min_of(a.x.first, b.x.first), top = min_of(a.y.first, b.y.first);
+  return {{left, max_of(a.x.first + a.x.count, b.x.first + b.x.count) - left},
+          {top, max_of(a.y.first + a.y.count, b.y.first + b.y.count) - top}};
 }
 
 // Elements between the channels of one output pixel.

@@ -1,0 +1,84 @@
+"""Finds and replaces the tensors and lazy images in a batch of any structure."""
+
+import copy
+from collections.abc import Callable, Mapping, MutableMapping
+from types import ModuleType
+from typing import Any
+
+import torch
+
+from .images.lazy import LazyImage
+
+Path = tuple[Any, ...]  # the keys and attribute names on the way to a leaf, without list positions
+
+_PLAIN = frozenset((int, float, bool, str, bytes, type(None)))
+# An object further in is more likely a reference to the dataset than a part of the batch.
+_MAX_OBJECT_DEPTH = 3
+
+
+def map_tensors(value: Any, function: Callable[[Path, torch.Tensor], torch.Tensor]) -> Any:
+    """Returns `value` with each tensor replaced. Only containers that change are copied.
+
+    Lazy PIL images become real ones.
+    """
+    return _Walk(function).mapped(value, (), 0)
+
+
+class _Walk:
+    def __init__(self, function: Callable[[Path, torch.Tensor], torch.Tensor]) -> None:
+        self._function = function
+        self._results: dict[int, Any] = {}  # by id, which keeps shared parts shared and ends cycles
+        self._seen: list[Any] = []  # keeps those ids in use
+
+    def mapped(self, value: Any, path: Path, depth: int) -> Any:
+        if type(value) in _PLAIN:
+            return value
+        if id(value) not in self._results:
+            self._seen.append(value)
+            self._results[id(value)] = value
+            self._results[id(value)] = self._map(value, path, depth)
+        return self._results[id(value)]
+
+    def _map(self, value: Any, path: Path, depth: int) -> Any:
+        if isinstance(value, torch.Tensor):
+            return self._function(path, value)
+        if isinstance(value, list | tuple):
+            return self._map_sequence(value, path, depth)
+        if isinstance(value, LazyImage):
+            value.materialize()
+        elif isinstance(value, MutableMapping):
+            if changes := self._changes(value, path, depth):
+                value = copy.copy(value)
+                for key, item in changes.items():
+                    value[key] = item
+        elif depth < _MAX_OBJECT_DEPTH and not isinstance(value, type | ModuleType):
+            if changes := self._changes(_attributes_of(value), path, depth + 1):
+                value = copy.copy(value)
+                for name, item in changes.items():
+                    object.__setattr__(value, name, item)  # also for a frozen dataclass
+        return value
+
+    def _map_sequence(self, value: Any, path: Path, depth: int) -> Any:
+        if _PLAIN.issuperset(map(type, value)):
+            return value
+        items = [self.mapped(item, path, depth) for item in value]
+        if all(new is old for new, old in zip(items, value, strict=True)):
+            return value
+        if isinstance(value, tuple):
+            return tuple.__new__(type(value), items)
+        value = copy.copy(value)
+        value[:] = items
+        return value
+
+    def _changes(self, parts: Mapping[Any, Any], path: Path, depth: int) -> dict[Any, Any]:
+        return {
+            key: new
+            for key, old in parts.items()
+            if type(old) not in _PLAIN and (new := self.mapped(old, (*path, key), depth)) is not old
+        }
+
+
+def _attributes_of(value: Any) -> dict[str, Any]:
+    slots = getattr(type(value), "__slots__", ())
+    attributes = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
+    return attributes | dict(getattr(value, "__dict__", {}))

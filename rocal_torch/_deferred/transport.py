@@ -1,0 +1,235 @@
+"""Takes a batch that holds lazy tensors from the user's data code to the thread that replays it."""
+
+import ctypes
+import io
+import pickle
+from dataclasses import dataclass
+from multiprocessing.reduction import ForkingPickler
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+import torch
+from torch.utils.data._utils.pin_memory import pin_memory
+
+from .._core.workspace import Workspace
+from .recipe import RecipeBuilder
+from .recorder import NOT_RECORDED, Notes
+from .render import Item
+from .replay import replay
+from .shared_memory import SharedSlots, SlotWriter
+from .sources import JpegSource
+from .structure import Path, map_tensors
+from .tensors.lazy import LazyTensor
+
+# A larger tensor takes torch's route. Passing its file descriptor costs about as much as this copy.
+_MAX_COPIED_BYTES = 256 << 10
+
+Blob = bytes | tuple[int, int]  # bytes, or their start and end in the shared memory
+
+
+class Replayed(NamedTuple):
+    batch: Any
+    tensors: list[torch.Tensor]  # those of the batch that were lazy
+
+
+class Parcel(Protocol):
+    """A batch that has yet to be replayed."""
+
+    bytes: int  # the memory that its images will take
+
+    def unpack(self, slots: SharedSlots | None, workspace: Workspace) -> Replayed: ...
+
+
+def _add_to_recipe(builder: RecipeBuilder, tensor: LazyTensor) -> int | None:
+    """Returns the tensor's number in the recipe, or None if it does not depend on a lazy image."""
+    try:
+        expression = tensor.expression()
+    except NOT_RECORDED:  # it has become real, or is a view that only torch can take
+        return None
+    return builder.add(expression, tensor.strides) if expression.has_pixels else None
+
+
+def _as_class(tensor: torch.Tensor, cls: type[torch.Tensor]) -> torch.Tensor:
+    return tensor if cls is torch.Tensor else tensor.as_subclass(cls)
+
+
+class LocalParcel:
+    """A batch that was recorded in this process. Nothing in it is copied or pickled."""
+
+    def __init__(self, batch: Any) -> None:
+        self._builder = RecipeBuilder()
+        self._numbers: dict[int, int] = {}  # by the id of each lazy tensor
+        self.batch = map_tensors(batch, self._collect)
+        self._recipe = self._builder.recipe()
+        self.bytes = self._recipe.bytes
+
+    def __bool__(self) -> bool:
+        return bool(self._numbers)
+
+    def _collect(self, path: Path, tensor: torch.Tensor) -> torch.Tensor:
+        if not isinstance(tensor, LazyTensor):
+            return tensor
+        if (number := _add_to_recipe(self._builder, tensor)) is None:
+            return tensor.materialized()
+        self._numbers[id(tensor)] = number
+        return tensor
+
+    def unpack(self, slots: SharedSlots | None, workspace: Workspace) -> Replayed:
+        builder = self._builder
+        items = [s.data if isinstance(s, JpegSource) else s.pixels for s in builder.sources]
+        if constants := bytearray(builder.constant_bytes):
+            builder.write_constants(constants)
+        tensors = replay(self._recipe, items, memoryview(constants), workspace)
+
+        def replace(path: Path, tensor: torch.Tensor) -> torch.Tensor:
+            if not isinstance(tensor, LazyTensor):
+                return tensor
+            number = self._numbers[id(tensor)]
+            tensors[number] = _as_class(tensors[number], tensor.real_class)
+            return tensors[number]
+
+        return Replayed(map_tensors(self.batch, replace), tensors)
+
+
+@dataclass
+class WorkerParcel:
+    """A batch from a worker. Nearly all of it lies in a slot of the shared memory.
+
+    Attributes:
+        contents: the pickled recipe, sources, constants and batch.
+        others: the batch's tensors that torch sends in its own way.
+    """
+
+    slot: int | None
+    contents: Blob
+    others: list[torch.Tensor]
+    bytes: int
+
+    def unpack(self, slots: SharedSlots | None, workspace: Workspace) -> Replayed:
+        memory = slots.memory if slots else memoryview(b"")
+
+        def bytes_of(blob: Blob) -> bytes | memoryview:
+            return memory[blob[0] : blob[1]] if type(blob) is tuple else blob  # type: ignore[return-value]
+
+        recipe, sources, constants, batch = pickle.loads(bytes_of(self.contents))
+        items: list[Item] = [
+            np.frombuffer(bytes_of(blob), np.uint8).reshape(shape) if shape else bytes_of(blob)
+            for blob, shape in sources
+        ]
+        tensors = replay(recipe, items, bytes_of(constants), workspace)
+        return Replayed(_BatchUnpickler(batch, tensors, self.others).load(), tensors)
+
+
+@dataclass
+class Message:
+    """What a worker sends in place of a batch, once it has opened an image."""
+
+    notes: Notes
+    batch: Any = None  # if nothing in it is deferred
+    parcel: WorkerParcel | None = None
+
+    def pin_memory(self) -> "Message":
+        """torch's pinning thread calls this."""
+        self.batch = pin_memory(self.batch)
+        if self.parcel:
+            self.parcel.others = pin_memory(self.parcel.others)
+        return self
+
+
+def pack(batch: Any, writer: SlotWriter | None) -> tuple[Any, WorkerParcel | None]:
+    """In a worker, returns a parcel if the batch has deferred images, and else the real batch."""
+    pickler = _BatchPickler(file := io.BytesIO())
+    pickler.dump(batch)
+    if not (builder := pickler.builder):
+        return map_tensors(batch, _materialized), None
+
+    def store(data: Any) -> Blob:
+        if writer is None or (memory := writer.reserve(len(data))) is None:
+            return bytes(data)
+        memory[:] = data
+        start = writer.commit()
+        return start, start + len(data)
+
+    sources: list[tuple[Blob, tuple[int, ...]]] = []
+    for source in builder.sources:
+        if not isinstance(source, JpegSource):
+            sources.append((store(source.pixels.data.cast("B")), source.pixels.shape))
+        elif writer and source.place and source.place[0] == writer.batch:
+            sources.append(((source.place[1], source.place[1] + len(source.data)), ()))
+        else:
+            sources.append((store(source.data), ()))
+    constants: Blob = b""
+    if size := builder.constant_bytes:
+        memory = writer and writer.reserve(size)
+        builder.write_constants(block := memory or bytearray(size))
+        start = writer.commit() if writer and memory else None
+        constants = bytes(block) if start is None else (start, start + size)
+    recipe = builder.recipe()
+    contents = store(pickle.dumps((recipe, sources, constants, file.getvalue()), -1))
+    return None, WorkerParcel(writer and writer.slot, contents, pickler.others, recipe.bytes)
+
+
+def _materialized(path: Path, tensor: torch.Tensor) -> torch.Tensor:
+    return tensor.materialized() if isinstance(tensor, LazyTensor) else tensor
+
+
+def _replayed_tensor(number: int, cls: type[torch.Tensor]) -> None:
+    """Stands for a tensor in a pickle. `_BatchUnpickler` substitutes its own function."""
+
+
+def _other_tensor(number: int) -> None:
+    """Likewise."""
+
+
+def _copied_tensor(data: bytes, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device="cpu")
+    ctypes.memmove(tensor.data_ptr(), data, len(data))
+    return tensor
+
+
+def _is_cheap_to_copy(tensor: torch.Tensor) -> bool:
+    """Whether its bytes say all about it, and are few."""
+    is_plain = type(tensor) is torch.Tensor and not (tensor.requires_grad or vars(tensor))
+    is_dense = tensor.is_cpu and tensor.layout == torch.strided and not tensor.is_nested
+    if not (is_plain and is_dense) or tensor.is_quantized or tensor.is_conj() or tensor.is_neg():
+        return False
+    return tensor.is_contiguous() and 0 < tensor.nbytes <= _MAX_COPIED_BYTES
+
+
+class _BatchPickler(ForkingPickler):
+    """Pickles a batch as torch's queue would, apart from its tensors."""
+
+    def __init__(self, file: io.BytesIO) -> None:
+        super().__init__(file, pickle.HIGHEST_PROTOCOL)
+        self.builder = RecipeBuilder()
+        self.others: list[torch.Tensor] = []
+
+    def reducer_override(self, value: Any) -> Any:
+        if not isinstance(value, torch.Tensor):
+            return NotImplemented
+        if isinstance(value, LazyTensor):
+            if (number := _add_to_recipe(self.builder, value)) is not None:
+                return _replayed_tensor, (number, value.real_class)
+            value = value.materialized()
+        if _is_cheap_to_copy(value):
+            data = ctypes.string_at(value.data_ptr(), value.nbytes)
+            return _copied_tensor, (data, value.dtype, tuple(value.shape))
+        self.others.append(value)
+        return _other_tensor, (len(self.others) - 1,)
+
+
+class _BatchUnpickler(pickle.Unpickler):
+    def __init__(
+        self, data: bytes, replayed: list[torch.Tensor], others: list[torch.Tensor]
+    ) -> None:
+        super().__init__(io.BytesIO(data))
+
+        def replayed_tensor(number: int, cls: type[torch.Tensor]) -> torch.Tensor:
+            replayed[number] = _as_class(replayed[number], cls)
+            return replayed[number]
+
+        self._substitutes = {_replayed_tensor: replayed_tensor, _other_tensor: others.__getitem__}
+
+    def find_class(self, module: str, name: str) -> Any:
+        found = super().find_class(module, name)
+        return self._substitutes.get(found, found) if module == __name__ else found

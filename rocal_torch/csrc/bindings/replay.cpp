@@ -1,0 +1,106 @@
+// Python bindings for replaying recorded images, and for vetting the files that may be recorded.
+
+#include <algorithm>
+#include <cstring>
+
+#include "../jpeg/vetting.h"
+#include "../replay/execute.h"
+#include "images.h"
+
+namespace rt {
+namespace {
+
+template <class T>
+std::vector<T> copy_of(std::string_view bytes) {
+  std::vector<T> items(bytes.size() / sizeof(T));
+  std::memcpy(static_cast<void*>(items.data()), bytes.data(), items.size() * sizeof(T));
+  return items;
+}
+
+class Replay {
+ public:
+  Replay(std::string_view nodes, std::string_view outputs, std::string_view tables)
+      : values_(copy_of<double>(nodes)), tables_(copy_of<u8>(tables)) {
+    const py::gil_scoped_release release;
+    Graph graph = {{}, copy_of<Output>(outputs), tables_.data()};
+    constexpr size_t kFields = 6;
+    for (size_t at = 0; at < values_.size(); at += kFields + graph.nodes.back().value_count) {
+      const double* row = &values_[at];
+      require(at + kFields <= values_.size() && at + kFields + row[5] <= values_.size(),
+              "complete nodes");
+      graph.nodes.push_back({int(row[2]), int(row[3]), int(row[4]), int(row[0]), int(row[1]),
+                             row + kFields, int(row[5])});
+    }
+    output_count_ = graph.outputs.size();
+    units_ = compile(graph);
+  }
+
+  GpuBatch plan(py::handle batch, const Array<i64>& offsets, size_t capacity) const {
+    require(size_t(offsets.size()) == output_count_, "an offset for each output");
+    std::vector<const Record*> records;
+    for (const Record& record : records_of(batch)) records.push_back(&record);
+    const py::gil_scoped_release release;
+    return plan_for_gpu(units_, records, offsets.data(), capacity);
+  }
+
+  py::tuple affected_by(std::vector<int> sources) const {
+    std::sort(sources.begin(), sources.end());
+    const auto is_given = [&](const ResampleStep& step) {
+      return std::binary_search(sources.begin(), sources.end(), step.source);
+    };
+    std::vector<int> units, outputs, needed;
+    for (size_t i = 0; i < units_.size(); i++) {
+      const Unit& unit = units_[i];
+      if (std::none_of(unit.decodes.begin(), unit.decodes.end(), is_given)) continue;
+      units.push_back(int(i));
+      outputs.insert(outputs.end(), unit.outputs.begin(), unit.outputs.end());
+      for (const ResampleStep& step : unit.decodes) needed.push_back(step.source);
+    }
+    std::sort(needed.begin(), needed.end());
+    needed.erase(std::unique(needed.begin(), needed.end()), needed.end());
+    return py::make_tuple(units, outputs, needed);
+  }
+
+  std::vector<int> run(Pool& pool, const std::vector<int>& units, py::handle batch,
+                       const std::vector<int>& sources, const Array<i64>& addresses) const {
+    const std::vector<Record>& rows = records_of(batch);
+    require(size_t(addresses.size()) == output_count_ && rows.size() == sources.size(),
+            "an address for each output, and a record for each source");
+    const py::gil_scoped_release release;
+    std::vector<const Record*> records(sources.empty() ? 0 : sources.back() + 1);
+    for (size_t i = 0; i < sources.size(); i++) records.at(sources[i]) = &rows[i];
+    std::vector<int> failed(units.size());
+    pool.for_each(int(units.size()), [&](int i) {
+      failed[i] = run_on_cpu(units_.at(units[i]), records, addresses.data());
+    });
+    failed.erase(std::remove(failed.begin(), failed.end(), -1), failed.end());
+    return failed;
+  }
+
+ private:
+  std::vector<double> values_;
+  std::vector<u8> tables_;
+  size_t output_count_;
+  std::vector<Unit> units_;
+};
+
+py::object vet(const py::buffer& file) {
+  const py::buffer_info bytes = file.request();
+  const auto jpeg = vet_jpeg(static_cast<const u8*>(bytes.ptr), bytes.size);
+  if (!jpeg) return py::none();
+  return py::make_tuple(jpeg->width, jpeg->height, jpeg->components, jpeg->has_tags,
+                        jpeg->has_odd_metadata);
+}
+
+}  // namespace
+
+void bind_replay(py::module_& module) {
+  py::class_<Replay>(module, "Replay")
+      .def(py::init<std::string_view, std::string_view, std::string_view>())
+      .def("plan", &Replay::plan)
+      .def("affected_by", &Replay::affected_by)
+      .def("run", &Replay::run);
+  module.def("vet_jpeg", vet);
+}
+
+}  // namespace rt

@@ -1,0 +1,42 @@
+#include "vetting.h"
+
+#include <cstring>
+
+#include "scan.h"
+
+namespace rt {
+namespace {
+
+constexpr int kColorProfile = 0xE2, kPhotoshop = 0xED;
+
+// Pillow reads fixed positions of the segments that it knows, and parses the multi-picture and
+// Photoshop ones.
+bool is_odd(int marker, const u8* body, size_t size) {
+  if (marker == kColorProfile) return size < 14 || std::memcmp(body, "ICC_PROFILE", 12) != 0;
+  return marker == kPhotoshop || ((marker == kJfif || marker == kAdobe) && size < 12);
+}
+
+}  // namespace
+
+std::optional<VettedJpeg> vet_jpeg(const u8* data, size_t size) {
+  JpegHeader header;
+  JpegTables tables;
+  if (!parse_jpeg_header(data, size, header, tables)) return {};
+  if (max_of(header.width, header.height) > kMaxJpegSide) return {};
+  VettedJpeg jpeg = {header.width, header.height, header.components, false, false};
+  for (size_t at = 2; at < header.scan_start;) {
+    const int marker = data[at + 1];
+    if (data[at] != 0xFF || marker == 0xFF || marker == 0) return {};
+    const size_t length = data[at + 2] << 8 | data[at + 3];
+    jpeg.has_tags |= marker == kMetadata;
+    jpeg.has_odd_metadata |= is_odd(marker, data + at + 4, length - 2);
+    at += 2 + length;
+  }
+  const bool is_regular =
+      header.single_scan
+          ? can_stage(size, header) && check_scan(data, size, header) == ScanEnd::kComplete
+          : is_regular_progressive(data, size);
+  return is_regular ? std::optional(jpeg) : std::nullopt;
+}
+
+}  // namespace rt
