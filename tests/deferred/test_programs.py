@@ -5,6 +5,8 @@ import multiprocessing
 import pytest
 from PIL import JpegImagePlugin
 
+from rocal_torch._torchvision.dataset_plan import DatasetPlan
+from rocal_torch.transforms._torchvision.sample_type import Unsupported
 from tests.deferred.comparing import assert_same, batches_of, notes_of, run_both
 from tests.deferred.programs import PROGRAMS, write_data
 
@@ -31,21 +33,19 @@ def decoded(monkeypatch):
     return count
 
 
-def build(program, data):
-    """A function for `worker_init_fn` keeps even a stock torchvision dataset off the fast path."""
-    return {"worker_init_fn": int, **program.build(data)}
+def refuse(dataset):
+    raise Unsupported("the test is about deferred execution")
 
 
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", PROGRAMS)
 def test_a_program_gets_torchs_batches(name, workers, data, decoded, device, monkeypatch):
     program = PROGRAMS[name]
-    # These two would take the fast path, which draws its own random numbers.
-    if name in ("imagenet-example", "mae") and not workers:
-        pytest.skip("the fast path takes it")
+    if name in ("imagenet-example", "mae"):  # The fast path would draw its own random numbers.
+        monkeypatch.setattr(DatasetPlan, "of", refuse)
     options = {"num_workers": workers, "multiprocessing_context": "fork" if workers else None}
     ours = {"device": "cpu"} if device == "cpu" else {}
-    loader, actual, expected = run_both(lambda: build(program, data), 2, ours, **options)
+    loader, actual, expected = run_both(lambda: program.build(data), 2, ours, **options)
     assert_same(actual, expected, ROUNDING * program.level * program.uses_tensor_ops)
     assert notes_of(loader).opened and not notes_of(loader).forced, loader.explain()
 

@@ -16,7 +16,7 @@ class LazyCanvases(TorchFunctionMode):
         self, function: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         keywords = keywords or {}
-        if function in _FILLS and not thread.is_suspended:
+        if function in _FILLS and thread.recorder and not thread.is_suspended:
             try:
                 return _canvas(_FILLS[function], *arguments, **keywords)
             except NOT_RECORDED:

@@ -439,6 +439,13 @@ def _new_filled(
         return _call_on_blank(getattr(Tensor, name), tensor, *sizes, dtype=dtype, device=device)
 
 
+@_handles("new")
+def _new(tensor: Tensor, *arguments: Any) -> Any:
+    if not all(type(size) is int for size in arguments):  # it also takes data
+        return _call_on_blank(Tensor.new, tensor, *arguments)
+    return _new_filled("new_empty", 0, tensor, arguments or (0,))
+
+
 for _name, _fill in {"new_zeros": 0, "new_empty": 0, "new_ones": 1, "new_full": None}.items():
     _handles(_name)(functools.partial(_new_filled, _name, _fill))
 for _name in ("rand", "randn", "empty", "zeros", "ones", "full"):
