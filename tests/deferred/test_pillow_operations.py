@@ -64,7 +64,9 @@ def on_canvas(image, rng):
 
 
 def noise(rng, width=70, height=66):
-    return Image.fromarray(np.frombuffer(rng.randbytes(width * height * 3), "u1").reshape(height, -1, 3))
+    return Image.fromarray(
+        np.frombuffer(rng.randbytes(width * height * 3), "u1").reshape(height, -1, 3)
+    )
 
 
 OPERATIONS = {
@@ -72,9 +74,14 @@ OPERATIONS = {
     "crop": lambda im, rng: im.crop(any_box(im, rng)),
     "crop-floats": lambda im, rng: im.crop((0.5, -1.5, im.width + 0.5, im.height - 0.4)),
     **{f"resize-{f.name}": lambda im, rng, f=f: im.resize(size(rng), f) for f in R},
-    **{f"resize-box-{f.name}": lambda im, rng, f=f: im.resize(size(rng), f, box(im, rng)) for f in R},
+    **{
+        f"resize-box-{f.name}": lambda im, rng, f=f: im.resize(size(rng), f, box(im, rng))
+        for f in R
+    },
     "resize-one-axis": lambda im, rng: im.resize((im.width, 31), rng.choice(list(R))),
-    "resize-box-to-own-size": lambda im, rng: im.resize(im.size, rng.choice(list(R)), box(im, rng, int)),
+    "resize-box-to-own-size": lambda im, rng: im.resize(
+        im.size, rng.choice(list(R)), box(im, rng, int)
+    ),
     "resize-reducing-gap": lambda im, rng: im.resize((11, 7), rng.choice(list(R)), None, 1.5),
     "reduce": lambda im, rng: im.reduce((rng.randint(1, 7), rng.randint(1, 7))),
     "reduce-box": lambda im, rng: im.reduce(rng.randint(2, 5), box(im, rng, int)),
@@ -96,7 +103,9 @@ OPERATIONS = {
         rng.choice(WARP_FILTERS),
         fillcolor="red",
     ),
-    "extent": lambda im, rng: im.transform(size(rng), T.EXTENT, box(im, rng), rng.choice(WARP_FILTERS)),
+    "extent": lambda im, rng: im.transform(
+        size(rng), T.EXTENT, box(im, rng), rng.choice(WARP_FILTERS)
+    ),
     "point-table": lambda im, rng: im.point(list(rng.randbytes(256 * len(im.getbands())))),
     "point-random-function": lambda im, rng: im.point(lambda v: v * 1.7 - rng.uniform(0, 99)),
     "paste": lambda im, rng: pasted(im, im.rotate(180), (rng.randint(1 - im.width, 0), 0)),
@@ -121,7 +130,9 @@ OPERATIONS = {
     "colorize": lambda im, rng: ImageOps.colorize(im.convert("L"), "navy", "orange"),
     "gaussian-blur": lambda im, rng: im.filter(ImageFilter.GaussianBlur(rng.uniform(0, 6))),
     "gaussian-blur-one-axis": lambda im, rng: im.filter(ImageFilter.GaussianBlur((0, 2))),
-    "box-blur": lambda im, rng: im.filter(ImageFilter.BoxBlur((rng.uniform(0, 12), rng.randint(0, 3)))),
+    "box-blur": lambda im, rng: im.filter(
+        ImageFilter.BoxBlur((rng.uniform(0, 12), rng.randint(0, 3)))
+    ),
     "hue": lambda im, rng: F.adjust_hue(im.convert("RGB"), rng.uniform(-0.5, 0.5)),
     "gray-in-three-channels": lambda im, rng: F.rgb_to_grayscale(im, 3),
     "torchvision-pad": lambda im, rng: F.pad(

@@ -36,7 +36,10 @@ def annotate(image):
 
 
 ON_IMAGES = [
-    *(lambda a, b, rng, operation=operation: operation(a, rng) for operation in OPERATIONS.values()),
+    *(
+        lambda a, b, rng, operation=operation: operation(a, rng)
+        for operation in OPERATIONS.values()
+    ),
     lambda a, b, rng: a.copy(),
     lambda a, b, rng: copy.deepcopy(a),
     lambda a, b, rng: pickle.loads(pickle.dumps(a)),
@@ -69,7 +72,18 @@ ON_IMAGES = [
 
 
 def key(rng):
-    parts = [0, -1, 1, None, ..., slice(None), slice(None), slice(1, 7), slice(-5, None), slice(0, 9, 2)]
+    parts = [
+        0,
+        -1,
+        1,
+        None,
+        ...,
+        slice(None),
+        slice(None),
+        slice(1, 7),
+        slice(-5, None),
+        slice(0, 9, 2),
+    ]
     return tuple(rng.choices(parts, k=rng.randint(1, 3)))
 
 
@@ -107,7 +121,9 @@ ON_TENSORS = [
     lambda a, b, rng: a.clone(),
     lambda a, b, rng: a.contiguous(),
     lambda a, b, rng: a.to(rng.choice([torch.float32, torch.float64])),
-    lambda a, b, rng: a.to(memory_format=rng.choice([torch.contiguous_format, torch.channels_last])),
+    lambda a, b, rng: a.to(
+        memory_format=rng.choice([torch.contiguous_format, torch.channels_last])
+    ),
     lambda a, b, rng: a.clamp(0, 200).byte(),
     lambda a, b, rng: copy.deepcopy(a),
     lambda a, b, rng: copy.copy(a),
@@ -154,7 +170,9 @@ def run(seed):
     for _ in range(rng.randint(5, 30)):
         images = [v for v in values if isinstance(v, Image.Image)]
         tensors = [v for v in values if isinstance(v, torch.Tensor)]
-        pool, steps = (tensors, ON_TENSORS) if tensors and rng.random() < 0.8 else (images, ON_IMAGES)
+        pool, steps = (
+            (tensors, ON_TENSORS) if tensors and rng.random() < 0.8 else (images, ON_IMAGES)
+        )
         step, a, b = rng.choice(steps), rng.choice(pool[-4:]), rng.choice(pool)
         try:
             with LazyCanvases():

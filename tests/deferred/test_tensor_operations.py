@@ -19,13 +19,20 @@ from tests.deferred.comparing import assert_same, seed_everything
 from tests.deferred.replaying import jpeg, opened, replayed
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
-FILES = [jpeg(97, 61), jpeg(43, 120, 1), jpeg(64, 64, 2, mode="L"), jpeg(75, 50, 3, progressive=True)]
+FILES = [
+    jpeg(97, 61),
+    jpeg(43, 120, 1),
+    jpeg(64, 64, 2, mode="L"),
+    jpeg(75, 50, 3, progressive=True),
+]
 MEAN, STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 FLOAT = v2.ToDtype(torch.float32, scale=True)
 
 
 def decoded(file, mode="RGB"):
-    return io.decode_image(torch.frombuffer(bytearray(file), dtype=torch.uint8), io.ImageReadMode[mode])
+    return io.decode_image(
+        torch.frombuffer(bytearray(file), dtype=torch.uint8), io.ImageReadMode[mode]
+    )
 
 
 def then(*steps):
@@ -44,18 +51,45 @@ ON_ONE_IMAGE = [
     ("normalize-v2-in-place", 0, then(FLOAT, v2.Normalize(MEAN, STD, inplace=True))),
     ("half", 0, then(v2.ToDtype(torch.float16, scale=True), v2.Normalize(MEAN, STD))),
     ("bfloat16", 0, lambda x: (x / 127.5 - 1).to(torch.bfloat16)),
-    ("by-hand", 0, lambda x: (x.float() / 255 - torch.tensor(MEAN)[:, None, None]) / torch.tensor(STD).view(3, 1, 1)),
+    (
+        "by-hand",
+        0,
+        lambda x: (
+            (x.float() / 255 - torch.tensor(MEAN)[:, None, None]) / torch.tensor(STD).view(3, 1, 1)
+        ),
+    ),
     ("random-gain", 0, lambda x: (1 - x.double() * random.random()).abs().clamp(max=99).long()),
-    ("crops-and-flips", 0, then(v2.RandomCrop(40), v1.RandomHorizontalFlip(1), FLOAT, v2.RandomVerticalFlip(1))),
+    (
+        "crops-and-flips",
+        0,
+        then(v2.RandomCrop(40), v1.RandomHorizontalFlip(1), FLOAT, v2.RandomVerticalFlip(1)),
+    ),
     ("crop-outside", 0, lambda x: F2.crop(x, -3, 20, 50, 90)),
-    ("pad", 0, then(v2.Pad(3, fill=(1, 2, 3)), v1.Pad([1, 2], padding_mode="reflect"), v2.Pad(4, padding_mode="edge"))),
+    (
+        "pad",
+        0,
+        then(
+            v2.Pad(3, fill=(1, 2, 3)),
+            v1.Pad([1, 2], padding_mode="reflect"),
+            v2.Pad(4, padding_mode="edge"),
+        ),
+    ),
     ("pad-floats", 0, then(FLOAT, v2.Normalize(MEAN, STD), lambda x: nnF.pad(x, (0, 5, 2, 0)))),
     ("erase", 0, then(FLOAT, v2.RandomErasing(1), v1.RandomErasing(1, value="random"))),
     ("cut-out-then-resize", 0, lambda x: F2.resize(cut_out(x, 99), [20, 20], Mode.NEAREST)),
     ("noise", 0, lambda x: (y := x.float()) + torch.randn_like(y) * 3),
     ("channels-last", 0, lambda x: x.permute(1, 2, 0).float()),
     ("one-channel", 0, lambda x: x[1].float()),
-    ("pointwise", 0, then(v2.RandomInvert(1), v1.RandomSolarize(99, 1), v2.RandomPosterize(3, 1), v2.ColorJitter(0.5))),
+    (
+        "pointwise",
+        0,
+        then(
+            v2.RandomInvert(1),
+            v1.RandomSolarize(99, 1),
+            v2.RandomPosterize(3, 1),
+            v2.ColorJitter(0.5),
+        ),
+    ),
     ("gamma", 1e-6, lambda x: F1.adjust_gamma(FLOAT(x), 0.7)),
     ("channel-order", 0, v2.RandomChannelPermutation()),
     ("back-to-pillow", 0, then(FLOAT, v1.ToPILImage(), v1.Resize(20), v1.ToTensor())),
@@ -102,7 +136,9 @@ def test_an_operation_on_one_image(atol, function, workspace):
 
 
 def test_tv_tensors_keep_their_types(workspace):
-    transform = v2.Compose([v2.ToImage(), v2.RandomResizedCrop(30), v2.RandomHorizontalFlip(1), FLOAT])
+    transform = v2.Compose(
+        [v2.ToImage(), v2.RandomResizedCrop(30), v2.RandomHorizontalFlip(1), FLOAT]
+    )
 
     def program():
         image = opened(FILES[0])
@@ -116,7 +152,9 @@ def test_tv_tensors_keep_their_types(workspace):
 
 def test_a_gray_file_keeps_its_one_channel(workspace):
     def program():
-        return decoded(FILES[2], "UNCHANGED"), v1.Normalize([0.5], [0.2])(F1.to_tensor(opened(FILES[2])))
+        return decoded(FILES[2], "UNCHANGED"), v1.Normalize([0.5], [0.2])(
+            F1.to_tensor(opened(FILES[2]))
+        )
 
     assert_deferred_and_close(program, workspace, 0)
 
@@ -133,30 +171,44 @@ def same_size(images):
 
 
 def mixed(transform, images):
-    return transform(*default_collate(list(zip(same_size(images), range(len(images)), strict=True))))
+    return transform(
+        *default_collate(list(zip(same_size(images), range(len(images)), strict=True)))
+    )
 
 
 ON_A_BATCH = {
-    "stack-and-cast": lambda xs: torch.stack(same_size(xs)).to(memory_format=torch.contiguous_format).half(),
-    "channels-last": lambda xs: torch.stack(same_size(xs)).contiguous(memory_format=torch.channels_last),
+    "stack-and-cast": lambda xs: (
+        torch.stack(same_size(xs)).to(memory_format=torch.contiguous_format).half()
+    ),
+    "channels-last": lambda xs: torch.stack(same_size(xs)).contiguous(
+        memory_format=torch.channels_last
+    ),
     "cat": lambda xs: torch.cat([x[None] for x in same_size(xs)] + [torch.ones(2, 3, 40, 40)]),
     "cat-channels": lambda xs: torch.stack([torch.cat([x, -x]) for x in same_size(xs)]),
     "clips": lambda xs: torch.stack([torch.stack(same_size(xs[i : i + 2]), 1) for i in (0, 2)]),
-    "some-are-real": lambda xs: default_collate([torch.rand(3, 40, 40), *same_size(xs), torch.rand(3, 40, 40)]),
-    "some-are-erased": lambda xs: default_collate(list(map(v1.RandomErasing(value="random"), same_size(xs * 2)))),
+    "some-are-real": lambda xs: default_collate(
+        [torch.rand(3, 40, 40), *same_size(xs), torch.rand(3, 40, 40)]
+    ),
+    "some-are-erased": lambda xs: default_collate(
+        list(map(v1.RandomErasing(value="random"), same_size(xs * 2)))
+    ),
     "zeros": lambda xs: padded(xs, torch.zeros),
     "full": lambda xs: padded(xs, lambda shape: torch.full(shape, -1.5)),
     "new": lambda xs: padded(xs, lambda shape: xs[0].new(*shape).fill_(7)),
     "mixup": lambda xs: mixed(v2.MixUp(num_classes=9), xs),
     "cutmix": lambda xs: mixed(v2.CutMix(num_classes=9), xs),
-    "flipped-mixup": lambda xs: (x := torch.stack(same_size(xs))).mul_(0.3).add_(x.flip(0).mul_(0.7)),
+    "flipped-mixup": lambda xs: (
+        (x := torch.stack(same_size(xs))).mul_(0.3).add_(x.flip(0).mul_(0.7))
+    ),
 }
 
 
 @pytest.mark.parametrize("name", ON_A_BATCH)
 def test_a_collate_function(name, workspace):
     def program():
-        images = [F1.normalize(F1.to_tensor(opened(file).convert("RGB")), MEAN, STD) for file in FILES]
+        images = [
+            F1.normalize(F1.to_tensor(opened(file).convert("RGB")), MEAN, STD) for file in FILES
+        ]
         with LazyCanvases():
             return ON_A_BATCH[name](images)
 

@@ -323,6 +323,7 @@ def _levels(lut: Any) -> bytes:
 def node_of(image: Image.Image) -> Node:
     """Returns the node of a lazy image, or one with a copy of a real image's pixels."""
     if isinstance(image, LazyImage):
+        image.load()
         return image.node
     if image.mode not in CHANNELS or "transparency" in image.info:
         raise Unrecorded

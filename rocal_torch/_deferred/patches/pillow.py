@@ -77,7 +77,7 @@ _ENHANCERS = {
 
 def _start_enhancer(name: str, original: Original, enhancer: Any, image: LazyImage) -> None:
     """An enhancer blends its image with its own result at factor 0, which `_blend` recognizes."""
-    node = _enhanced(image.node, name, 0.0)
+    node = _enhanced(image.node if name == "Brightness" else node_of(image), name, 0.0)
     enhancer.image = image
     keeps_info = name in ("Color", "Sharpness")
     enhancer.degenerate = image.derived(node) if keeps_info else LazyImage.of(node)

@@ -62,7 +62,7 @@ def _normalize(
     if not inplace:
         return LazyTensor.of(result, tensor.strides)
     tensor.assign(result)
-    return tensor
+    return tensor.plain()
 
 
 def _pointwise(original: Original, tensor: LazyTensor, *arguments: Any, **keywords: Any) -> Any:

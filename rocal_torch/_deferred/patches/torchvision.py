@@ -11,7 +11,7 @@ from PIL import Image
 from ..._C import OpCode, PaddingMode
 from ..graph import Node
 from ..images import operations
-from ..images.lazy import LazyImage
+from ..images.lazy import LazyImage, node_of
 from ..recorder import Unrecorded, active_recorder
 from ..self_check import check_decoder, checked
 from ..sources import read_bytes, read_path
@@ -71,13 +71,15 @@ def _decode(file: bytes | memoryview, mode: str) -> Any:
 
 
 def _pil_to_tensor(original: Original, image: LazyImage) -> LazyTensor:
-    return LazyTensor.of(Pixels.of(image.node), _INTERLEAVED)
+    return LazyTensor.of(Pixels.of(node_of(image)), _INTERLEAVED)
 
 
 def _to_tensor(original: Original, image: LazyImage) -> LazyTensor:
     dtype = torch.get_default_dtype()
     scale = functools.partial(_scaled, dtype)
-    return LazyTensor.of(Pixels.of(image.node).mapped((_scaled, dtype), scale, is_linear=True))
+    pixels = Pixels.of(node_of(image)).mapped((_scaled, dtype), scale, is_linear=True)
+    # One channel is contiguous in either order, so torchvision leaves its strides as they are.
+    return LazyTensor.of(pixels, _INTERLEAVED if image.mode == "L" else None)
 
 
 def _scaled(dtype: torch.dtype, pixels: torch.Tensor) -> torch.Tensor:
@@ -88,6 +90,8 @@ def _to_pil_image(original: Original, tensor: LazyTensor, mode: str | None = Non
     pixels = tensor.expression()
     if type(pixels) is not Pixels or mode not in (None, operations.MODES[pixels.shape[0]]):
         raise Unrecorded
+    if pixels.dtype == torch.uint8 and pixels.shape[0] == 1:
+        raise Unrecorded  # the image would share the tensor's memory
     if pixels.dtype == torch.float32:
         if pixels.table.values.min() < 0 or pixels.table.values.max() > 1:
             raise Unrecorded  # NumPy and torch may differ in how such values overflow
@@ -98,14 +102,14 @@ def _to_pil_image(original: Original, tensor: LazyTensor, mode: str | None = Non
 def _adjust_hue(original: Original, image: LazyImage, hue_factor: float) -> Image.Image:
     if image.mode != "RGB" or not -0.5 <= hue_factor <= 0.5 or type(hue_factor) is not float:
         raise Unrecorded
-    node = operations.pixel_op(image.node, OpCode.HUE, (hue_factor,), original, (hue_factor,))
+    node = operations.pixel_op(node_of(image), OpCode.HUE, (hue_factor,), original, (hue_factor,))
     return LazyImage.of(checked("torchvision's adjust_hue on PIL images", node))
 
 
 def _to_grayscale(original: Original, image: LazyImage, num_output_channels: int) -> Image.Image:
     if num_output_channels != 3:
         raise Unrecorded
-    return LazyImage.of(operations.converted(operations.converted(image.node, 1), 3))
+    return LazyImage.of(operations.converted(operations.converted(node_of(image), 1), 3))
 
 
 def _pad(
@@ -123,7 +127,7 @@ def _pad(
     if min(sides) < 0 or not all(type(side) is int for side in sides):
         raise Unrecorded
     box = (-left, -top, image.width + right, image.height + bottom)
-    return LazyImage.of(operations.cropped(image.node, box, mode=mode))
+    return LazyImage.of(operations.cropped(node_of(image), box, mode=mode))
 
 
 def _collate_tensors(original: Original, batch: Sequence[torch.Tensor], **keywords: Any) -> Any:

@@ -11,6 +11,7 @@ import torch
 import torch.nn.functional as F
 from PIL.Image import Transpose
 from torch import Tensor
+from torch._prims_common import suggest_memory_format
 
 from ..._C import PaddingMode
 from ..images import operations
@@ -22,6 +23,7 @@ from .lazy import LazyTensor, expression_of
 from .views import View, dense_strides
 
 Handler = Callable[..., Any]
+_CHANNELS_LAST = (4, 1, 3, 2)  # strides in that order
 
 
 def _handles(*names: str) -> Callable[[Handler], Handler]:
@@ -136,7 +138,7 @@ def _requires_grad(tensor: Tensor, requires_grad: bool = True) -> Tensor:
 
 def _order_for(tensor: LazyTensor, memory_format: torch.memory_format) -> Shape | None:
     if memory_format == torch.channels_last and tensor.ndim == 4:
-        return (4, 1, 3, 2)
+        return _CHANNELS_LAST
     return {torch.preserve_format: tensor.strides, torch.contiguous_format: None}[memory_format]
 
 
@@ -150,13 +152,8 @@ def _clone(tensor: Tensor, *, memory_format: torch.memory_format = torch.preserv
 def _contiguous(tensor: Tensor, memory_format: Any = torch.contiguous_format) -> Tensor:
     lazy = _lazy(tensor)
     if _read_metadata(Tensor.is_contiguous, lazy, memory_format=memory_format):
-        return _plain(lazy)
+        return lazy.plain()
     return LazyTensor.of(lazy.expression(), _order_for(lazy, memory_format))
-
-
-def _plain(tensor: LazyTensor) -> LazyTensor:
-    """torchvision's classes are kept only by `clone`, `to`, `detach` and `requires_grad_`."""
-    return tensor if type(tensor) is LazyTensor else tensor.as_subclass(Tensor)  # type: ignore[no-any-return]
 
 
 @_handles("to")
@@ -166,19 +163,18 @@ def _to(tensor: Tensor, *arguments: Any, copy: bool = False, **keywords: Any) ->
     if device is not None and device.type != "cpu":
         raise Unrecorded
     dtype, memory_format = dtype or lazy.dtype, memory_format or torch.preserve_format
-    if dtype == lazy.dtype and not copy:
-        # torch makes no copy if the dimensions are already in the format's order.
-        order = _order_for(lazy, memory_format)
-        is_last = lazy.ndim == 4 and lazy.strides[1] < lazy.strides[3] and lazy.shape[1] > 1
-        if order is lazy.strides or is_last == (order is not None):
-            return lazy
+    keeps_format = memory_format == torch.preserve_format or memory_format == suggest_memory_format(
+        lazy
+    )
+    if dtype == lazy.dtype and keeps_format and not copy:
+        return lazy
     return type(lazy).of(cast(lazy.expression(), dtype), _order_for(lazy, memory_format))
 
 
 def _cast_to(dtype: torch.dtype, tensor: Tensor) -> Tensor:
     lazy = _lazy(tensor)
     if dtype == lazy.dtype:
-        return _plain(lazy)
+        return lazy.plain()
     return LazyTensor.of(cast(lazy.expression(), dtype), lazy.strides)
 
 
@@ -194,7 +190,7 @@ def _type(tensor: Tensor, dtype: Any) -> Tensor:
 
 @_handles("cpu")
 def _cpu(tensor: Tensor) -> Tensor:
-    return _plain(_lazy(tensor))
+    return _lazy(tensor).plain()
 
 
 # Writes
@@ -224,7 +220,7 @@ def _set_item(tensor: Tensor, key: Any, value: Any) -> None:
 def _copy(tensor: Tensor, value: Any, non_blocking: bool = False) -> Tensor:
     lazy = _lazy(tensor)
     _assign(lazy, lazy.lazy_view, value)
-    return _plain(lazy)
+    return lazy.plain()
 
 
 @_handles("zero_")
@@ -247,13 +243,13 @@ def _compute(name: str, *arguments: Any, out: Any = None, **keywords: Any) -> Te
     if (_lazy(out).shape, out.dtype) != (result.shape, result.dtype):
         raise Unrecorded
     out.assign(result)
-    return _plain(out)
+    return out.plain()
 
 
 def _compute_in_place(name: str, tensor: Tensor, *arguments: Any, **keywords: Any) -> Tensor:
     lazy = _lazy(tensor)
     lazy.assign(elementwise(name, (lazy, *arguments), keywords, in_place=True)[0])
-    return _plain(lazy)
+    return lazy.plain()
 
 
 # Each of these is exactly defined, so a table of its results holds wherever a pixel lies.
@@ -306,8 +302,10 @@ def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
     dim = range(len(first))[dim]
     if len({(item.shape[:dim], item.shape[dim + 1 :], len(item.shape)) for item in items}) > 1:
         raise Unrecorded
-    is_last = len(first) == 4 and all(t.stride(1) < t.stride(3) and t.size(1) > 1 for t in tensors)
-    order = (4, 1, 3, 2) if is_last else None
+    is_last = len(first) == 4 and all(
+        suggest_memory_format(t) == torch.channels_last for t in tensors
+    )
+    order = _CHANNELS_LAST if is_last else None
     if dim == 0 and len(first) > 3:
         return LazyTensor.of(Stack([part for item in items for part in _items_of(item)]), order)
     shape = (*first[:dim], sum(item.shape[dim] for item in items), *first[dim + 1 :])

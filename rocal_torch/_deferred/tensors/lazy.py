@@ -126,6 +126,10 @@ class LazyTensor(torch.Tensor):
     def device(self) -> torch.device:  # type: ignore[override]
         return _CPU
 
+    def plain(self) -> "LazyTensor":
+        """torchvision's classes are kept only by `clone`, `to`, `detach` and `requires_grad_`."""
+        return self if type(self) is LazyTensor else self.as_subclass(torch.Tensor)  # type: ignore[no-any-return]
+
     def as_subclass(self, cls: Any) -> Any:
         lazy_class = cls if issubclass(cls, LazyTensor) else _lazy_class_for(cls)
         if lazy_class is None or not self.is_lazy:

@@ -56,7 +56,7 @@ class View(NamedTuple):
                 continue
             if part is ...:
                 count = len(self.order) - sum(p is not None and p is not ... for p in parts)
-                if count < 0:
+                if count < 0 or sum(p is ... for p in parts) > 1:
                     raise Unrecorded
                 order += self.order[position : position + count]
                 position += count
