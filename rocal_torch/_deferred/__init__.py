@@ -4,5 +4,5 @@ While that code runs, `patches` make the libraries return the lazy values of `im
 `recipe` turns a finished batch into flat arrays, `transport` takes them to the main process, and
 `replay` computes the batch there. Whatever is not recorded is computed by the real library.
 
-May import `_core`, `_decoders`, `_io` and `_self_check`.
+May import `_core`, `_decoders` and `_io`.
 """

@@ -67,15 +67,17 @@ class Recorder:
     Attributes:
         notes: about the current batch.
         bytes: the size of the current batch's files and arrays.
-        has_images: whether it has ever made a lazy image.
+        has_images: whether its loader has ever made a lazy image, which the dataset may have kept.
         on_first_image: called when it makes the first one.
         is_packing: whether the user's code has finished the current batch.
     """
 
-    def __init__(self, storage: Storage | None, on_first_image: Callable[[], None]) -> None:
+    def __init__(
+        self, storage: Storage | None, has_images: bool, on_first_image: Callable[[], None]
+    ) -> None:
         self.storage, self.on_first_image = storage, on_first_image
         self.notes, self.bytes = Notes(), 0
-        self.has_images = self.is_packing = False
+        self.has_images, self.is_packing = has_images, False
 
     def count_image(self, size: int) -> None:
         self.notes.opened += 1

@@ -62,6 +62,7 @@ class StartWorker:
     function: Callable[[int], None] | None
     slots: SharedSlots | None
     verdicts: dict[str, bool]
+    has_images: bool
 
     def __call__(self, worker: int) -> None:
         try:
@@ -71,15 +72,16 @@ class StartWorker:
             self_check.verdicts.update(self.verdicts)
             OPENING.acquire()
             OPERATING.acquire()
-            thread.recorder = Recorder(self.slots and SlotWriter(self.slots, worker), lambda: None)
+            writer = self.slots and SlotWriter(self.slots, worker)
+            thread.recorder = Recorder(writer, self.has_images, lambda: None)
 
 
 class LocalRecording:
     """Records on the user's thread, and leaves the libraries untouched between batches."""
 
-    def __init__(self) -> None:
+    def __init__(self, has_images: bool = False) -> None:
         # Most patches wait for the first image, since applying them takes as long as a small batch.
-        self.recorder = Recorder(None, OPERATING.acquire)
+        self.recorder = Recorder(None, has_images, OPERATING.acquire)
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -40,7 +40,7 @@ def check_decoder(kind: str, decode: Callable[[bytes], Bytes]) -> None:
 def _require(kind: str, agrees: Callable[[], bool]) -> None:
     if kind not in verdicts:
         with suspended():
-            verdicts[kind] = agrees()
+            verdicts[kind] = bool(agrees())
         if thread.recorder is not None:
             thread.recorder.notes.verdicts[kind] = verdicts[kind]
     if not verdicts[kind]:

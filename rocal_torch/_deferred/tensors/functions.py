@@ -1,6 +1,7 @@
 """The torch functions that lazy tensors record. Importing this module registers them."""
 
 import functools
+import inspect
 import math
 import operator
 import sys
@@ -31,12 +32,28 @@ def _handles(*names: str) -> Callable[[Handler], Handler]:
 
     def register(handler: Handler) -> Handler:
         for name in names:
-            for owner in (Tensor, torch):
-                if callable(function := getattr(owner, name, None)):
-                    LazyTensor.handlers[function] = handler
+            for function in _functions_named(name):
+                LazyTensor.handlers[function] = handler
         return handler
 
     return register
+
+
+def _functions_named(name: str) -> list[Any]:
+    """For a property, `__torch_function__` is given its getter."""
+    members = [getattr(owner, name, None) for owner in (Tensor, torch, F)]
+    return [
+        getattr(m, "__get__", m) if inspect.isdatadescriptor(m) else m
+        for m in members
+        if callable(m) or inspect.isdatadescriptor(m)
+    ]
+
+
+def _handles_with_function(handler: Handler, *names: str) -> None:
+    """Like `_handles`, for a handler that takes torch's function as its first argument."""
+    for name in names:
+        for function in _functions_named(name):
+            LazyTensor.handlers[function] = functools.partial(handler, function)
 
 
 def _lazy(tensor: Any) -> LazyTensor:
@@ -61,15 +78,12 @@ def _read_metadata(function: Any, tensor: Any, *arguments: Any, **keywords: Any)
         return function(tensor, *arguments, **keywords)
 
 
-for _name in (
+_handles_with_function(
+    _read_metadata,
     *("size", "dim", "ndimension", "numel", "nelement", "stride", "is_contiguous", "__len__"),
     *("is_floating_point", "is_complex", "element_size", "__hash__", "is_cpu", "is_cuda", "layout"),
     *("requires_grad", "is_nested", "is_sparse", "is_meta", "is_quantized", "grad_fn", "itemsize"),
-):
-    for _owner in (Tensor, torch):
-        _member = getattr(_owner, _name, None)
-        _function = _member if callable(_member) else getattr(_member, "__get__", None)
-        LazyTensor.handlers[_function] = functools.partial(_read_metadata, _function)
+)
 
 
 # Views
@@ -370,6 +384,7 @@ def _repeat(tensor: Tensor, *counts: Any) -> Tensor:
 _PADDING_MODES = {"reflect": PaddingMode.REFLECT, "replicate": PaddingMode.EDGE}
 
 
+@_handles("pad")
 def _pad(tensor: Tensor, pad: Sequence[int], mode: str = "constant", value: Any = None) -> Tensor:
     lazy = _lazy(tensor)
     left, right, top, bottom = map(operator.index, pad)
@@ -403,9 +418,6 @@ def _pad(tensor: Tensor, pad: Sequence[int], mode: str = "constant", value: Any 
         inside = (..., slice(top, top + height), slice(left, left + width))
         result = written(canvas, View.whole(shape).indexed(inside).index, lazy.expression())
     return LazyTensor.of(result, lazy.strides if lazy.ndim == 4 else None)
-
-
-LazyTensor.handlers[F.pad] = _pad
 
 
 # New tensors
@@ -446,7 +458,15 @@ def _new(tensor: Tensor, *arguments: Any) -> Any:
 
 for _name, _fill in {"new_zeros": 0, "new_empty": 0, "new_ones": 1, "new_full": None}.items():
     _handles(_name)(functools.partial(_new_filled, _name, _fill))
-for _name in ("rand", "randn", "empty", "zeros", "ones", "full"):
-    _function = getattr(torch, f"{_name}_like")
-    LazyTensor.handlers[_function] = functools.partial(_call_on_blank, _function)
-_handles("new_tensor")(functools.partial(_call_on_blank, Tensor.new_tensor))
+_handles_with_function(
+    _call_on_blank,
+    *(
+        "rand_like",
+        "randn_like",
+        "empty_like",
+        "zeros_like",
+        "ones_like",
+        "full_like",
+        "new_tensor",
+    ),
+)

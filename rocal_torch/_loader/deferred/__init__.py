@@ -1,4 +1,4 @@
 """Loads any PyTorch dataset with torch's own iterators, and replays the images that they defer.
 
-May import `_deferred`, `_loader`, `_runtime` and `_sampling`.
+May import `_deferred`, `_loader` and `_sampling`.
 """

@@ -50,7 +50,8 @@ class _LocalIterator(_SingleProcessDataLoaderIter):
     """Reads nothing ahead, since the data code shares its RNGs with the training loop."""
 
     def __init__(self, loader: DeferringLoader) -> None:
-        self._replayer, self._recording = loader._replayer, LocalRecording()
+        self._replayer = loader._replayer
+        self._recording = LocalRecording(self._replayer.history.has_images)
         super().__init__(loader)
         self._pins, self._pin_memory = self._pin_memory, False
 
@@ -89,7 +90,10 @@ class _WorkerIterator(_MultiProcessingDataLoaderIter):
         self._parcels: dict[int, WorkerParcel] = {}  # arrived and not delivered, by batch number
         self._jobs: dict[int, Job] = {}  # by the id of the parcel
         self._slots = _shared_slots(loader)
-        loader.worker_init_fn = StartWorker(loader.worker_init_fn, self._slots, self_check.verdicts)
+        has_images = self._replayer.history.has_images
+        loader.worker_init_fn = StartWorker(
+            loader.worker_init_fn, self._slots, self_check.verdicts, has_images
+        )
         super().__init__(loader)
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
