@@ -182,7 +182,7 @@ def _can_batch(call: Call) -> bool:
     return call.is_elementwise and not has_scalar
 
 
-def _kind_of(item: Expression) -> Hashable:
+def _kind_of(item: Expression) -> Any:
     """Returns a key that is equal for the items that one step can compute together."""
     if type(item) is Full:
         return Full, item.value

@@ -1,5 +1,6 @@
 """Runs the user's data code with lazy images: in torch's workers, or on the user's own thread."""
 
+import gc
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -69,10 +70,13 @@ class StartWorker:
             if self.function is not None:
                 self.function(worker)
         finally:  # torch goes on using a worker whose function has failed
+            # Lazy values live for a whole batch, which makes full collections frequent. Without
+            # this, each would walk all that the worker has inherited, while the others wait.
+            gc.freeze()
             self_check.verdicts.update(self.verdicts)
             OPENING.acquire()
             OPERATING.acquire()
-            writer = self.slots and SlotWriter(self.slots, worker)
+            writer = None if self.slots is None else SlotWriter(self.slots, worker)
             thread.recorder = Recorder(writer, self.has_images, lambda: None)
 
 

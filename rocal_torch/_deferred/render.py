@@ -16,6 +16,8 @@ from .._io.byte_sources import MemorySource
 from ..errors import BadRecordError, Undecodable
 
 Item = bytes | memoryview | Bytes  # a JPEG file, or [H, W, C] pixels
+# Programs written for torch mostly ask for float32, so their batches leave less room than ours.
+_SCRATCH_BUDGET = 128 << 20
 _OPTIONS = DecodeOptions(plain_pillow=True)
 
 
@@ -49,10 +51,15 @@ def render(
     if workspace.gpu is None:
         _render_on_cpu(replay, items, left, buffers, places, workspace)
         return
-    sources = _Sources(items, workspace)
+    # Staging is a copy from memory. Waking the pool for it would only displace the busy workers.
+    pool, workspace.pool = workspace.pool, _C.ThreadPool(0)
+    try:
+        sources = _Sources(items, workspace)
+    finally:
+        workspace.pool = pool
     with workspace.report.during("decode"):
         offsets = _addresses(buffers, places) - buffers[0].data_ptr()
-        capacity = workspace.gpu.capacity
+        capacity = min(workspace.gpu.capacity, _SCRATCH_BUDGET)
         planned = replay.plan(sources.records, offsets, capacity)
         tables = workspace.submit(planned, buffers[0], capacity)
     if left := sources.not_for_gpu():

@@ -51,11 +51,12 @@ class _Walk:
                 value = copy.copy(value)
                 for key, item in changes.items():
                     value[key] = item
-        elif depth < _MAX_OBJECT_DEPTH and not isinstance(value, type | ModuleType):
-            if changes := self._changes(_attributes_of(value), path, depth + 1):
-                value = copy.copy(value)
-                for name, item in changes.items():
-                    object.__setattr__(value, name, item)  # also for a frozen dataclass
+        elif depth < _MAX_OBJECT_DEPTH and (
+            changes := self._changes(_attributes_of(value), path, depth + 1)
+        ):
+            value = copy.copy(value)
+            for name, item in changes.items():
+                object.__setattr__(value, name, item)  # also for a frozen dataclass
         return value
 
     def _map_sequence(self, value: Any, path: Path, depth: int) -> Any:
@@ -79,6 +80,8 @@ class _Walk:
 
 
 def _attributes_of(value: Any) -> dict[str, Any]:
+    if isinstance(value, type | ModuleType):
+        return {}
     slots = getattr(type(value), "__slots__", ())
     attributes = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
     return attributes | dict(getattr(value, "__dict__", {}))

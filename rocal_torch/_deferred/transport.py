@@ -166,7 +166,9 @@ def pack(batch: Any, writer: SlotWriter | None) -> tuple[Any, WorkerParcel | Non
         constants = bytes(block) if start is None else (start, start + size)
     recipe = builder.recipe()
     contents = store(pickle.dumps((recipe, sources, constants, file.getvalue()), -1))
-    return None, WorkerParcel(writer and writer.slot, contents, pickler.others, recipe.bytes)
+    return None, WorkerParcel(
+        writer.slot if writer else None, contents, pickler.others, recipe.bytes
+    )
 
 
 def _materialized(path: Path, tensor: torch.Tensor) -> torch.Tensor:

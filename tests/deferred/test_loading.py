@@ -220,7 +220,7 @@ def test_with_a_device_everything_goes_there(workers, paths):
 
 @pytest.mark.gpu
 def test_timms_prefetcher_reads_the_batches_on_its_own_stream(paths):
-    from timm.data import PrefetchLoader, fast_collate
+    from timm.data.loader import PrefetchLoader, fast_collate
 
     dataset = D.Photos(
         paths * 9, transforms.Compose([transforms.RandomResizedCrop(224), F.pil_to_tensor])
@@ -322,7 +322,7 @@ def test_scripted_transforms_and_inner_loaders_get_real_values(paths):
 
     class Outer(D.Photos):
         def __getitem__(self, index):
-            inner = next(iter(rt.DataLoader(D.Photos(paths[index:]), 2)))[0]
+            inner = next(iter(rt.DataLoader(D.Photos(paths[index:]), 2, device="cpu")))[0]
             return inner, scripted(super().__getitem__(index)[0])
 
     check(lambda: {"dataset": Outer(paths[:6]), "batch_size": 2}, is_deferred=False)
@@ -453,7 +453,8 @@ def test_no_process_keeps_the_shared_memory_after_a_signal(number, folder):
         assert len(workers) >= 2 and shared_memory_of(program.pid)
         (os.killpg if number == signal.SIGINT else os.kill)(program.pid, number)
         errors = program.communicate(timeout=60)[1].decode()  # the workers hold the pipes too
-    assert program.returncode == -number and "Exception ignored" not in errors
+    assert ("KeyboardInterrupt" in errors) == (number == signal.SIGINT)
+    assert program.returncode and "Exception ignored" not in errors, errors
 
 
 @pytest.mark.gpu

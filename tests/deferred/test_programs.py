@@ -43,6 +43,7 @@ def test_a_program_gets_torchs_batches(name, workers, data, decoded, device, mon
     program = PROGRAMS[name]
     if name in ("imagenet-example", "mae"):  # The fast path would draw its own random numbers.
         monkeypatch.setattr(DatasetPlan, "of", refuse)
+    program.build(data)  # importing a package may use the RNGs
     options = {"num_workers": workers, "multiprocessing_context": "fork" if workers else None}
     ours = {"device": "cpu"} if device == "cpu" else {}
     loader, actual, expected = run_both(lambda: program.build(data), 2, ours, **options)

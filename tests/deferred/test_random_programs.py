@@ -130,6 +130,7 @@ ON_TENSORS = [
     lambda a, b, rng: pickle.loads(pickle.dumps(a)),
     lambda a, b, rng: tv_tensors.Image(a),
     lambda a, b, rng: tv_tensors.wrap(b, like=a) if isinstance(a, tv_tensors.Image) else None,
+    lambda a, b, rng: a.cumsum(0).as_subclass(type(a)).clone(),
     lambda a, b, rng: a * rng.choice([2, 0.5, np.float32(1.5), torch.tensor(3.0)]),
     lambda a, b, rng: 3 - a,
     lambda a, b, rng: a + b,

@@ -150,6 +150,16 @@ def test_tv_tensors_keep_their_types(workspace):
     assert_deferred_and_close(program, workspace, 0)
 
 
+def test_inference_mode_changes_nothing(workspace):
+    transform = v2.Compose([v2.ToImage(), v2.Resize((20, 30)), FLOAT, v2.Normalize(MEAN, STD)])
+
+    @torch.inference_mode()
+    def program():
+        return default_collate([transform(decoded(FILES[0])), transform(opened(FILES[1]))])
+
+    assert_deferred_and_close(program, workspace, 0)
+
+
 def test_a_gray_file_keeps_its_one_channel(workspace):
     def program():
         return decoded(FILES[2], "UNCHANGED"), v1.Normalize([0.5], [0.2])(

@@ -243,7 +243,7 @@ class LazyImage(Image.Image):
         self.__dict__["node"] = node
 
 
-class LazyJpegFile(LazyImage, JpegImagePlugin.JpegImageFile):  # type: ignore[misc]
+class LazyJpegFile(LazyImage, JpegImagePlugin.JpegImageFile):
     """The lazy result of `Image.open`. Pillow parses the header only if it is asked for."""
 
     _source: JpegSource

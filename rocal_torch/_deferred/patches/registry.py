@@ -1,6 +1,5 @@
 """Applies and undoes sets of patches."""
 
-import functools
 import os
 import sys
 import threading
@@ -30,8 +29,9 @@ class Patch(NamedTuple):
     position: int = 0
 
     def redirect(self) -> Redirect | None:
-        owner = sys.modules[self.module]
-        function = functools.reduce(lambda o, n: getattr(o, n, None), self.name.split("."), owner)  # type: ignore[arg-type]
+        function: Any = sys.modules[self.module]
+        for name in self.name.split("."):
+            function = getattr(function, name, None)
         record, needs, position = self.record, self.needs, self.position
 
         def wrapper(original: Original, /, *arguments: Any, **keywords: Any) -> Any:
@@ -48,7 +48,7 @@ class Patch(NamedTuple):
 
 
 class PatchSet:
-    """Patches that stay applied while anyone uses them. Nothing is imported in order to patch it."""
+    """Patches that stay applied while anyone uses them. No module is imported for them."""
 
     def __init__(self, patches: Sequence[Patch]) -> None:
         self._waiting: dict[str, list[Patch]] = {}
@@ -75,7 +75,7 @@ class PatchSet:
                     redirect.undo()
 
     def update(self) -> None:
-        """Patches the modules that have been imported since the last call. The set must be in use."""
+        """Patches the modules that have been imported since. The set must be in use."""
         with self._lock:
             for module in [name for name in self._waiting if name in sys.modules]:
                 for patch in self._waiting.pop(module):

@@ -1,6 +1,6 @@
 """Patches for torchvision's kernels on tensors.
 
-Crops, flips, casts and constant padding need none, since they consist of recorded torch functions.
+Crops, flips and constant padding need none, since they consist of recorded torch functions.
 The kernels that become native operations may differ from torchvision's by one level.
 """
 
@@ -42,7 +42,7 @@ def _on_image(image: Image.Image, function: Function) -> Image.Image:
 
 
 def _numbers(values: Any) -> Any:
-    """Copies None, a number, or a flat sequence, array or tensor of numbers, as a hashable value."""
+    """Copies None, a number, or a flat sequence or tensor of numbers, as a hashable value."""
     if values is None or isinstance(values, int | float):
         return values
     numbers = tuple(values.tolist() if isinstance(values, torch.Tensor | np.ndarray) else values)
@@ -63,6 +63,14 @@ def _normalize(
         return LazyTensor.of(result, tensor.strides)
     tensor.assign(result)
     return tensor.plain()
+
+
+def _convert_dtype(
+    original: Original, tensor: LazyTensor, *arguments: Any, **keywords: Any
+) -> LazyTensor:
+    key = (original, arguments, tuple(keywords.items()))
+    function = _bound(original, *arguments, **keywords)
+    return _for_each_image(tensor, lambda image: image.mapped(key, function, True))
 
 
 def _pointwise(original: Original, tensor: LazyTensor, *arguments: Any, **keywords: Any) -> Any:
@@ -279,10 +287,12 @@ _ADJUSTMENTS = {
 }
 _RECORDERS: list[tuple[str, str, Callable[..., Any]]] = [
     (_V1, "normalize", _normalize),
+    (_V1, "convert_image_dtype", _convert_dtype),
     (_V1, "resize", _resize_v1),
     (_V1, "gaussian_blur", _blur),
     *((_V1, name, _pointwise) for name in _POINTWISE),
     (_MISC, "normalize_image", _normalize),
+    (_MISC, "to_dtype_image", _convert_dtype),
     (_MISC, "gaussian_blur_image", _blur),
     (_GEOMETRY, "resize_image", _resize_v2),
     (_GEOMETRY, "affine_image", _affine),

@@ -16,8 +16,8 @@ from ..recorder import Unrecorded, active_recorder
 from ..self_check import check_decoder, checked
 from ..sources import read_bytes, read_path
 from ..tensors.expressions import Pixels
-from ..tensors.functions import stack
-from ..tensors.lazy import LazyTensor
+from ..tensors.handlers.joining import stack
+from ..tensors.lazy import LazyTensor, lazy_class_for
 from ..tensors.tables import identity
 from . import tensor_kernels
 from .registry import Original, Patch
@@ -27,24 +27,24 @@ _PIL_KERNELS = "torchvision.transforms._functional_pil"
 _INTERLEAVED = (1, 3, 2)  # the memory order of a tensor that was converted from an image
 
 
-def _decode_image(original: Original, *arguments: Any, **keywords: Any) -> torch.Tensor:
-    return _decoded(*arguments, **keywords)
-
-
 def _decode_jpeg(
     original: Original, input: Any, mode: Any = "UNCHANGED", device: Any = "cpu", **keywords: Any
 ) -> torch.Tensor:
     if not isinstance(input, torch.Tensor) or torch.device(device).type != "cpu":
         raise Unrecorded
-    return _decoded(input, mode, **keywords)
+    return _decode_image(original, input, mode, **keywords)
 
 
-def _decoded(input: Any, mode: Any = "UNCHANGED", apply_exif_orientation: bool = False) -> Any:
+def _decode_image(
+    original: Original, input: Any, mode: Any = "UNCHANGED", apply_exif_orientation: bool = False
+) -> torch.Tensor:
     recorder = active_recorder()
     name = mode.upper() if isinstance(mode, str) else mode.name
     if name not in ("UNCHANGED", "RGB"):
         raise recorder.decline(f"are decoded by torchvision in the mode {name}")
-    check_decoder("torchvision.io.decode_image", lambda file: _decode(file, "RGB").permute(1, 2, 0))
+    check_decoder(
+        "torchvision.io.decode_image", lambda file: _decode(file, "RGB").permute(1, 2, 0).numpy()
+    )
     if not isinstance(input, torch.Tensor):
         source = read_path(recorder, str(input))
     elif input.dtype == torch.uint8 and input.ndim == 1:
@@ -64,14 +64,21 @@ def _decoded(input: Any, mode: Any = "UNCHANGED", apply_exif_orientation: bool =
     return LazyTensor.of(Pixels(node, identity(node.channels), decode), _INTERLEAVED)
 
 
-def _decode(file: bytes | memoryview, mode: str) -> Any:
+def _decode(file: bytes | memoryview, mode: str) -> torch.Tensor:
     module = sys.modules[_IO]
     data = torch.frombuffer(bytearray(file), dtype=torch.uint8)
-    return module.decode_image(data, module.ImageReadMode[mode])
+    pixels: torch.Tensor = module.decode_image(data, module.ImageReadMode[mode])
+    return pixels
 
 
 def _pil_to_tensor(original: Original, image: LazyImage) -> LazyTensor:
     return LazyTensor.of(Pixels.of(node_of(image)), _INTERLEAVED)
+
+
+def _to_image(original: Original, image: LazyImage) -> LazyTensor:
+    lazy_class = lazy_class_for(sys.modules["torchvision.tv_tensors"].Image)
+    assert lazy_class is not None
+    return lazy_class.of(Pixels.of(node_of(image)), _INTERLEAVED)
 
 
 def _to_tensor(original: Original, image: LazyImage) -> LazyTensor:
@@ -144,6 +151,9 @@ OPERATING = [
     Patch("torch.utils.data._utils.collate", "collate_tensor_fn", _collate_tensors),
     Patch(_V1, "pil_to_tensor", _pil_to_tensor, LazyImage),
     Patch(_V1, "to_tensor", _to_tensor, LazyImage),
+    Patch(
+        "torchvision.transforms.v2.functional._type_conversion", "to_image", _to_image, LazyImage
+    ),
     Patch(_V1, "to_pil_image", _to_pil_image, LazyTensor),
     Patch(_PIL_KERNELS, "adjust_hue", _adjust_hue, LazyImage),
     Patch(_PIL_KERNELS, "to_grayscale", _to_grayscale, LazyImage),

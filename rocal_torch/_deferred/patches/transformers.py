@@ -1,4 +1,4 @@
-"""A patch for Hugging Face's image processors, which turn a PIL image into a tensor through NumPy."""
+"""A patch for Hugging Face's image processors, which convert PIL images through NumPy."""
 
 from typing import Any
 

@@ -64,6 +64,7 @@ def elementwise(
     )
     if (
         main is None
+        or tensor is None
         or (in_place and main is not operands[0])
         or not isinstance(operands[0], Expression)
     ):
@@ -73,7 +74,7 @@ def elementwise(
     strides = (
         tensor.strides if isinstance(tensor, LazyTensor) and tensor.is_lazy else tensor.stride()
     )
-    kinds = tuple(
+    kinds: Any = tuple(
         (o.dtype, not o.shape) if isinstance(o, Expression) else type(o) for o in operands
     )
     options = tuple(sorted(keywords.items()))

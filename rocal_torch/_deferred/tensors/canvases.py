@@ -6,7 +6,7 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from ..recorder import NOT_RECORDED, thread
-from .functions import new_canvas
+from .handlers.creation import new_canvas
 
 _FILLS = {torch.zeros: 0, torch.empty: 0, torch.ones: 1, torch.full: None}
 

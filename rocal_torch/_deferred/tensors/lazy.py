@@ -20,7 +20,7 @@ _make_wrapper: Any = torch.Tensor._make_wrapper_subclass
 
 
 class Memory:
-    """The contents of a lazy tensor and its views: an expression at first, and later perhaps real."""
+    """The contents of a lazy tensor and its views: an expression, or later a real tensor."""
 
     __slots__ = ("expression", "real", "strides")
 
@@ -39,7 +39,7 @@ class Memory:
 class LazyTensor(torch.Tensor):
     """A CPU tensor that has a shape, strides and a dtype, but no data yet."""
 
-    # The recording function for each torch function. `tensors.functions` fills it.
+    # The recording function for each torch function. `tensors.handlers` fills it.
     handlers: ClassVar[dict[Any, Callable[..., Any]]] = {}
     real_class: ClassVar[type[torch.Tensor]] = torch.Tensor
 
@@ -100,7 +100,7 @@ class LazyTensor(torch.Tensor):
         if self._real is None:
             if self.memory is None:
                 with torch._C._DisableTorchDispatch(), torch._C.DisableTorchFunction():
-                    real = torch.empty(0, dtype=torch.Tensor.dtype.__get__(self)).set_(self)  # type: ignore[attr-defined]
+                    real = torch.Tensor.as_subclass(self, torch.Tensor)
             else:
                 base = self.memory.materialized()
                 real = base.detach() if self._view is None else self._view.of(base)
@@ -128,10 +128,10 @@ class LazyTensor(torch.Tensor):
 
     def plain(self) -> "LazyTensor":
         """torchvision's classes are kept only by `clone`, `to`, `detach` and `requires_grad_`."""
-        return self if type(self) is LazyTensor else self.as_subclass(torch.Tensor)  # type: ignore[no-any-return]
+        return self if type(self) is LazyTensor else self.as_subclass(torch.Tensor)
 
     def as_subclass(self, cls: Any) -> Any:
-        lazy_class = cls if issubclass(cls, LazyTensor) else _lazy_class_for(cls)
+        lazy_class = cls if issubclass(cls, LazyTensor) else lazy_class_for(cls)
         if lazy_class is None or not self.is_lazy:
             return self.materialized().as_subclass(getattr(cls, "real_class", cls))
         assert self.memory is not None
@@ -157,6 +157,8 @@ class LazyTensor(torch.Tensor):
         cls, function: Any, types: Any, arguments: Any = (), keywords: Any = None
     ) -> Any:
         """Serves the callers that skip `__torch_function__`, such as TorchScript and C++."""
+        if function is torch.ops.aten.to.device and arguments[1:] == (_CPU, arguments[0].dtype):
+            return arguments[0]  # what `torch.as_tensor` does in inference mode
         return function(*tree_map(_unwrapped, arguments), **tree_map(_unwrapped, keywords or {}))
 
 
@@ -165,7 +167,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 @functools.cache
-def _lazy_class_for(cls: type[torch.Tensor]) -> type[LazyTensor] | None:
+def lazy_class_for(cls: type[torch.Tensor]) -> type[LazyTensor] | None:
     if cls is torch.Tensor:
         return LazyTensor
     if not is_tv_image(cls):

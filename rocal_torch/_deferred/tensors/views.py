@@ -3,7 +3,8 @@
 import functools
 import operator
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -12,7 +13,8 @@ from .expressions import Call, Expression, Index, Shape, Stack
 from .indexing import read, written
 
 
-class View(NamedTuple):
+@dataclass(slots=True)
+class View:
     """A part of a base tensor. It is never empty.
 
     Attributes:
@@ -49,7 +51,8 @@ class View(NamedTuple):
     def indexed(self, key: Any) -> "View":
         """Applies integers, slices without a step, None and an ellipsis."""
         parts = key if type(key) is tuple else (key,)
-        index, order, position = list(self.index), [], 0
+        index, position = list(self.index), 0
+        order: list[int | None] = []
         for part in parts:
             if part is None:
                 order.append(None)

@@ -28,7 +28,7 @@ def describe(history: History) -> list[str]:
 
 def _cause(site: CallSite | None) -> str:
     if site is None:
-        return "were decoded by Pillow, since the batch holds them as PIL images and not as tensors"
+        return "were decoded by the real library, since the batch holds them as PIL images"
     text = f"were decoded by the real library for {site.file}:{site.line}"
     if code := linecache.getline(site.file, site.line).strip():
         text += f", `{code}`"
@@ -43,7 +43,5 @@ def announce(dataset: str, history: History) -> None:
             f"{dataset} is loaded as fast as by torch's DataLoader: {describe(history)[0]}."
         )
     elif not history.deferred_batches or 2 * notes.forced.total() > notes.opened:
-        summary, *causes = (line.strip() for line in describe(history))
-        warn_once(
-            f"{dataset} is little or no faster than with torch's DataLoader: {summary}; {'; '.join(causes)}."
-        )
+        causes = "; ".join(line.strip() for line in describe(history))
+        warn_once(f"{dataset} is little or no faster than with torch's DataLoader: {causes}.")

@@ -43,7 +43,7 @@ class History:
     def placed(self, batch: Any, replayed: list[torch.Tensor], pins: bool) -> Any:
         """Moves each tensor to the device on which its kind first arrived.
 
-        Tensors are of one kind if they have the same keys, dtype and number of dimensions. Without
+        Tensors are of one kind if they have the same keys, dtype, dimensions and channels. Without
         this, an image would change its device whenever the real library had to compute it.
         """
         self.batches += 1
@@ -53,7 +53,7 @@ class History:
         arrivals: dict[Hashable, torch.device] = {}
 
         def place(path: Path, tensor: torch.Tensor) -> torch.Tensor:
-            kind = (path, tensor.dtype, tensor.ndim)
+            kind = (path, tensor.dtype, tensor.ndim, tensor.shape[-3:-2])
             if (device := self._devices.get(kind)) is None:
                 if kind not in arrivals or not tensor.is_cpu:
                     arrivals[kind] = tensor.device

@@ -59,7 +59,7 @@ class _LocalIterator(_SingleProcessDataLoaderIter):
         recorder, replayer, parcel = self._recording.recorder, self._replayer, None
         try:
             with self._recording.active():
-                batch = super()._next_data()
+                batch = super()._next_data()  # type: ignore[no-untyped-call]
                 if recorder.has_images:
                     recorder.is_packing = True
                     parcel = LocalParcel(batch)
@@ -80,8 +80,8 @@ class _LocalIterator(_SingleProcessDataLoaderIter):
 class _WorkerIterator(_MultiProcessingDataLoaderIter):
     """Starts replaying the batches that have arrived, before torch's code asks for them.
 
-    It only peeks at torch's queue. The sampler and the workers therefore run exactly as far ahead as
-    they do under torch.
+    It only peeks at torch's queue. The sampler and the workers therefore run exactly as far ahead
+    as they do under torch.
     """
 
     def __init__(self, loader: DeferringLoader) -> None:
@@ -110,7 +110,7 @@ class _WorkerIterator(_MultiProcessingDataLoaderIter):
         return self._receive(*arguments, **keywords)
 
     def _receive(self, *arguments: Any, **keywords: Any) -> tuple[bool, Any]:
-        has_arrived, result = super()._try_get_data(*arguments, **keywords)
+        has_arrived, result = super()._try_get_data(*arguments, **keywords)  # type: ignore[no-untyped-call]
         if has_arrived and type(message := result[1]) is Message and message.parcel:
             self._parcels[result[0]] = message.parcel
             self._start_jobs()
@@ -138,7 +138,7 @@ class _WorkerIterator(_MultiProcessingDataLoaderIter):
 
     def _next_data(self) -> Any:
         try:
-            message = super()._next_data()
+            message = super()._next_data()  # type: ignore[no-untyped-call]
         except StopIteration:
             self._cancel_jobs()
             raise

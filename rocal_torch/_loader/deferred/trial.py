@@ -11,7 +11,7 @@ from .iterators import DeferringLoader
 
 
 def trial_history(loader: LoaderBase) -> History:
-    """Loads the first samples of a map-style dataset where the loader would, as they may open files."""
+    """Loads the first samples in a worker if the loader has any, as they may leave files open."""
     indices = list(range(min(loader.batch_size or 2, len(loader.dataset))))  # type: ignore[arg-type]
     sampling = {"batch_sampler": [indices]} if loader._auto_collation else {"sampler": indices[:1]}
     trial = DeferringLoader.like(

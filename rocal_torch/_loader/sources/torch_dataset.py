@@ -137,7 +137,7 @@ class TorchSource(IndexedSource):
         keeps_workers: bool,
         starts: list[Callable[[], Iterator[Any]]],
     ) -> Iterator[Any]:
-        """Iterates with deferred execution. `starts` supply the results of torch's `iter(sampler)`."""
+        """Iterates with deferred execution. `starts` give the results of `iter(sampler)`."""
         indices = self._indices
         indices.sampler, indices.starts = self.sampler.sampler, starts
         name = "sampler" if loader.batch_sampler is None else "batch_sampler"

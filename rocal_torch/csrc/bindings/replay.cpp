@@ -17,11 +17,12 @@ std::vector<T> copy_of(std::string_view bytes) {
   return items;
 }
 
+constexpr size_t kOutputsWorthReleasing = 128;  // planning fewer is quicker than passing the GIL
+
 class Replay {
  public:
   Replay(std::string_view nodes, std::string_view outputs, std::string_view tables)
       : values_(copy_of<double>(nodes)), tables_(copy_of<u8>(tables)) {
-    const py::gil_scoped_release release;
     Graph graph = {{}, copy_of<Output>(outputs), tables_.data()};
     constexpr size_t kFields = 6;
     for (size_t at = 0; at < values_.size(); at += kFields + graph.nodes.back().value_count) {
@@ -32,6 +33,7 @@ class Replay {
                              row + kFields, int(row[5])});
     }
     output_count_ = graph.outputs.size();
+    const auto release = released_if(output_count_ > kOutputsWorthReleasing);
     units_ = compile(graph);
   }
 
@@ -39,7 +41,7 @@ class Replay {
     require(size_t(offsets.size()) == output_count_, "an offset for each output");
     std::vector<const Record*> records;
     for (const Record& record : records_of(batch)) records.push_back(&record);
-    const py::gil_scoped_release release;
+    const auto release = released_if(output_count_ > kOutputsWorthReleasing);
     return plan_for_gpu(units_, records, offsets.data(), capacity);
   }
 

@@ -48,6 +48,17 @@ RT_AVX2 void unstuff_avx2(const u8*& in_ref, const u8* end, u8*& out_ref) {
   in_ref = in;
   out_ref = out;
 }
+
+// Skips scan data, and stops a little before a marker or `end`.
+RT_AVX2 const u8* skip_data_avx2(const u8* in, const u8* end) {
+  for (; end - in > 33; in += 32) {
+    const __m256i bytes = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in));
+    const __m256i next = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in + 1));
+    const __m256i is_ff = _mm256_cmpeq_epi8(bytes, _mm256_set1_epi8(-1));
+    if (!_mm256_testz_si256(is_ff, next)) break;
+  }
+  return in;
+}
 #endif
 
 // Returns the next marker's code and moves `in` past it, or returns -1 at the end of the file.
@@ -56,6 +67,7 @@ int next_marker(const u8*& in, const u8* end, u8*& out) {
   for (;;) {
 #ifdef RT_AVX2
     if (out && use_avx2()) unstuff_avx2(in, end, out);
+    if (!out && use_avx2()) in = skip_data_avx2(in, end);
 #endif
     const auto* found = static_cast<const u8*>(std::memchr(in, 0xFF, end - in));
     if (!found) return -1;

@@ -108,6 +108,9 @@ class UnitCompiler {
     const Output& output = graph_.outputs[index];
     const Format format = {int(output.channels), int(output.element_size), 1,
                            graph_.tables + output.lut};
+    // MixUp and CutMix use an image twice, and copying it is quicker than computing it again.
+    const bool is_source = graph_.nodes[output.node].kind == kSourceNode;
+    if (readers_[output.node] > 1 && !is_source) store(int(output.node), 1);
     render(int(output.node), format, {index});
   }
 
@@ -117,11 +120,13 @@ class UnitCompiler {
     int level;
   };
 
-  // Adds the steps that compute a node, and returns the level of the last one.
+  // Adds the steps that compute a node, or copy it if it is stored. Returns the last one's level.
   int render(int index, const Format& format, Place to) {
+    const bool is_planar = stored_.count({index, 1});
     const bool is_pixel_op = graph_.nodes[index].kind == kPixelOpNode;
-    const int level =
-        is_pixel_op ? apply_pixel_ops(index, format, to) : resample(index, format, to);
+    const int level = is_planar || (is_pixel_op && !stored_.count({index, 4}))
+                          ? apply_pixel_ops(index, format, to)
+                          : resample(index, format, to);
     unit_.levels = std::max(unit_.levels, level + 1);
     return level;
   }
@@ -140,7 +145,7 @@ class UnitCompiler {
 
   View view_of(int index) const {
     const Node& node = graph_.nodes[index];
-    if (!is_geometric(node)) return {index, node};
+    if (!is_geometric(node) || stored_.count({index, 4})) return {index, node};
     View view = view_of(node.input);
     if (!view.extend(node)) (view = {node.input, graph_.nodes[node.input]}).extend(node);
     return view;
@@ -164,7 +169,9 @@ class UnitCompiler {
   int apply_pixel_ops(int index, const Format& format, Place to) {
     std::vector<PixelOp> pixel_ops;
     int level = 0;
-    do {
+    // Operations are fused back to the last node that is stored or has another reader.
+    while (graph_.nodes[index].kind == kPixelOpNode && !stored_.count({index, 1}) &&
+           (pixel_ops.empty() || readers_[index] == 1)) {
       const Node& node = graph_.nodes[index];
       PixelOp& pixel_op = pixel_ops.emplace_back(PixelOp{int(node.values[0]),
                                                          int(node.values[1]),
@@ -181,7 +188,7 @@ class UnitCompiler {
         pixel_op.partner = partner.offset, level = std::max(level, partner.level);
       }
       index = node.input;
-    } while (graph_.nodes[index].kind == kPixelOpNode && readers_[index] == 1);
+    }
     std::reverse(pixel_ops.begin(), pixel_ops.end());
 
     const Node& input = graph_.nodes[index];
@@ -230,6 +237,8 @@ std::vector<Unit> compile(const Graph& graph) {
     readers[node.input]++;
     if (mixes(node)) readers[node.other]++;
   }
+
+  for (const Output& output : graph.outputs) readers.at(output.node)++;
 
   std::vector<Unit> units;
   std::map<int, size_t> unit_of;

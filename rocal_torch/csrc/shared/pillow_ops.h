@@ -44,51 +44,105 @@ RT_LARGE_FUNCTION Rgb rotate_hue(Rgb pixel, int shift) {
 }
 
 // Interpolates between b and c with a cubic, at the fraction `at` of the way.
-RT_SHARED_FUNCTION double cubic(double a, double b, double c, double d, double at) {
-  return b + at * (c - a + at * (2 * (a - b) + c - d + at * (b - a - c + d)));
+template <class T>
+RT_SHARED_FUNCTION double cubic(T a, T b, T c, T d, double at) {
+  return b + at * ((c - a) + at * ((2 * (a - b) + c - d) + at * (b - a - c + d)));
 }
 
-RT_SHARED_FUNCTION double linear(double a, double b, double at) { return a + (b - a) * at; }
+template <class T>
+RT_SHARED_FUNCTION double linear(T a, T b, double at) {
+  return a + (b - a) * at;
+}
 
-// Interpolates one channel at (x, y), measured from the first pixel's center. Edge pixels are
-// repeated, so the fill color is never blended in.
-RT_LARGE_FUNCTION float interpolate(const u8* plane, int width, int height, double x, double y,
-                                    bool is_cubic) {
-  const int left = x < 0 ? -1 : int(x), top = y < 0 ? -1 : int(y);
-  const double across = x - left, down = y - top;
-  const auto row = [&](int dy) { return plane + clamp(top + dy, 0, height - 1) * width; };
-  const int x0 = max_of(left, 0), x1 = min_of(left + 1, width - 1);
-  if (!is_cubic) {
-    const auto in_row = [&](const u8* values) { return linear(values[x0], values[x1], across); };
-    return int(linear(in_row(row(0)), in_row(row(1)), down));
+// Returns the four values of a row from `first` on, with the edge pixel repeated beyond it.
+RT_SHARED_FUNCTION u32 four_values(const u8* row, int first, int width) {
+  if (first >= 0 && first + 4 <= width) {
+    const u8* at = row + first;
+    return at[0] | at[1] << 8 | at[2] << 16 | u32(at[3]) << 24;
   }
-  const int before = max_of(left - 1, 0), after = min_of(left + 2, width - 1);
-  const auto in_row = [&](const u8* values) {
-    return cubic(values[before], values[x0], values[x1], values[after], across);
-  };
-  const double level = cubic(in_row(row(-1)), in_row(row(0)), in_row(row(1)), in_row(row(2)), down);
-  return clamp(int(level), 0, 255);
+  u32 values = 0;
+  for (int i = 0; i < 4; i++) values |= u32(row[clamp(first + i, 0, width - 1)]) << 8 * i;
+  return values;
 }
 
-// An affine or perspective warp. `m` has the eight coefficients that Image.transform takes.
+// Points inside an image, measured from its top left corner.
+template <int N>
+struct Points {
+  double x[N], y[N];
+};
+
+// Interpolates the image at each point. The loads have a loop of their own, so that the CPU's
+// compiler can vectorize the arithmetic.
+template <int N>
+RT_LARGE_FUNCTION PixelRun<N> interpolate(const PlanarImage image, Points<N> at, bool is_cubic) {
+  int left[N], top[N];
+  for (int i = 0; i < N; i++) {
+    const double x = at.x[i] - 0.5, y = at.y[i] - 0.5;
+    left[i] = int(x) - (x < 0), top[i] = int(y) - (y < 0);
+    at.x[i] = x - left[i], at.y[i] = y - top[i];
+  }
+  PixelRun<N> run = {};
+  RT_UNROLL
+  for (int c = 0; c < 3; c++) {
+    double rows[4][N] = {};
+    RT_UNROLL
+    for (int row = 0; row < 4; row++) {
+      if (!is_cubic && (row == 0 || row == 3)) continue;
+      u32 values[N];
+      for (int i = 0; i < N; i++) {
+        const int y = clamp(top[i] + row - 1, 0, image.height - 1);
+        const u8* pixels = image.data + c * image.channel_stride + y * image.width;
+        values[i] = four_values(pixels, left[i] - 1, image.width);
+      }
+      const auto value = [&](int i, int k) { return int(values[i] >> 8 * k & 255); };
+      for (int i = 0; i < N && is_cubic; i++) {
+        rows[row][i] = cubic(value(i, 0), value(i, 1), value(i, 2), value(i, 3), at.x[i]);
+      }
+      for (int i = 0; i < N && !is_cubic; i++)
+        rows[row][i] = linear(value(i, 1), value(i, 2), at.x[i]);
+    }
+    for (int i = 0; i < N; i++) {
+      const double level = is_cubic ? cubic(rows[0][i], rows[1][i], rows[2][i], rows[3][i], at.y[i])
+                                    : linear(rows[1][i], rows[2][i], at.y[i]);
+      run.value[c][i] = clamp(int(level), 0, 255);
+    }
+  }
+  return run;
+}
+
+// An affine or perspective warp. `m` has the eight coefficients that Image.transform takes. Edge
+// pixels are repeated, so the fill color is never blended in.
 template <int N>
 RT_SHARED_FUNCTION void warp(PixelRun<N>& run, const PlanarImage& image, const Step& step,
                              const double* m) {
-  const Rgb fill = {step.color[0], step.color[1], step.color[2]};
-  run.map_pixels([&](Rgb, int i) {
-    const double u = run.x + i + 0.5, v = run.y + 0.5;
-    double x = m[0] * u + m[1] * v + m[2], y = m[3] * u + m[4] * v + m[5];
-    if (step.opcode == kPerspective) {
-      const double depth = m[6] * u + m[7] * v + 1;
-      x /= depth, y /= depth;
+  constexpr int kAtOnce = N > kKernelRun ? N : 1;  // a GPU thread has registers for only one pixel
+  RT_UNROLL
+  for (int first = 0; first < N; first += kAtOnce) {
+    Points<kAtOnce> at;
+    int is_inside[kAtOnce];
+    const double v = run.y + 0.5;
+    for (int i = 0; i < kAtOnce; i++) {
+      const double u = run.x + first + i + 0.5;
+      double x = m[0] * u + m[1] * v + m[2], y = m[3] * u + m[4] * v + m[5];
+      if (step.opcode == kPerspective) {
+        const double depth = m[6] * u + m[7] * v + 1;
+        x /= depth, y /= depth;
+      }
+      is_inside[i] = (x >= 0) & (x < image.width) & (y >= 0) & (y < image.height);
+      at.x[i] = is_inside[i] ? x : 2, at.y[i] = is_inside[i] ? y : 0;
     }
-    if (!(x >= 0 && x < image.width && y >= 0 && y < image.height)) return fill;
-    if (step.interpolation == kWarpNearest) return image.pixel(int(x), int(y));
-    return fill.map([&](float, int c) {
-      return interpolate(image.data + c * image.channel_stride, image.width, image.height, x - 0.5,
-                         y - 0.5, step.interpolation == kWarpBicubic);
+    PixelRun<kAtOnce> sampled = {};
+    if (step.interpolation == kWarpNearest) {
+      sampled.map_pixels([&](Rgb, int i) {
+        return is_inside[i] ? image.load_pixel(image.data, int(at.x[i]), int(at.y[i])) : Rgb{};
+      });
+    } else {
+      sampled = interpolate(image, at, step.interpolation == kWarpBicubic);
+    }
+    sampled.map_values([&](float value, int c, int i) {
+      return run.value[c][first + i] = is_inside[i] ? value : step.color[c];
     });
-  });
+  }
 }
 
 // `sources` has the source column of each of `width` columns, and then the source row of each row.
@@ -125,34 +179,31 @@ RT_SHARED_FUNCTION void reduce(PixelRun<N>& run, const PlanarImage& image, const
   });
 }
 
-// Reads a run in which coordinates outside the image are moved to its edge.
-template <int N>
-RT_SHARED_FUNCTION PixelRun<N> clamped_run(const PlanarImage& image, int x, int y) {
-  y = clamp(y, 0, image.height - 1);
-  if (x >= 0 && x + N <= image.width) return image.load_run<N>(image.data, x, y);
-  PixelRun<N> run = {x, y, {}};
-  run.map_pixels([&](Rgb, int i) {
-    return image.load_pixel(image.data, clamp(x + i, 0, image.width - 1), y);
-  });
-  return run;
-}
-
 // One box blur along one axis. step.value holds the integer part of the radius, whether the axis is
 // vertical, and the 24-bit weights of the pixels within that radius and of the next two.
 template <int N>
 RT_SHARED_FUNCTION void box_blur(PixelRun<N>& run, const PlanarImage& image, const Step& step) {
   const int reach = int(step.value[0]) + 1, vertical = step.value[1] != 0;
-  u32 sums[3][N] = {};
-  for (int offset = -reach; offset <= reach; offset++) {
-    const u32 weight = u32(step.value[offset == -reach || offset == reach ? 3 : 2]);
-    const PixelRun<N> other =
-        clamped_run<N>(image, run.x + offset * !vertical, run.y + offset * vertical);
-    run.map_values([&](float, int c, int i) {
-      sums[c][i] += u32(int(other.value[c][i])) * weight;
-      return 0.f;
-    });
+  const u32 inner = u32(step.value[2]), outer = u32(step.value[3]);
+  RT_UNROLL
+  for (int c = 0; c < 3; c++) {
+    u32 sums[N] = {};
+    for (int offset = -reach; offset <= reach; offset++) {
+      const u32 weight = offset == -reach || offset == reach ? outer : inner;
+      const int x = run.x + offset * !vertical;
+      const int y = clamp(run.y + offset * vertical, 0, image.height - 1);
+      const u8* row = image.data + c * image.channel_stride + y * image.width;
+      if (x >= 0 && x + N <= image.width) {
+        RT_UNROLL
+        for (int i = 0; i < N; i++) sums[i] += row[x + i] * weight;
+      } else {
+        RT_UNROLL
+        for (int i = 0; i < N; i++) sums[i] += row[clamp(x + i, 0, image.width - 1)] * weight;
+      }
+    }
+    RT_UNROLL
+    for (int i = 0; i < N; i++) run.value[c][i] = int((sums[i] + (1 << 23)) >> 24);
   }
-  run.map_values([&](float, int c, int i) { return float(int((sums[c][i] + (1 << 23)) >> 24)); });
 }
 
 }  // namespace rt::pillow
