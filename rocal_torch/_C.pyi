@@ -387,10 +387,11 @@ def vet_jpeg(file: bytes | memoryview) -> tuple[int, int, int, bool, bool] | Non
 class Replay:
     """Recorded images, fused and divided into independent units. See csrc/replay."""
 
-    def __init__(self, nodes: bytes, outputs: bytes, tables: bytes) -> None:
-        """Takes the nodes as doubles, and the outputs as the four int64 of an `Output` each.
+    def __init__(self, graphs: Sequence[tuple[bytes, bytes, bytes]]) -> None:
+        """Joins graphs, each given as its nodes, outputs and tables.
 
-        A node is its input, other, kind, width, height and number of values, and then the values.
+        A node is doubles: its input, other, kind, width, height and number of values, and then the
+        values. An output is the four int64 of an `Output`.
         """
     def plan(self, records: EncodedBatch, offsets: Ints, capacity: int) -> GpuBatch:
         """Plans the units that the GPU can decode. `records` has a row for each source.

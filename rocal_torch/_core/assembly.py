@@ -5,6 +5,7 @@ run the transforms, build the fields, and stack them or list them by sample.
 """
 
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -82,7 +83,10 @@ class Assembly:
         """Returns each sample's image, or each sample's list of views."""
         views = [self._list(view) for view in self.batch.views or (self.batch,)]
         if subclass is not None:
-            views = [[image.as_subclass(subclass) for image in view] for view in views]
+            # `as_subclass` would hand the GIL to another thread for each image, which halves the
+            # loader's speed. These tensors are new, so their class can simply be changed.
+            for image in itertools.chain(*views):
+                image.__class__ = subclass
         return list(map(list, zip(*views, strict=True))) if self.batch.views else views[0]
 
     def _field_values(

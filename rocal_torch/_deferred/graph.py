@@ -105,7 +105,7 @@ class FlatGraph:
     def add_output(self, node: Node, channels: int, element_size: int, lut: bytes) -> None:
         self.outputs += (self._index_of(node), channels, element_size, self._offset_of(lut))
 
-    def arguments(self) -> tuple[bytes, bytes, bytes]:
+    def flattened(self) -> tuple[bytes, bytes, bytes]:
         nodes, outputs = array("d", self._values), array("q", self.outputs)
         return nodes.tobytes(), outputs.tobytes(), bytes(self._tables)
 

@@ -4,6 +4,7 @@ Calls that are the same for many samples of a stack become one call for all of t
 """
 
 import math
+from array import array
 from collections.abc import Hashable, Sequence
 from typing import Any, NamedTuple
 
@@ -29,19 +30,19 @@ class Recipe(NamedTuple):
     """How to compute a batch's tensors from its sources and constants. It pickles quickly.
 
     Attributes:
-        graph: the arguments of `_C.Replay`.
+        graph: as `_C.Replay` takes it.
         buffers: the shape and dtype of each tensor that the graph's outputs are written to.
-        places: for each of those outputs, its buffer, and its offset and size there in bytes.
+        places: for each of those outputs, three int64: its buffer, and its byte offset and size.
         results: a tree for each tensor of the batch.
     """
 
     graph: tuple[bytes, bytes, bytes]
     buffers: list[tuple[Shape, torch.dtype]]
-    places: list[int]
+    places: bytes
     results: list[Step]
 
     @property
-    def bytes(self) -> int:
+    def output_bytes(self) -> int:
         return sum(math.prod(shape) * dtype.itemsize for shape, dtype in self.buffers)
 
 
@@ -76,7 +77,8 @@ class RecipeBuilder:
         return len(self._results) - 1
 
     def recipe(self) -> Recipe:
-        return Recipe(self._graph.arguments(), self._buffers, self._places, self._results)
+        places = array("q", self._places).tobytes()
+        return Recipe(self._graph.flattened(), self._buffers, places, self._results)
 
     def write_constants(self, memory: memoryview | bytearray) -> None:
         block = torch.frombuffer(memory, dtype=torch.uint8)

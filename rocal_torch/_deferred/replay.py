@@ -1,7 +1,7 @@
-"""Computes a recipe's tensors on the loader's device."""
+"""Computes the tensors of recipes on the loader's device."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -17,20 +17,44 @@ from .tensors.expressions import Shape, call
 _IN_PLACE = ("add", "sub", "mul", "div", "round", "clamp")
 
 
-def replay(
-    recipe: Recipe, items: Sequence[Item], constants: bytes | memoryview, workspace: Workspace
-) -> list[torch.Tensor]:
-    """Returns the batch's tensors, which are complete after `workspace.finish()`."""
-    buffers = [_new_buffer(shape, dtype, workspace) for shape, dtype in recipe.buffers]
-    if buffers:
-        places = np.array(recipe.places).reshape(-1, 3)
-        render(_C.Replay(*recipe.graph), items, buffers, places, workspace)
-    block = None
-    if len(constants):
-        array = np.frombuffer(constants, np.uint8)
-        is_copied = workspace.device.type == "cuda"
-        block = workspace.upload_arrays({"": array if is_copied else array.copy()})[""]
-    return list(map(_Interpreter(buffers, block, workspace).run, recipe.results))
+class Ingredients(NamedTuple):
+    """A recipe, and the bytes that it reads."""
+
+    recipe: Recipe
+    sources: Sequence[Item]
+    constants: bytes | memoryview
+
+
+def replay(batches: Sequence[Ingredients], workspace: Workspace) -> list[list[torch.Tensor]]:
+    """Returns each batch's tensors, which are complete after `workspace.finish()`.
+
+    Most of the cost in Python does not depend on the number of images, so all are rendered at once.
+    """
+    buffers: list[torch.Tensor] = []
+    interpreters, places = [], []
+    for recipe, _, constants in batches:
+        own = [_new_buffer(shape, dtype, workspace) for shape, dtype in recipe.buffers]
+        places.append(np.frombuffer(recipe.places, np.int64).reshape(-1, 3).copy())
+        places[-1][:, 0] += len(buffers)
+        buffers += own
+        interpreters.append(_Interpreter(own, _uploaded(constants, workspace), workspace))
+    graph = _C.Replay([batch.recipe.graph for batch in batches])
+    sources = [source for batch in batches for source in batch.sources]
+    render(graph, sources, buffers, np.concatenate(places), workspace)
+    del buffers, own  # so that each is freed once it has been used
+    return [
+        list(map(interpreter.run, batch.recipe.results))
+        for interpreter, batch in zip(interpreters, batches, strict=True)
+    ]
+
+
+def _uploaded(constants: bytes | memoryview, workspace: Workspace) -> torch.Tensor | None:
+    if not len(constants):
+        return None
+    array = np.frombuffer(constants, np.uint8)
+    is_copied = workspace.device.type == "cuda"
+    block: torch.Tensor = workspace.upload_arrays({"": array if is_copied else array.copy()})[""]
+    return block
 
 
 def _new_buffer(shape: Shape, dtype: torch.dtype, workspace: Workspace) -> torch.Tensor:
@@ -52,7 +76,6 @@ class _Interpreter:
     ) -> None:
         self._buffers: dict[int, torch.Tensor] = dict(enumerate(buffers))
         self._constants, self._workspace = constants, workspace
-        buffers.clear()
 
     def run(self, step: Step) -> torch.Tensor:
         arguments = [self.run(a) if type(a) is Step else a for a in step.arguments]

@@ -90,5 +90,7 @@ def _computed(node: Node) -> np.ndarray:
     pixels = np.empty((node.channels, node.height, node.width), np.uint8)
     items = [s.data if isinstance(s, JpegSource) else s.pixels for s in graph.sources]
     places = np.array([[0, 0, pixels.size]])
-    render(_C.Replay(*graph.arguments()), items, [torch.from_numpy(pixels)], places, Workspace(cpu))
+    render(
+        _C.Replay([graph.flattened()]), items, [torch.from_numpy(pixels)], places, Workspace(cpu)
+    )
     return pixels.transpose(1, 2, 0).astype(np.int16)

@@ -1,8 +1,10 @@
 """Takes a batch that holds lazy tensors from the user's data code to the thread that replays it."""
 
 import ctypes
+import functools
 import io
 import pickle
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from multiprocessing.reduction import ForkingPickler
 from typing import Any, NamedTuple, Protocol
@@ -14,8 +16,7 @@ from torch.utils.data._utils.pin_memory import pin_memory
 from .._core.workspace import Workspace
 from .recipe import RecipeBuilder
 from .recorder import NOT_RECORDED, Notes
-from .render import Item
-from .replay import replay
+from .replay import Ingredients, replay
 from .shared_memory import SharedSlots, SlotWriter
 from .sources import JpegSource
 from .structure import Path, map_tensors
@@ -32,12 +33,25 @@ class Replayed(NamedTuple):
     tensors: list[torch.Tensor]  # those of the batch that were lazy
 
 
+# Puts the replayed tensors in the batch. It may replace them in the list, by those of a subclass.
+Assemble = Callable[[list[torch.Tensor]], Any]
+
+
 class Parcel(Protocol):
     """A batch that has yet to be replayed."""
 
-    bytes: int  # the memory that its images will take
+    def open(self, slots: SharedSlots | None, pins: bool) -> tuple[Ingredients, Assemble]: ...
 
-    def unpack(self, slots: SharedSlots | None, workspace: Workspace) -> Replayed: ...
+
+def unpack(
+    parcels: Sequence[Parcel], slots: SharedSlots | None, pins: bool, workspace: Workspace
+) -> list[Replayed]:
+    """Replays batches. With `pins`, their CPU tensors end up in pinned memory."""
+    opened = [parcel.open(slots, pins) for parcel in parcels]
+    results = replay([ingredients for ingredients, _ in opened], workspace)
+    if pins and workspace.device.type == "cpu":
+        results = [[tensor.pin_memory() for tensor in tensors] for tensors in results]
+    return [Replayed(assemble(t), t) for (_, assemble), t in zip(opened, results, strict=True)]
 
 
 def _add_to_recipe(builder: RecipeBuilder, tensor: LazyTensor) -> int | None:
@@ -60,8 +74,6 @@ class LocalParcel:
         self._builder = RecipeBuilder()
         self._numbers: dict[int, int] = {}  # by the id of each lazy tensor
         self.batch = map_tensors(batch, self._collect)
-        self._recipe = self._builder.recipe()
-        self.bytes = self._recipe.bytes
 
     def __bool__(self) -> bool:
         return bool(self._numbers)
@@ -74,21 +86,23 @@ class LocalParcel:
         self._numbers[id(tensor)] = number
         return tensor
 
-    def unpack(self, slots: SharedSlots | None, workspace: Workspace) -> Replayed:
+    def open(self, slots: SharedSlots | None, pins: bool) -> tuple[Ingredients, Assemble]:
         builder = self._builder
         items = [s.data if isinstance(s, JpegSource) else s.pixels for s in builder.sources]
         if constants := bytearray(builder.constant_bytes):
             builder.write_constants(constants)
-        tensors = replay(self._recipe, items, memoryview(constants), workspace)
+        ingredients = Ingredients(builder.recipe(), items, memoryview(constants))
+        return ingredients, functools.partial(self._assemble, pins)
 
+    def _assemble(self, pins: bool, replayed: list[torch.Tensor]) -> Any:
         def replace(path: Path, tensor: torch.Tensor) -> torch.Tensor:
             if not isinstance(tensor, LazyTensor):
-                return tensor
+                return tensor.pin_memory() if pins and tensor.is_cpu else tensor
             number = self._numbers[id(tensor)]
-            tensors[number] = _as_class(tensors[number], tensor.real_class)
-            return tensors[number]
+            replayed[number] = _as_class(replayed[number], tensor.real_class)
+            return replayed[number]
 
-        return Replayed(map_tensors(self.batch, replace), tensors)
+        return map_tensors(self.batch, replace)
 
 
 @dataclass
@@ -98,26 +112,28 @@ class WorkerParcel:
     Attributes:
         contents: the pickled recipe, sources, constants and batch.
         others: the batch's tensors that torch sends in its own way.
+        images: the number of sources.
+        output_bytes: the memory that the replayed images will take.
     """
 
     slot: int | None
     contents: Blob
     others: list[torch.Tensor]
-    bytes: int
+    images: int
+    output_bytes: int
 
-    def unpack(self, slots: SharedSlots | None, workspace: Workspace) -> Replayed:
+    def open(self, slots: SharedSlots | None, pins: bool) -> tuple[Ingredients, Assemble]:
         memory = slots.memory if slots else memoryview(b"")
 
-        def bytes_of(blob: Blob) -> bytes | memoryview:
-            return memory[blob[0] : blob[1]] if type(blob) is tuple else blob  # type: ignore[return-value]
+        def bytes_of(blobs: list[Any]) -> list[Any]:
+            return [memory[blob[0] : blob[1]] if type(blob) is tuple else blob for blob in blobs]
 
-        recipe, sources, constants, batch = pickle.loads(bytes_of(self.contents))
-        items: list[Item] = [
-            np.frombuffer(bytes_of(blob), np.uint8).reshape(shape) if shape else bytes_of(blob)
-            for blob, shape in sources
-        ]
-        tensors = replay(recipe, items, bytes_of(constants), workspace)
-        return Replayed(_BatchUnpickler(batch, tensors, self.others).load(), tensors)
+        recipe, blobs, shapes, batch = pickle.loads(bytes_of([self.contents])[0])
+        *sources, constants = bytes_of(blobs)
+        for i, shape in shapes.items():
+            sources[i] = np.frombuffer(sources[i], np.uint8).reshape(shape)
+        assemble = functools.partial(_unpickled, batch, self.others, pins)
+        return Ingredients(recipe, sources, constants), assemble
 
 
 @dataclass
@@ -150,14 +166,16 @@ def pack(batch: Any, writer: SlotWriter | None) -> tuple[Any, WorkerParcel | Non
         start = writer.commit()
         return start, start + len(data)
 
-    sources: list[tuple[Blob, tuple[int, ...]]] = []
+    sources: list[Blob] = []
+    shapes: dict[int, tuple[int, ...]] = {}  # of the sources that are arrays
     for source in builder.sources:
         if not isinstance(source, JpegSource):
-            sources.append((store(source.pixels.data.cast("B")), source.pixels.shape))
+            shapes[len(sources)] = source.pixels.shape
+            sources.append(store(source.pixels.data.cast("B")))
         elif writer and source.place and source.place[0] == writer.batch:
-            sources.append(((source.place[1], source.place[1] + len(source.data)), ()))
+            sources.append((source.place[1], source.place[1] + len(source.data)))
         else:
-            sources.append((store(source.data), ()))
+            sources.append(store(source.data))
     constants: Blob = b""
     if size := builder.constant_bytes:
         memory = writer and writer.reserve(size)
@@ -165,10 +183,9 @@ def pack(batch: Any, writer: SlotWriter | None) -> tuple[Any, WorkerParcel | Non
         start = writer.commit() if writer and memory else None
         constants = bytes(block) if start is None else (start, start + size)
     recipe = builder.recipe()
-    contents = store(pickle.dumps((recipe, sources, constants, file.getvalue()), -1))
-    return None, WorkerParcel(
-        writer.slot if writer else None, contents, pickler.others, recipe.bytes
-    )
+    contents = store(pickle.dumps((recipe, [*sources, constants], shapes, file.getvalue()), -1))
+    slot = writer.slot if writer else None
+    return None, WorkerParcel(slot, contents, pickler.others, len(sources), recipe.output_bytes)
 
 
 def _materialized(path: Path, tensor: torch.Tensor) -> torch.Tensor:
@@ -183,9 +200,11 @@ def _other_tensor(number: int) -> None:
     """Likewise."""
 
 
-def _copied_tensor(data: bytes, dtype: torch.dtype, shape: tuple[int, ...]) -> torch.Tensor:
-    tensor = torch.empty(shape, dtype=dtype, device="cpu")
-    ctypes.memmove(tensor.data_ptr(), data, len(data))
+def _copied_tensor(
+    data: bytes, dtype: torch.dtype, shape: tuple[int, ...], pins: bool = False
+) -> torch.Tensor:
+    tensor = torch.empty(shape, dtype=dtype, device="cpu", pin_memory=pins)
+    (ctypes.c_char * len(data)).from_address(tensor.data_ptr()).raw = data
     return tensor
 
 
@@ -221,17 +240,23 @@ class _BatchPickler(ForkingPickler):
 
 
 class _BatchUnpickler(pickle.Unpickler):
-    def __init__(
-        self, data: bytes, replayed: list[torch.Tensor], others: list[torch.Tensor]
-    ) -> None:
-        super().__init__(io.BytesIO(data))
-
-        def replayed_tensor(number: int, cls: type[torch.Tensor]) -> torch.Tensor:
-            replayed[number] = _as_class(replayed[number], cls)
-            return replayed[number]
-
-        self._substitutes = {_replayed_tensor: replayed_tensor, _other_tensor: others.__getitem__}
+    substitutes: dict[str, Callable[..., torch.Tensor]]
 
     def find_class(self, module: str, name: str) -> Any:
-        found = super().find_class(module, name)
-        return self._substitutes.get(found, found) if module == __name__ else found
+        return self.substitutes[name] if module == __name__ else super().find_class(module, name)
+
+
+def _unpickled(
+    batch: bytes, others: list[torch.Tensor], pins: bool, replayed: list[torch.Tensor]
+) -> Any:
+    def replayed_tensor(number: int, cls: type[torch.Tensor]) -> torch.Tensor:
+        replayed[number] = _as_class(replayed[number], cls)
+        return replayed[number]
+
+    unpickler = _BatchUnpickler(io.BytesIO(batch))
+    unpickler.substitutes = {
+        _replayed_tensor.__name__: replayed_tensor,
+        _other_tensor.__name__: others.__getitem__,
+        _copied_tensor.__name__: functools.partial(_copied_tensor, pins=pins),
+    }
+    return unpickler.load()

@@ -92,6 +92,9 @@ class DatasetPlan:
         self, joined: JoinedDatasets, records: Ints, transformed: list[Any] | None
     ) -> list[Any]:
         """Applies `target_transform` to the `transformed` targets, or to copies of stored ones."""
+        if not transformed and self.has_plain_labels(joined):
+            labels: list[int] = joined.targets[records].tolist()
+            return labels
         targets = transformed or copy_target(self.stored_targets(joined, records))
         return [
             target if part.target_transform is None else part.target_transform(target)

@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from rocal_torch._deferred.recording import LocalRecording
-from rocal_torch._deferred.transport import LocalParcel
+from rocal_torch._deferred.transport import LocalParcel, unpack
 
 
 def jpeg(width, height, seed=0, mode="RGB", **options):
@@ -30,7 +30,7 @@ def replayed(function, workspace):
         result = function()
         recording.recorder.is_packing = True
         parcel = LocalParcel(result)
-    result = parcel.unpack(None, workspace).batch if parcel else parcel.batch
+    result = unpack([parcel], None, False, workspace)[0].batch if parcel else parcel.batch
     workspace.finish()
     return result, recording.recorder.finish_batch()
 

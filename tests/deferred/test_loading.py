@@ -26,6 +26,7 @@ from torchvision.transforms import functional as F
 
 import rocal_torch as rt
 from rocal_torch._deferred import recorder, self_check, shared_memory
+from rocal_torch._loader.deferred.replayer import Replayer
 from tests.deferred import datasets as D
 from tests.deferred.comparing import assert_same, batches_of, notes_of, run_both, seed_everything
 from tests.deferred.replaying import jpeg, tensors_in
@@ -98,10 +99,17 @@ def test_leaving_persistent_workers_early_and_a_sampler_that_shares_the_loops_rn
 
 
 @pytest.mark.thorough
-def test_batches_out_of_order_are_all_delivered(paths):
-    dataset = D.Photos(paths, transforms.Compose([transforms.Resize((9, 9)), F.to_tensor]))
-    batches = batches_of(rt.DataLoader(dataset, 3, num_workers=3, in_order=False))
-    batches.sort(key=lambda batch: batch[1][0])
+@pytest.mark.parametrize("in_order", [True, False])
+def test_batches_that_wait_are_replayed_together(in_order, paths, monkeypatch):
+    sizes, start = [], Replayer.start
+    monkeypatch.setattr(Replayer, "uses_gpu", True)
+    monkeypatch.setattr(Replayer, "start", lambda *a: sizes.append(len(a[1])) or start(*a))
+    dataset = D.Photos(paths * 3, transforms.Compose([transforms.Resize((9, 9)), F.to_tensor]))
+    loader = rt.DataLoader(dataset, 3, num_workers=3, prefetch_factor=4, in_order=in_order)
+    batches = [time.sleep(0.02) or batch for batch in loader]
+    assert max(sizes) > 1 and sum(sizes) == len(batches)
+    if not in_order:
+        batches.sort(key=lambda batch: batch[1][0])
     assert_same(batches, batches_of(torch.utils.data.DataLoader(dataset, 3)))
 
 

@@ -5,10 +5,13 @@ import random
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image, ImageEnhance, ImageFilter, ImageOps
 from torchvision.transforms import functional as F
 
 from rocal_torch._deferred import self_check
+from rocal_torch._deferred.recording import LocalRecording
+from rocal_torch._deferred.transport import LocalParcel, unpack
 from tests.deferred.comparing import assert_same
 from tests.deferred.replaying import jpeg, opened, replayed
 
@@ -192,6 +195,20 @@ def test_exif_transpose_needs_no_pixels(orientation, workspace):
         return F.to_tensor(again.resize((20, 20))), upright.size, dict(upright.getexif())
 
     assert_deferred_and_equal(program, workspace)
+
+
+def test_batches_that_are_replayed_together_stay_apart(workspace):
+    def program(seed):
+        rng = random.Random(seed)
+        names = ["point-table", "blend", "fromarray", "paste", "crop"]
+        images = [OPERATIONS[name](opened(rng.choice(FILES)), rng) for name in names]
+        return [F.to_tensor(image) * seed + torch.ones(image.width) for image in images]
+
+    with LocalRecording().active():
+        parcels = [LocalParcel(program(seed)) for seed in range(3)]
+    results = unpack(parcels, None, False, workspace)
+    workspace.finish()
+    assert_same([result.batch for result in results], list(map(program, range(3))))
 
 
 def test_views_share_one_decode(workspace):

@@ -40,15 +40,15 @@ class History:
                     "it runs in the library, which is slower. Try upgrading rocal_torch."
                 )
 
-    def placed(self, batch: Any, replayed: list[torch.Tensor], pins: bool) -> Any:
+    def placed(self, batch: Any, was_replayed: bool) -> Any:
         """Moves each tensor to the device on which its kind first arrived.
 
         Tensors are of one kind if they have the same keys, dtype, dimensions and channels. Without
         this, an image would change its device whenever the real library had to compute it.
         """
         self.batches += 1
-        self.deferred_batches += bool(replayed)
-        if not (replayed or self._has_left_the_cpu or self.batches == 1):
+        self.deferred_batches += was_replayed
+        if not (was_replayed or self._has_left_the_cpu or self.batches == 1):
             return batch
         arrivals: dict[Hashable, torch.device] = {}
 
@@ -59,8 +59,7 @@ class History:
                     arrivals[kind] = tensor.device
             elif tensor.device != device:
                 return tensor.to(device)
-            can_pin = pins and tensor.is_cpu and tensor.layout == torch.strided
-            return tensor.pin_memory() if can_pin else tensor
+            return tensor
 
         batch = map_tensors(batch, place)
         if arrivals:  # A new kind goes to the device if any of its tensors is there.

@@ -7,6 +7,7 @@ import os
 from collections import deque
 from typing import Any
 
+import torch
 from torch.utils.data import DataLoader as TorchLoader
 from torch.utils.data._utils.pin_memory import pin_memory
 from torch.utils.data.dataloader import (
@@ -17,10 +18,10 @@ from torch.utils.data.dataloader import (
 from ..._deferred import self_check
 from ..._deferred.recording import Collate, LocalRecording, StartWorker, is_recording
 from ..._deferred.shared_memory import SharedSlots
-from ..._deferred.transport import LocalParcel, Message, WorkerParcel
+from ..._deferred.transport import LocalParcel, Message
 from ..._log import warn_once
 from ..engine import LoaderBase
-from ..workers import Job
+from .backlog import Backlog
 from .replayer import Replayer
 
 
@@ -70,8 +71,9 @@ class _LocalIterator(_SingleProcessDataLoaderIter):
         finally:
             replayer.history.add(recorder.finish_batch())
         if parcel:
-            return replayer.finish(replayer.start(parcel, None, depth=1), self._pins)
-        return replayer.deliver(pin_memory(batch) if self._pins else batch, [], pins=False)
+            (replayed,) = replayer.finish(replayer.start([parcel], None, self._pins))
+            return replayer.deliver(*replayed)
+        return replayer.deliver(pin_memory(batch) if self._pins else batch)
 
     def __del__(self) -> None:
         self._replayer.stop()
@@ -87,95 +89,67 @@ class _WorkerIterator(_MultiProcessingDataLoaderIter):
     def __init__(self, loader: DeferringLoader) -> None:
         self._replayer, self._process = loader._replayer, os.getpid()
         self._peeked: deque[Any] = deque()  # taken from the queue, but not yet given to torch
-        self._parcels: dict[int, WorkerParcel] = {}  # arrived and not delivered, by batch number
-        self._jobs: dict[int, Job] = {}  # by the id of the parcel
         self._slots = _shared_slots(loader)
         has_images = self._replayer.history.has_images
         loader.worker_init_fn = StartWorker(
             loader.worker_init_fn, self._slots, self_check.verdicts, has_images
         )
+        pins = loader.pin_memory and torch.cuda.is_available()
+        self._backlog = Backlog(self._replayer, self._slots, pins)
         super().__init__(loader)
 
     def _reset(self, loader: Any, first_iter: bool = False) -> None:
-        self._cancel_jobs()
+        self._backlog.cancel()
         self._is_resetting = True
         super()._reset(loader, first_iter)  # this drains the last epoch's batches
         self._is_resetting = False
-        while self._parcels:
-            self._free(self._parcels.popitem()[1])
+        self._backlog.cancel()
+
+    @property
+    def _due(self) -> int:
+        """The number of the next batch. Out of order, any that has arrived may be next."""
+        return self._rcvd_idx if getattr(self, "_in_order", True) else self._send_idx
 
     def _try_get_data(self, *arguments: Any, **keywords: Any) -> tuple[bool, Any]:
         if self._peeked:
             return True, self._peeked.popleft()
+        if not self._is_resetting:
+            self._backlog.start_jobs(self._due)
         return self._receive(*arguments, **keywords)
 
     def _receive(self, *arguments: Any, **keywords: Any) -> tuple[bool, Any]:
         has_arrived, result = super()._try_get_data(*arguments, **keywords)  # type: ignore[no-untyped-call]
         if has_arrived and type(message := result[1]) is Message and message.parcel:
-            self._parcels[result[0]] = message.parcel
-            self._start_jobs()
+            self._backlog.add(result[0], message.parcel)
         return has_arrived, result
-
-    def _peek(self) -> None:
-        while not self._data_queue.empty() and (received := self._receive(0))[0]:
-            self._peeked.append(received[1])
-        self._start_jobs()
-
-    def _start_jobs(self) -> None:
-        """Starts the batches that are due soonest."""
-        if self._is_resetting or not self._parcels:
-            return
-        depth = self._replayer.depth_for(next(iter(self._parcels.values())))
-        for number in range(self._rcvd_idx, self._rcvd_idx + depth):
-            if len(self._jobs) < depth and (parcel := self._parcels.get(number)):
-                self._job_for(parcel)
-
-    def _job_for(self, parcel: WorkerParcel) -> Job:
-        if id(parcel) not in self._jobs:
-            depth = self._replayer.depth_for(parcel)
-            self._jobs[id(parcel)] = self._replayer.start(parcel, self._slots, depth)
-        return self._jobs[id(parcel)]
 
     def _next_data(self) -> Any:
         try:
             message = super()._next_data()  # type: ignore[no-untyped-call]
         except StopIteration:
-            self._cancel_jobs()
+            self._backlog.cancel()
             raise
         if type(message) is not Message:
-            return self._replayer.deliver(message, [], pins=False)
+            return self._replayer.deliver(message)
         self._replayer.history.add(message.notes)
-        if (parcel := message.parcel) is None:
-            return self._replayer.deliver(message.batch, [], pins=False)
-        job = self._job_for(parcel)
-        try:
-            self._peek()
-            return self._replayer.finish(job, self._pin_memory)
-        finally:
-            del self._jobs[id(parcel)]
-            self._parcels = {n: other for n, other in self._parcels.items() if other is not parcel}
-            self._free(parcel)
-            self._start_jobs()
-
-    def _free(self, parcel: WorkerParcel) -> None:
-        if self._slots and parcel.slot is not None:
-            self._slots.set_in_use(parcel.slot, False)
-
-    def _cancel_jobs(self) -> None:
-        self._replayer.stop()
-        self._jobs.clear()
+        if message.parcel is None:
+            return self._replayer.deliver(message.batch)
+        while not self._data_queue.empty() and (received := self._receive(0))[0]:
+            self._peeked.append(received[1])
+        return self._replayer.deliver(*self._backlog.take(message.parcel, self._due))
 
     def _shutdown_workers(self) -> None:
-        self._cancel_jobs()
+        self._replayer.stop()
         super()._shutdown_workers()
         if self._slots and os is not None and self._process == os.getpid():
+            self._backlog.close()
             self._slots.discard()
         self._slots = self._worker_init_fn = None
 
 
 def _shared_slots(loader: DeferringLoader) -> SharedSlots | None:
     try:
-        # A worker starts on its next batch while the main process is still replaying the last.
+        # A worker starts on its next batch while the main process is still replaying its last.
         return SharedSlots(loader.num_workers, (loader.prefetch_factor or 0) + 2)
     except (OSError, OverflowError) as error:
         warn_once(

@@ -1,20 +1,20 @@
 """Replays deferred batches on prefetch threads, and hands them to the training loop."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from ..._deferred.shared_memory import SharedSlots
-from ..._deferred.transport import Parcel, Replayed
+from ..._deferred.transport import Parcel, Replayed, unpack
 from ..._sampling.ranks import cores_per_rank
 from ..engine import LoaderBase
 from ..prefetch import wait_for
 from ..workers import DeviceResources, Job, WorkerPool
 from .explain import announce
 
-_MAX_DEPTH, _MIN_DEPTH = 6, 2
-_MEMORY_BUDGET = 480 << 20  # bytes, for the batches that are replayed ahead
+MAX_JOBS = 4  # in flight; each may hold several batches
 
 
 class Replayer:
@@ -26,42 +26,41 @@ class Replayer:
         self._options = loader._option("device"), loader._option("decoder")
         self.history = self._engine.history
         self._worker_pool: WorkerPool | None = None
-        self._delivered: list[torch.Tensor] = []
+        self._delivered: Sequence[torch.Tensor] = ()
 
     @property
     def _resources(self) -> DeviceResources:
         return self._engine.resources_for(*self._options)
 
-    def depth_for(self, parcel: Parcel) -> int:
-        """Returns how many such batches may be in flight."""
-        most = _MAX_DEPTH if self._resources.gpu_decodes else _MIN_DEPTH + 1
-        return min(max(_MEMORY_BUDGET // max(parcel.bytes, 1), _MIN_DEPTH), most)
+    @property
+    def uses_gpu(self) -> bool:
+        return self._resources.gpu_decodes
 
-    def start(self, parcel: Parcel, slots: SharedSlots | None, depth: int) -> Job:
+    def start(self, parcels: Sequence[Parcel], slots: SharedSlots | None, pins: bool) -> Job:
         resources = self._resources
-        resources.depth = depth
+        resources.depth = MAX_JOBS
         if self._worker_pool is None:
             self._worker_pool = WorkerPool(resources, cores_per_rank())
-        job = Job(functools.partial(parcel.unpack, slots))
-        self._worker_pool.submit(job, depth)
+        job = Job(functools.partial(unpack, parcels, slots, pins), len(parcels))
+        self._worker_pool.submit(job, MAX_JOBS)
         return job
 
-    def finish(self, job: Job, pins: bool) -> Any:
-        """Waits for a job, and returns its batch."""
+    def finish(self, job: Job) -> list[Replayed]:
         wait_for([job], timeout=0)
-        replayed: Replayed = job.take_result()
         self.history.decoders.update(job.report.decoders)
-        if replayed.tensors[0].is_cuda:
-            stream = torch.cuda.current_stream(replayed.tensors[0].device)
-            for tensor in replayed.tensors:
+        batches: list[Replayed] = job.take_result()
+        return batches
+
+    def deliver(self, batch: Any, replayed: Sequence[torch.Tensor] = ()) -> Any:
+        """Returns what the loader yields for a batch, given those of its tensors that were lazy."""
+        if replayed and replayed[0].is_cuda:
+            stream = torch.cuda.current_stream(replayed[0].device)
+            for tensor in replayed:
                 tensor.record_stream(stream)
             # Prefetchers such as timm's expect CPU tensors, and read them on a stream of their own.
             # They wait for that stream before they ask for more, so keep the memory until then.
-            self._delivered = replayed.tensors
-        return self.deliver(replayed.batch, replayed.tensors, pins)
-
-    def deliver(self, batch: Any, replayed: list[torch.Tensor], pins: bool) -> Any:
-        batch = self.history.placed(batch, replayed, pins)
+            self._delivered = replayed
+        batch = self.history.placed(batch, bool(replayed))
         if self.history.batches == 1:
             announce(self._name, self.history)
         return batch

@@ -1,6 +1,7 @@
 // Python bindings for replaying recorded images, and for vetting the files that may be recorded.
 
 #include <algorithm>
+#include <array>
 #include <cstring>
 
 #include "../jpeg/vetting.h"
@@ -10,30 +11,46 @@
 namespace rt {
 namespace {
 
+// Appends the items that the bytes hold, and returns the new size.
 template <class T>
-std::vector<T> copy_of(std::string_view bytes) {
-  std::vector<T> items(bytes.size() / sizeof(T));
-  std::memcpy(static_cast<void*>(items.data()), bytes.data(), items.size() * sizeof(T));
-  return items;
+size_t append(std::vector<T>& items, std::string_view bytes) {
+  const size_t first = items.size(), count = bytes.size() / sizeof(T);
+  items.resize(first + count);
+  std::memcpy(static_cast<void*>(items.data() + first), bytes.data(), count * sizeof(T));
+  return items.size();
 }
 
+using FlatGraph = std::array<std::string_view, 3>;  // nodes, outputs and tables
+constexpr size_t kNodeFields = 6;
 constexpr size_t kOutputsWorthReleasing = 128;  // planning fewer is quicker than passing the GIL
 
 class Replay {
  public:
-  Replay(std::string_view nodes, std::string_view outputs, std::string_view tables)
-      : values_(copy_of<double>(nodes)), tables_(copy_of<u8>(tables)) {
-    Graph graph = {{}, copy_of<Output>(outputs), tables_.data()};
-    constexpr size_t kFields = 6;
-    for (size_t at = 0; at < values_.size(); at += kFields + graph.nodes.back().value_count) {
-      const double* row = &values_[at];
-      require(at + kFields <= values_.size() && at + kFields + row[5] <= values_.size(),
-              "complete nodes");
-      graph.nodes.push_back({int(row[2]), int(row[3]), int(row[4]), int(row[0]), int(row[1]),
-                             row + kFields, int(row[5])});
+  // Joins the graphs. Their sources and outputs are numbered on from those of the one before.
+  explicit Replay(const std::vector<FlatGraph>& parts) {
+    std::vector<Output> outputs;
+    std::vector<size_t> value_ends, output_ends, table_starts;
+    for (const auto& [nodes, part_outputs, tables] : parts) {
+      value_ends.push_back(append(values_, nodes));
+      output_ends.push_back(append(outputs, part_outputs));
+      table_starts.push_back(append(tables_, tables) - tables.size());
     }
-    output_count_ = graph.outputs.size();
+    output_count_ = outputs.size();
     const auto release = released_if(output_count_ > kOutputsWorthReleasing);
+    Graph graph = {{}, std::move(outputs), tables_.data()};
+    int sources = 0;
+    for (size_t part = 0, at = 0, output = 0; part < parts.size(); part++) {
+      const int first_node = int(graph.nodes.size()), first_source = sources;
+      for (; at < value_ends[part]; at += kNodeFields + graph.nodes.back().value_count) {
+        Node& node = graph.nodes.emplace_back(node_at(at, value_ends[part]));
+        sources += node.kind == kSourceNode;
+        node.input += node.kind == kSourceNode ? first_source : first_node;
+        node.other += node.mixes() ? first_node : int(table_starts[part]);
+      }
+      for (; output < output_ends[part]; output++) {
+        graph.outputs[output].node += first_node, graph.outputs[output].lut += table_starts[part];
+      }
+    }
     units_ = compile(graph);
   }
 
@@ -80,6 +97,14 @@ class Replay {
   }
 
  private:
+  Node node_at(size_t at, size_t end) const {
+    const double* row = &values_[at];
+    require(at + kNodeFields <= end && row[5] >= 0 && at + kNodeFields + row[5] <= end,
+            "complete nodes");
+    return {int(row[2]), int(row[3]),       int(row[4]), int(row[0]),
+            int(row[1]), row + kNodeFields, int(row[5])};
+  }
+
   std::vector<double> values_;
   std::vector<u8> tables_;
   size_t output_count_;
@@ -98,7 +123,7 @@ py::object vet(const py::buffer& file) {
 
 void bind_replay(py::module_& module) {
   py::class_<Replay>(module, "Replay")
-      .def(py::init<std::string_view, std::string_view, std::string_view>())
+      .def(py::init<const std::vector<FlatGraph>&>())
       .def("plan", &Replay::plan)
       .def("affected_by", &Replay::affected_by)
       .def("run", &Replay::run);

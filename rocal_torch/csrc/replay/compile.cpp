@@ -97,7 +97,6 @@ class View {
 bool is_geometric(const Node& node) {
   return node.kind != kSourceNode && node.kind != kPixelOpNode;
 }
-bool mixes(const Node& node) { return node.kind == kPixelOpNode && node.values[0] == kMix; }
 
 class UnitCompiler {
  public:
@@ -183,7 +182,7 @@ class UnitCompiler {
                                                          node.values[2] != 0});
       std::copy(node.values + kFirstOpValue, node.values + node.value_count, pixel_op.value);
       if (pixel_op.opcode == kTable) pixel_op.table = graph_.tables + node.other;
-      if (mixes(node)) {
+      if (node.mixes()) {
         const Stored partner = store(node.other, 1);
         pixel_op.partner = partner.offset, level = std::max(level, partner.level);
       }
@@ -230,12 +229,12 @@ std::vector<Unit> compile(const Graph& graph) {
       last_source[i] = node.input;
       continue;
     }
-    for (const int input : {node.input, mixes(node) ? node.other : node.input}) {
+    for (const int input : {node.input, node.mixes() ? node.other : node.input}) {
       require(input >= 0 && input < i, "inputs that come before their node");
       last_source[i] = std::max(last_source[i], last_source[input]);
     }
     readers[node.input]++;
-    if (mixes(node)) readers[node.other]++;
+    if (node.mixes()) readers[node.other]++;
   }
 
   for (const Output& output : graph.outputs) readers.at(output.node)++;

@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "../shared/prelude.h"
+#include "../shared/pixel_op_job.h"
 
 namespace rt {
 
@@ -25,6 +25,8 @@ struct Node {
   int other;          // for kMix an earlier node, and for kTable a byte offset in Graph::tables
   const double* values;
   int value_count;
+
+  bool mixes() const { return kind == kPixelOpNode && value_count > 0 && values[0] == kMix; }
 };
 
 // An image to deliver: planar, and converted through a lookup table.

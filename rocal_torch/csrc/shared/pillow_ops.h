@@ -194,8 +194,9 @@ RT_SHARED_FUNCTION void box_blur(PixelRun<N>& run, const PlanarImage& image, con
       const int y = clamp(run.y + offset * vertical, 0, image.height - 1);
       const u8* row = image.data + c * image.channel_stride + y * image.width;
       if (x >= 0 && x + N <= image.width) {
+        const u8* values = row + x;
         RT_UNROLL
-        for (int i = 0; i < N; i++) sums[i] += row[x + i] * weight;
+        for (int i = 0; i < N; i++) sums[i] += values[i] * weight;
       } else {
         RT_UNROLL
         for (int i = 0; i < N; i++) sums[i] += row[clamp(x + i, 0, image.width - 1)] * weight;
