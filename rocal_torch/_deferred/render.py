@@ -51,12 +51,7 @@ def render(
     if workspace.gpu is None:
         _render_on_cpu(replay, items, left, buffers, places, workspace)
         return
-    # Staging is a copy from memory. Waking the pool for it would only displace the busy workers.
-    pool, workspace.pool = workspace.pool, _C.ThreadPool(0)
-    try:
-        sources = _Sources(items, workspace)
-    finally:
-        workspace.pool = pool
+    sources = _Sources(items, workspace)
     with workspace.report.during("decode"):
         offsets = _addresses(buffers, places) - buffers[0].data_ptr()
         capacity = min(workspace.gpu.capacity, _SCRATCH_BUDGET)
