@@ -91,15 +91,6 @@ def rt_with_collate_fn(root, settings):
     return rt_on_torchvision(root, settings, collate_fn=lambda samples: default_collate(samples))
 
 
-def rt_in_workers(root, settings):
-    """The torch-stock program, with a custom image loader that keeps it off the fast path."""
-    from torchvision.datasets.folder import pil_loader
-
-    dataset = torchvision_dataset(root, torch.float32, loader=lambda path: pil_loader(path))
-    batches = torch_batches(dataset, settings, rt.DataLoader, device=settings.device)
-    return (images.to(settings.dtype) for images in batches)
-
-
 def torch_batches(dataset, settings, loader_class=torch.utils.data.DataLoader, **options):
     loader = loader_class(
         dataset,
@@ -182,7 +173,6 @@ CONFIGURATIONS = {
     "rocal_torch-bytes-dataset": (rt_bytes_dataset, "rocal_torch", False),
     "rocal_torch-torchvision": (rt_on_torchvision, "torchvision", False),
     "rocal_torch-torchvision-collate": (rt_with_collate_fn, "torchvision", False),
-    "rocal_torch-workers": (rt_in_workers, "torchvision", False),
     "torch-stock": (torch_stock, "torchvision", False),
     "torch-tuned": (torch_tuned, "torchvision", False),
     "torchvision-gpu-decode-only": (torchvision_gpu_decoder, "torchvision", True),

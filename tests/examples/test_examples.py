@@ -112,7 +112,6 @@ def test_the_benchmark_prints_its_table():
         "rocal_torch-ssd300-compat",
         "rocal_torch-ssd300-twin",
         "rocal_torch-torchvision-collate",
-        "rocal_torch-workers",
         "--files=64",
         "--batch-size=4",
         "--cores=1",
@@ -125,8 +124,15 @@ def test_the_benchmark_prints_its_table():
     assert re.search(r"-dino +[\d,]+ .*\ntorch-randaugment +[\d,]+ ", table), table
     assert re.search(r"-ssd300 +[\d,]+ .*\ntorch-maskrcnn +[\d,]+ ", table), table
     assert len(re.findall(r"-(compat|twin) +[\d,]+ ", table)) == 4, table
-    assert re.search(r"-collate +[\d,]+ .*\nrocal_torch-workers +[\d,]+ ", table), table
+    assert re.search(r"-collate +[\d,]+ ", table), table
     assert len(re.findall(r"torch-(video|flac) +[\d,]+ ", table)) == 4, table
+
+
+@pytest.mark.slow
+def test_the_benchmark_of_deferred_execution_prints_its_table(folder):
+    options = ["--only", "own-v1", "webdataset", "--batch-size=4", "--workers=1", "--seconds=0.1"]
+    table = output_of(python(ROOT / "benchmarks/deferred.py", folder, *options))
+    assert len(re.findall(r"\n(own-v1|webdataset) +4 +[\d,]+ +[\d,]+ +[\d.]+ ", table)) == 2, table
 
 
 @pytest.mark.slow

@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "../../rocal_torch/csrc/decode/read.h"
+#include "../../rocal_torch/csrc/jpeg/vetting.h"
 #include "../../rocal_torch/csrc/runtime/gpu_plan.h"
 #include "parser.h"
 
@@ -88,6 +89,8 @@ std::string outcome_of(const std::string& mode, const Bytes& file) {
               !on_cpu.lacks_end_marker) ||
              (on_gpu.route == Route::kPillow && file[header.scan_start] == 0xFF),
          "the same result from both marker checks");
+  const bool is_vetted = vet_jpeg(file.data(), file.size()).has_value();
+  expect(!is_vetted || !on_cpu.lacks_end_marker, "an end marker in a vetted file");
   if (!on_cpu.is_native()) return "neither";
   if (mode == "headers") return on_gpu.route == Route::kKernels ? "staged" : "cpu";
   if (i64(header.width) * header.height > 5'000'000) return "neither";

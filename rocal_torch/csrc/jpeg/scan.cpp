@@ -27,7 +27,7 @@ RT_AVX2 void unstuff_avx2(const u8*& in_ref, const u8* end, u8*& out_ref) {
   const __m256i all_ones = _mm256_set1_epi8(-1);
   while (end - in > 128) {
     __builtin_prefetch(out + kWriteAhead, 1);
-    __builtin_prefetch(in + kWriteAhead);  // a file that a worker has read is not in the cache either
+    __builtin_prefetch(in + kWriteAhead);  // nor is a file that a worker has read
     const __m256i low = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in));
     const __m256i high = _mm256_loadu_si256(reinterpret_cast<const __m256i*>(in + 32));
     _mm256_storeu_si256(reinterpret_cast<__m256i*>(out), low);

@@ -170,13 +170,6 @@ def _why_unknown(transform: Any) -> str:
     name = name_of(transform)
     if version_of(transform) and name not in ("Lambda", "Compose"):
         return f"torchvision's {name} has no translation. Leave it out, or apply it to the batches"
-    for attribute, value in getattr(transform, "__dict__", {}).items():
-        is_compose = any(cls.__name__ == "Compose" for cls in type(value).__mro__)
-        if is_compose and (version_of(value) or isinstance(value, Operation)):
-            return (
-                f"the transform {name} is your own code around a Compose. If it only calls that, "
-                f"give the dataset its .{attribute} instead"
-            )
     return (
         f"the transform {name} is not torchvision's own. Write it with torchvision's transforms, "
         "or, if it takes tensors, move it to the loader's transform="
