@@ -91,8 +91,8 @@ def rt_with_collate_fn(root, settings):
     return rt_on_torchvision(root, settings, collate_fn=lambda samples: default_collate(samples))
 
 
-def torch_batches(dataset, settings, loader_class=torch.utils.data.DataLoader, **options):
-    loader = loader_class(
+def torch_batches(dataset, settings, **options):
+    loader = torch.utils.data.DataLoader(
         dataset,
         settings.batch_size,
         sampler=torch.utils.data.RandomSampler(dataset, num_samples=10**8),

@@ -8,7 +8,7 @@ from PIL import Image
 
 from .._C import NodeKind
 from .recorder import Unrecorded, suspended
-from .sources import Source
+from .sources import Source, copy_of_image
 
 # A longer chain of operations is computed by the real library, which also bounds recursion.
 _MAX_DEPTH = 100
@@ -74,6 +74,9 @@ class Node:
         """Returns the image as the real library computes it. It is shared, so do not change it."""
         if self._real is None:
             self._real = self._compute()
+            if self.input is not None:  # A cached thumbnail must not keep the full-size pixels.
+                self.input = self.other = None
+                self.row, self.table, self.depth = (_SOURCE, self.width, self.height, 0), b"", 0
         return self._real
 
     def own_real(self) -> Image.Image:
@@ -113,9 +116,8 @@ class FlatGraph:
         if (index := self._indices.get(node)) is not None:
             return index
         if node.input is None:
-            assert node.source is not None
             input, other = len(self.sources), 0
-            self.sources.append(node.source)
+            self.sources.append(node.source or copy_of_image(node.real()))
         else:
             input = self._index_of(node.input)
             if not node.row:

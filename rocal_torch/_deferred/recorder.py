@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from types import FrameType
-from typing import NamedTuple, Protocol
+from typing import ClassVar, NamedTuple, Protocol
 
 # The most bytes of files and arrays that one batch may defer. Pillow gets the images after that.
 MAX_BATCH_BYTES = 512 << 20
@@ -67,23 +67,24 @@ class Recorder:
     Attributes:
         notes: about the current batch.
         bytes: the size of the current batch's files and arrays.
-        has_images: whether its loader has ever made a lazy image, which the dataset may have kept.
+        has_images: whether the data code may have lazy images.
         on_first_image: called when it makes the first one.
         is_packing: whether the user's code has finished the current batch.
     """
 
-    def __init__(
-        self, storage: Storage | None, has_images: bool, on_first_image: Callable[[], None]
-    ) -> None:
+    # Whether this process has ever made one. A dataset may have kept it, even for another loader.
+    any_has_images: ClassVar[bool] = False
+
+    def __init__(self, storage: Storage | None, on_first_image: Callable[[], None]) -> None:
         self.storage, self.on_first_image = storage, on_first_image
         self.notes, self.bytes = Notes(), 0
-        self.has_images, self.is_packing = has_images, False
+        self.has_images, self.is_packing = Recorder.any_has_images, False
 
     def count_image(self, size: int) -> None:
         self.notes.opened += 1
         self.bytes += size
         if not self.has_images:
-            self.has_images = True
+            self.has_images = Recorder.any_has_images = True
             self.on_first_image()
 
     def decline(self, reason: str) -> Unrecorded:

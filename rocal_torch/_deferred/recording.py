@@ -63,7 +63,6 @@ class StartWorker:
     function: Callable[[int], None] | None
     slots: SharedSlots | None
     verdicts: dict[str, bool]
-    has_images: bool
 
     def __call__(self, worker: int) -> None:
         try:
@@ -77,15 +76,15 @@ class StartWorker:
             OPENING.acquire()
             OPERATING.acquire()
             writer = None if self.slots is None else SlotWriter(self.slots, worker)
-            thread.recorder = Recorder(writer, self.has_images, lambda: None)
+            thread.recorder = Recorder(writer, lambda: None)
 
 
 class LocalRecording:
     """Records on the user's thread, and leaves the libraries untouched between batches."""
 
-    def __init__(self, has_images: bool = False) -> None:
+    def __init__(self) -> None:
         # Most patches wait for the first image, since applying them takes as long as a small batch.
-        self.recorder = Recorder(None, has_images, OPERATING.acquire)
+        self.recorder = Recorder(None, OPERATING.acquire)
 
     @contextmanager
     def active(self) -> Iterator[None]:

@@ -65,7 +65,7 @@ def _new_buffer(shape: Shape, dtype: torch.dtype, workspace: Workspace) -> torch
         return torch.empty(shape, dtype=dtype, device=workspace.device)
     else:
         flat = bucketed_empty(count, dtype, workspace.device)
-    return flat.view(shape)
+    return flat.view(shape).detach()  # so that it is not a view
 
 
 class _Interpreter:

@@ -1,8 +1,10 @@
 """Finds and replaces the tensors and lazy images in a batch of any structure."""
 
 import copy
-from collections.abc import Callable, Mapping, MutableMapping
-from types import ModuleType
+from collections import deque
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from types import FunctionType, MemberDescriptorType, ModuleType, SimpleNamespace
 from typing import Any
 
 import torch
@@ -42,22 +44,35 @@ class _Walk:
     def _map(self, value: Any, path: Path, depth: int) -> Any:
         if isinstance(value, torch.Tensor):
             return self._function(path, value)
-        if isinstance(value, list | tuple):
+        if isinstance(value, list | tuple | deque):
             return self._map_sequence(value, path, depth)
         if isinstance(value, LazyImage):
             value.materialize()
-        elif isinstance(value, MutableMapping):
-            if changes := self._changes(value, path, depth):
-                value = copy.copy(value)
-                for key, item in changes.items():
-                    value[key] = item
-        elif depth < _MAX_OBJECT_DEPTH and (
-            changes := self._changes(_attributes_of(value), path, depth + 1)
-        ):
-            value = copy.copy(value)
-            for name, item in changes.items():
-                object.__setattr__(value, name, item)  # also for a frozen dataclass
-        return value
+            return value
+        if isinstance(value, dict):
+            return self._map_dict(value, path, depth)
+        if depth >= _MAX_OBJECT_DEPTH:
+            return value
+        # Other mappings, such as Hugging Face's batches, keep their items in an attribute.
+        attributes = _attributes_of(value)
+        if not (changes := self._changes(attributes, path, depth + 1)):
+            return value
+        # `copy.copy` would call a `__getattr__` that needs the attributes before they are set.
+        clone = SimpleNamespace() if type(value) is SimpleNamespace else object.__new__(type(value))
+        for name, item in (attributes | changes).items():
+            object.__setattr__(clone, name, item)  # also for a frozen dataclass
+        return clone
+
+    def _map_dict(self, value: dict[Any, Any], path: Path, depth: int) -> Any:
+        if not (changes := self._changes(value, path, depth)):
+            return value
+        clone = copy.copy(value)
+        for key, item in changes.items():
+            clone[key] = item
+        if type(clone) is not dict:  # a subclass may show its items as attributes too
+            attributes = getattr(clone, "__dict__", {})
+            attributes.update(self._changes(attributes, path, depth))
+        return clone
 
     def _map_sequence(self, value: Any, path: Path, depth: int) -> Any:
         if _PLAIN.issuperset(map(type, value)):
@@ -67,9 +82,10 @@ class _Walk:
             return value
         if isinstance(value, tuple):
             return tuple.__new__(type(value), items)
-        value = copy.copy(value)
-        value[:] = items
-        return value
+        clone = copy.copy(value)
+        clone.clear()
+        clone.extend(items)
+        return clone
 
     def _changes(self, parts: Mapping[Any, Any], path: Path, depth: int) -> dict[Any, Any]:
         return {
@@ -80,8 +96,14 @@ class _Walk:
 
 
 def _attributes_of(value: Any) -> dict[str, Any]:
-    if isinstance(value, type | ModuleType):
+    if isinstance(value, type | ModuleType | FunctionType):
         return {}
-    slots = getattr(type(value), "__slots__", ())
-    attributes = {name: getattr(value, name, None) for name in slots if not name.startswith("__")}
-    return attributes | dict(getattr(value, "__dict__", {}))
+    attributes = {}
+    for cls in type(value).__mro__:
+        for name, member in vars(cls).items() if "__slots__" in vars(cls) else ():
+            if type(member) is MemberDescriptorType:
+                with suppress(AttributeError):  # an empty slot
+                    attributes[name] = member.__get__(value)
+    with suppress(AttributeError):
+        attributes |= object.__getattribute__(value, "__dict__")
+    return attributes

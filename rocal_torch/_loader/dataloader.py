@@ -19,8 +19,9 @@ class DataLoader(LoaderBase):
     How a dataset is loaded depends on its kind. Those in `rocal_torch.datasets` are read by native
     threads and, except for `ExternalSource`, shard themselves under torchrun (see docs/loader.md).
     Supported torchvision datasets take the same fast path, but keep torch's sample order and batch
-    format (see docs/from-torch.md). Any other dataset is loaded by torch's worker processes, as
-    usual. `explain()` says which applies.
+    format (see docs/from-torch.md). Any other dataset runs unchanged in torch's worker processes,
+    on lazy images that are then computed on the GPU (see docs/deferred.md). `explain()` says which
+    applies.
 
     Example:
         >>> dataset = rt.datasets.ImageFolder("train", rt.transforms.RandomResizedCrop(224))
@@ -150,7 +151,8 @@ class DataLoader(LoaderBase):
     def explain(self) -> str:
         """Describes what runs on which device, which transforms are fused, and any fallback.
 
-        It loads one trial batch to find out, which does not advance the loader.
+        It loads one trial batch to find out, which does not advance the loader. With deferred
+        execution, it describes the batches so far, and names the code that needed real pixels.
         """
         return "\n".join(self._updated_source().explain(self))
 

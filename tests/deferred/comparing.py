@@ -1,6 +1,7 @@
 """Runs a program under both loaders, and compares their batches."""
 
 import random
+from collections import deque
 from collections.abc import Mapping
 
 import numpy as np
@@ -55,7 +56,7 @@ def assert_same(actual, expected, atol=0.0, where="batch"):
         assert list(actual) == list(expected), where
         for key in expected:
             assert_same(actual[key], expected[key], atol, f"{where}[{key!r}]")
-    elif isinstance(expected, list | tuple):
+    elif isinstance(expected, list | tuple | deque):
         assert len(actual) == len(expected), where
         for i, pair in enumerate(zip(actual, expected, strict=True)):
             assert_same(*pair, atol, f"{where}[{i}]")

@@ -13,6 +13,7 @@ import subprocess
 import sys
 import threading
 import time
+import types
 from pathlib import Path
 
 import numpy as np
@@ -20,16 +21,18 @@ import psutil
 import pytest
 import torch
 from PIL import Image, ImageFile, ImageOps
+from PIL.JpegImagePlugin import JpegImageFile
 from torch.utils.data import default_collate
 from torchvision import transforms
 from torchvision.transforms import functional as F
 
 import rocal_torch as rt
+from rocal_torch._core.workspace import Workspace
 from rocal_torch._deferred import recorder, self_check, shared_memory
 from rocal_torch._loader.deferred.replayer import Replayer
 from tests.deferred import datasets as D
 from tests.deferred.comparing import assert_same, batches_of, notes_of, run_both, seed_everything
-from tests.deferred.replaying import jpeg, tensors_in
+from tests.deferred.replaying import jpeg, opened, replayed, tensors_in
 from tests.utils.toolchain import ROOT
 
 pytestmark = pytest.mark.filterwarnings("ignore:This DataLoader will create")
@@ -121,6 +124,68 @@ class Holder:
     images: object
 
 
+class Forwarding:
+    def __init__(self, items):
+        self.items = items
+
+    def __getattr__(self, name):
+        return self.items[name]
+
+
+class Attributes(dict):
+    def __init__(self, **items):
+        super().__init__(items)
+        self.__dict__ = self
+
+
+@dataclasses.dataclass(slots=True)
+class Slotted:
+    images: object
+
+
+@dataclasses.dataclass(slots=True)
+class Derived(Slotted):
+    other: int = 0
+
+
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda x: Forwarding({"images": x}),
+        lambda x: Attributes(images=x),
+        lambda x: types.SimpleNamespace(images=x),
+        Derived,
+    ],
+)
+def test_no_lazy_tensor_reaches_the_loop_in_a_class_of_the_users(wrap, paths):
+    loader = rt.DataLoader(D.Photos(paths), 2, collate_fn=lambda s: wrap(default_collate(s)[0]))
+    assert type(next(iter(loader)).images) is torch.Tensor
+    assert loader._engine.history.deferred_batches == 1
+
+
+def test_a_cached_thumbnail_does_not_keep_the_full_size_pixels():
+    def program():
+        thumbnail = opened(jpeg(300, 200)).convert("RGB").resize((8, 8))
+        np.array(thumbnail.rotate(9))
+        gc.collect()
+        full_size = [
+            x for x in gc.get_objects() if type(x) is JpegImageFile and x.size == (300, 200)
+        ]
+        return F.to_tensor(thumbnail), [image for image in full_size if not image.tile]
+
+    (tensor, decoded), _ = replayed(program, Workspace(torch.device("cpu")))
+    assert not decoded
+    assert_same(tensor, program()[0])
+
+
+@pytest.mark.thorough
+def test_hugging_faces_torch_format(paths):
+    import datasets
+
+    rows = datasets.Dataset.from_dict({"image": paths[:6]}).cast_column("image", datasets.Image())
+    check(lambda: {"dataset": rows.with_format("torch"), "batch_size": 2, "collate_fn": list})
+
+
 def with_everything(image):
     tensor = D.RECIPE(image)
     return {
@@ -130,6 +195,7 @@ def with_everything(image):
         "boxes": torch.rand(random.randrange(3), 4),
         "large": torch.rand(300, 300).t(),
         "mask": np.random.randint(0, 9, (4, 4)),
+        "queue": collections.deque([D.RECIPE(image)]),
         "blank": Image.new("RGB", (3, 3), "red"),
     }
 

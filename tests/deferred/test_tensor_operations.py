@@ -16,7 +16,7 @@ from torchvision.transforms.v2 import functional as F2
 from rocal_torch._deferred import self_check
 from rocal_torch._deferred.tensors.canvases import LazyCanvases
 from tests.deferred.comparing import assert_same, seed_everything
-from tests.deferred.replaying import jpeg, opened, replayed
+from tests.deferred.replaying import jpeg, opened, replayed, tensors_in
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning", "ignore::UserWarning")
 FILES = [
@@ -75,6 +75,7 @@ ON_ONE_IMAGE = [
         ),
     ),
     ("pad-floats", 0, then(FLOAT, v2.Normalize(MEAN, STD), lambda x: nnF.pad(x, (0, 5, 2, 0)))),
+    ("pad-floats-in-torchvision", 0, then(FLOAT, v1.Pad(2), v2.RandomCrop(50, 9))),
     ("erase", 0, then(FLOAT, v2.RandomErasing(1), v1.RandomErasing(1, value="random"))),
     ("cut-out-then-resize", 0, lambda x: F2.resize(cut_out(x, 99), [20, 20], Mode.NEAREST)),
     ("noise", 0, lambda x: (y := x.float()) + torch.randn_like(y) * 3),
@@ -132,7 +133,15 @@ def assert_deferred_and_close(program, workspace, atol):
 
 @pytest.mark.parametrize("atol, function", [pytest.param(*r[1:], id=r[0]) for r in ON_ONE_IMAGE])
 def test_an_operation_on_one_image(atol, function, workspace):
-    assert_deferred_and_close(lambda: [function(decoded(f)) for f in FILES * 2], workspace, atol)
+    def program():
+        inputs = [image for file in FILES for image in (decoded(file), decoded(file)[:, 1:, 2:])]
+        results = [function(image) for image in [*inputs, decoded(FILES[0]).contiguous()]]
+        # Noise follows the memory order, so this compares that too.
+        return results, [
+            torch.rand_like(image, dtype=torch.float32) for image in tensors_in(results)
+        ]
+
+    assert_deferred_and_close(program, workspace, atol)
 
 
 def test_tv_tensors_keep_their_types(workspace):
@@ -201,6 +210,10 @@ ON_A_BATCH = {
     ),
     "some-are-erased": lambda xs: default_collate(
         list(map(v1.RandomErasing(value="random"), same_size(xs * 2)))
+    ),
+    "shuffled": lambda xs: (x := torch.stack(same_size(xs))) * 0.4 + x[torch.randperm(4)] * 0.6,
+    "cat-to-width": lambda xs: torch.stack(
+        [torch.cat([x[:, :9], torch.zeros(3, 9, 97 - x.shape[2])], 2) for x in xs]
     ),
     "zeros": lambda xs: padded(xs, torch.zeros),
     "full": lambda xs: padded(xs, lambda shape: torch.full(shape, -1.5)),

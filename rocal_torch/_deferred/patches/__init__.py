@@ -7,8 +7,8 @@ May import `_deferred.graph`, `_deferred.images`, `_deferred.recorder`, `_deferr
 `_deferred.sources`, `_deferred.tensors` and `_redirect`.
 """
 
-from . import pillow, torchvision, transformers
+from . import hugging_face, pillow, torchvision
 from .registry import PatchSet
 
 OPENING = PatchSet([*pillow.OPENING, *torchvision.OPENING])
-OPERATING = PatchSet([*pillow.OPERATING, *torchvision.OPERATING, *transformers.OPERATING])
+OPERATING = PatchSet([*pillow.OPERATING, *torchvision.OPERATING, *hugging_face.OPERATING])

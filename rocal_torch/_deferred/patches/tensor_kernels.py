@@ -6,7 +6,7 @@ The kernels that become native operations may differ from torchvision's by one l
 
 import functools
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import numpy as np
@@ -29,8 +29,11 @@ _COLOR, _GEOMETRY, _MISC = (
 )
 
 
-def _for_each_image(tensor: LazyTensor, function: Callable[[Pixels], Pixels]) -> LazyTensor:
-    return LazyTensor.of(map_images(tensor.expression(), function), tensor.strides)
+def _for_each_image(
+    tensor: LazyTensor, record: Callable[[Pixels], Pixels], kind: Hashable, function: Function
+) -> LazyTensor:
+    value = map_images(tensor.expression(), record)
+    return LazyTensor.of(value, tensor.order_after(kind, function))
 
 
 def _bound(original: Original, *arguments: Any, **keywords: Any) -> Function:
@@ -70,7 +73,9 @@ def _convert_dtype(
 ) -> LazyTensor:
     key = (original, arguments, tuple(keywords.items()))
     function = _bound(original, *arguments, **keywords)
-    return _for_each_image(tensor, lambda image: image.mapped(key, function, True))
+    return _for_each_image(
+        tensor, lambda image: image.mapped(key, function, True), original, function
+    )
 
 
 def _pointwise(original: Original, tensor: LazyTensor, *arguments: Any, **keywords: Any) -> Any:
@@ -78,7 +83,9 @@ def _pointwise(original: Original, tensor: LazyTensor, *arguments: Any, **keywor
     keywords = {name: _numbers(value) for name, value in keywords.items()}
     function = _bound(original, *arguments, **keywords)
     key = (original, arguments, tuple(keywords.items()))
-    return _for_each_image(tensor, lambda image: image.mapped(key, function, False))
+    return _for_each_image(
+        tensor, lambda image: image.mapped(key, function, False), original, function
+    )
 
 
 def _resize_v1(
@@ -152,22 +159,24 @@ def _resized(
 
     if tensor.dtype not in (torch.uint8, torch.float32, torch.float64):
         raise Unrecorded
-    return _for_each_image(tensor, resize)
+    return _for_each_image(tensor, resize, kind, function)
 
 
 def _native(
     tensor: LazyTensor, opcode: OpCode, values: Any, function: Function, **options: Any
 ) -> LazyTensor:
     """Records a pixel operation on uint8 images."""
+    kind = f"torchvision's {opcode.name.lower()} on tensors"
 
     def apply(image: Pixels) -> Pixels:
         node: Node = operations.pixel_op(
             image.uint8_node(), opcode, values, _on_image, (function,), like_pillow=False, **options
         )
-        kind = f"torchvision's {opcode.name.lower()} on tensors"
         return Pixels(checked(kind, node, tolerance=1), identity(node.channels), function, image)
 
-    return _for_each_image(tensor, apply)
+    return _for_each_image(
+        tensor, apply, (kind, options.get("channels"), options.get("interpolation")), function
+    )
 
 
 def _adjust(

@@ -15,7 +15,7 @@ from ..images.lazy import LazyImage, node_of
 from ..recorder import Unrecorded, active_recorder
 from ..self_check import check_decoder, checked
 from ..sources import read_bytes, read_path
-from ..tensors.expressions import Pixels
+from ..tensors.expressions import INTERLEAVED, Pixels
 from ..tensors.handlers.joining import stack
 from ..tensors.lazy import LazyTensor, lazy_class_for
 from ..tensors.tables import identity
@@ -24,7 +24,6 @@ from .registry import Original, Patch
 
 _IO, _V1 = "torchvision.io.image", "torchvision.transforms.functional"
 _PIL_KERNELS = "torchvision.transforms._functional_pil"
-_INTERLEAVED = (1, 3, 2)  # the memory order of a tensor that was converted from an image
 
 
 def _decode_jpeg(
@@ -55,13 +54,12 @@ def _decode_image(
         source.note_decoded()
         raise Unrecorded
 
-    @functools.cache
     def decode() -> torch.Tensor:
         source.note_decoded()
         return _decode(source.data, name)
 
     node = operations.converted(Node.of(source), 3 if name == "RGB" else source.channels)
-    return LazyTensor.of(Pixels(node, identity(node.channels), decode), _INTERLEAVED)
+    return LazyTensor.of(Pixels(node, identity(node.channels), decode), INTERLEAVED)
 
 
 def _decode(file: bytes | memoryview, mode: str) -> torch.Tensor:
@@ -72,13 +70,13 @@ def _decode(file: bytes | memoryview, mode: str) -> torch.Tensor:
 
 
 def _pil_to_tensor(original: Original, image: LazyImage) -> LazyTensor:
-    return LazyTensor.of(Pixels.of(node_of(image)), _INTERLEAVED)
+    return LazyTensor.of(Pixels.of(node_of(image)), INTERLEAVED)
 
 
 def _to_image(original: Original, image: LazyImage) -> LazyTensor:
     lazy_class = lazy_class_for(sys.modules["torchvision.tv_tensors"].Image)
     assert lazy_class is not None
-    return lazy_class.of(Pixels.of(node_of(image)), _INTERLEAVED)
+    return lazy_class.of(Pixels.of(node_of(image)), INTERLEAVED)
 
 
 def _to_tensor(original: Original, image: LazyImage) -> LazyTensor:
@@ -86,7 +84,7 @@ def _to_tensor(original: Original, image: LazyImage) -> LazyTensor:
     scale = functools.partial(_scaled, dtype)
     pixels = Pixels.of(node_of(image)).mapped((_scaled, dtype), scale, is_linear=True)
     # One channel is contiguous in either order, so torchvision leaves its strides as they are.
-    return LazyTensor.of(pixels, _INTERLEAVED if image.mode == "L" else None)
+    return LazyTensor.of(pixels, INTERLEAVED if image.mode == "L" else None)
 
 
 def _scaled(dtype: torch.dtype, pixels: torch.Tensor) -> torch.Tensor:
@@ -107,7 +105,7 @@ def _to_pil_image(original: Original, tensor: LazyTensor, mode: str | None = Non
 
 
 def _adjust_hue(original: Original, image: LazyImage, hue_factor: float) -> Image.Image:
-    if image.mode != "RGB" or not -0.5 <= hue_factor <= 0.5 or type(hue_factor) is not float:
+    if image.mode != "RGB" or not -0.5 <= hue_factor <= 0.5 or not isinstance(hue_factor, float):
         raise Unrecorded
     node = operations.pixel_op(node_of(image), OpCode.HUE, (hue_factor,), original, (hue_factor,))
     return LazyImage.of(checked("torchvision's adjust_hue on PIL images", node))

@@ -48,6 +48,8 @@ def elementwise(
     name: str, arguments: Sequence[Any], keywords: dict[str, Any], in_place: bool = False
 ) -> tuple[Expression, Shape]:
     """Returns the result of a method of `torch.Tensor`, and strides that show its memory order."""
+    if torch.get_default_dtype() != torch.float32:  # tables and the main process assume it
+        raise Unrecorded
     operands = tuple(map(operand_of, arguments))
     keywords = {key: v if type(v) is str else operand_of(v) for key, v in keywords.items()}
     tensors = [

@@ -20,6 +20,8 @@ Shape = tuple[int, ...]
 Index = tuple[int | slice, ...]  # an entry for each dimension; slices have a start and a stop
 Function = Callable[..., torch.Tensor]
 
+INTERLEAVED = (1, 3, 2)  # the memory order of a tensor that was converted from an image
+
 # The device runs an expression as a tree, so this bounds its work for each sample.
 _MAX_COST = 64
 _MAX_CALLS = 100
@@ -70,7 +72,10 @@ class Pixels(Expression):
         return Pixels(node, identity(node.channels), lambda: tensor_of(node.real()))
 
     def compute(self) -> torch.Tensor:
-        return self.function() if self.parent is None else self.function(self.parent.compute())
+        value = self.function() if self.parent is None else self.function(self.parent.compute())
+        # Several views then share it, and a cached one does not keep the full-size pixels.
+        self.function, self.parent = lambda: value, None
+        return value
 
     def mapped(self, key: Hashable, function: Function, is_linear: bool) -> "Pixels":
         """Applies an elementwise function."""

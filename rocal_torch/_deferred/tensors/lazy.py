@@ -5,17 +5,18 @@ recorded gives that memory real contents, and runs on real views of it.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
 
 import torch
 from torch.utils._pytree import tree_map
 
-from ..recorder import NOT_RECORDED, Unrecorded
+from ..recorder import NOT_RECORDED, Unrecorded, suspended
 from .expressions import Constant, Expression, Shape, computed
 from .views import View, dense_strides
 
 _CPU = torch.device("cpu")
+_orders: dict[Hashable, Shape | None] = {}
 _make_wrapper: Any = torch.Tensor._make_wrapper_subclass
 
 
@@ -126,6 +127,24 @@ class LazyTensor(torch.Tensor):
     def device(self) -> torch.device:  # type: ignore[override]
         return _CPU
 
+    def order_after(self, kind: Hashable, function: Callable[[Any], Any]) -> Shape | None:
+        """Returns the strides of `function(self)`, for `of`. It is tried once for each layout.
+
+        The order decides whether `view` works, and where `randn_like` puts each number.
+        """
+        shape, strides = tuple(self.shape), self.strides
+        order = sorted(range(len(shape)), key=strides.__getitem__)
+        key = (kind, self.dtype, shape[-3], strides == dense_strides(shape, strides), *order)
+        if key not in _orders:
+            blank = torch.empty_strided(shape, strides, dtype=self.dtype, device=_CPU).zero_()
+            try:
+                with suspended():
+                    result = function(blank).stride()
+            except RuntimeError:
+                raise Unrecorded from None
+            _orders[key] = None if 0 in result else result
+        return _orders[key]
+
     def plain(self) -> "LazyTensor":
         """torchvision's classes are kept only by `clone`, `to`, `detach` and `requires_grad_`."""
         return self if type(self) is LazyTensor else self.as_subclass(torch.Tensor)
@@ -192,5 +211,7 @@ def expression_of(tensor: torch.Tensor) -> Expression:
         or tensor.requires_grad
         or tensor.layout != torch.strided
     ):
+        raise Unrecorded
+    if not tensor.numel():
         raise Unrecorded
     return Constant(tensor.as_subclass(torch.Tensor).clone(memory_format=torch.contiguous_format))

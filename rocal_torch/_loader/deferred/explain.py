@@ -28,7 +28,7 @@ def describe(history: History) -> list[str]:
 
 def _cause(site: CallSite | None) -> str:
     if site is None:
-        return "were decoded by the real library, since the batch holds them as PIL images"
+        return "were decoded early, since the batch holds them as PIL images or unusual views"
     text = f"were decoded by the real library for {site.file}:{site.line}"
     if code := linecache.getline(site.file, site.line).strip():
         text += f", `{code}`"

@@ -19,7 +19,6 @@ class History:
         batches: how many have been delivered.
         deferred_batches: how many of those were replayed.
         decoders: how many images each decoder has replayed.
-        has_images: whether the dataset has had any lazy image.
     """
 
     def __init__(self) -> None:
@@ -27,11 +26,10 @@ class History:
         self.batches = self.deferred_batches = 0
         self.decoders: Counter[str] = Counter()
         self._devices: dict[Hashable, torch.device] = {}
-        self._has_left_the_cpu = self.has_images = False
+        self._has_left_the_cpu = False
 
     def add(self, notes: Notes) -> None:
         self.notes.add(notes)
-        self.has_images |= notes.opened > 0
         for kind, agrees in notes.verdicts.items():
             self_check.verdicts[kind] = agrees and self_check.verdicts.get(kind, True)
             if not agrees:

@@ -52,7 +52,7 @@ class _LocalIterator(_SingleProcessDataLoaderIter):
 
     def __init__(self, loader: DeferringLoader) -> None:
         self._replayer = loader._replayer
-        self._recording = LocalRecording(self._replayer.history.has_images)
+        self._recording = LocalRecording()
         super().__init__(loader)
         self._pins, self._pin_memory = self._pin_memory, False
 
@@ -90,10 +90,7 @@ class _WorkerIterator(_MultiProcessingDataLoaderIter):
         self._replayer, self._process = loader._replayer, os.getpid()
         self._peeked: deque[Any] = deque()  # taken from the queue, but not yet given to torch
         self._slots = _shared_slots(loader)
-        has_images = self._replayer.history.has_images
-        loader.worker_init_fn = StartWorker(
-            loader.worker_init_fn, self._slots, self_check.verdicts, has_images
-        )
+        loader.worker_init_fn = StartWorker(loader.worker_init_fn, self._slots, self_check.verdicts)
         pins = loader.pin_memory and torch.cuda.is_available()
         self._backlog = Backlog(self._replayer, self._slots, pins)
         super().__init__(loader)

@@ -27,5 +27,4 @@ def trial_history(loader: LoaderBase) -> History:
         random.setstate(states[0])
         np.random.set_state(states[1])
         torch.set_rng_state(states[2])
-    loader._engine.history.has_images |= history.has_images
     return history

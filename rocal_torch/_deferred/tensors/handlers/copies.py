@@ -75,6 +75,13 @@ def _type(tensor: Tensor, dtype: Any) -> Tensor:
     return _cast_to(dtype if isinstance(dtype, torch.dtype) else dtype.dtype, tensor)
 
 
+@handles("type_as")
+def _type_as(tensor: Tensor, other: Tensor) -> Tensor:
+    if not other.is_cpu:
+        raise Unrecorded
+    return _cast_to(other.dtype, tensor)
+
+
 @handles("cpu")
 def _cpu(tensor: Tensor) -> Tensor:
     return still_lazy(tensor).plain()

@@ -13,10 +13,11 @@ from torch._prims_common import suggest_memory_format
 
 from ...._C import PaddingMode
 from ...images import operations
-from ...recorder import NOT_RECORDED, Unrecorded
-from ..expressions import Call, Expression, Full, Pixels, Stack, map_images
+from ...recorder import Unrecorded
+from ..expressions import Call, Expression, Full, Pixels, Stack
 from ..indexing import cast, written
 from ..lazy import LazyTensor, expression_of
+from ..tables import identity
 from ..views import View, dense_strides
 from .registry import (
     CHANNELS_LAST,
@@ -52,6 +53,8 @@ def _is_recordable(tensor: LazyTensor) -> bool:
 
 @handles("cat", "concat", "concatenate")
 def _cat(tensors: Sequence[Tensor], dim: int = 0) -> Tensor:
+    # Code that pads to the widest image has nothing to add to that one.
+    tensors = [t for t in tensors if t.shape[dim] or t.dtype != tensors[0].dtype]
     items = _expressions_to_join(tensors)
     first = items[0].shape
     dim = range(len(first))[dim]
@@ -71,6 +74,15 @@ def _items_of(batch: Expression) -> Sequence[Expression]:
     if type(batch) is Stack:
         return batch.items
     return [View.whole(batch.shape).indexed(i).read(batch) for i in range(batch.shape[0])]
+
+
+def selected(tensor: LazyTensor, positions: list[int]) -> Tensor:
+    """Records `tensor[positions]`, by which MixUp shuffles a batch."""
+    value = tensor.expression()
+    is_contiguous = tensor.strides == dense_strides(value.shape)
+    if type(value) is not Stack or not is_contiguous or {*map(type, positions)} != {int}:
+        raise Unrecorded
+    return LazyTensor.of(Stack([value.items[position] for position in positions]))
 
 
 _TRANSPOSES = {
@@ -129,33 +141,29 @@ _PADDING_MODES = {"reflect": PaddingMode.REFLECT, "replicate": PaddingMode.EDGE}
 def _pad(tensor: Tensor, pad: Sequence[int], mode: str = "constant", value: Any = None) -> Tensor:
     lazy = still_lazy(tensor)
     left, right, top, bottom = map(operator.index, pad)
-    *batch, height, width = lazy.shape
+    height, width = lazy.shape[-2:]
     function = functools.partial(F.pad, pad=(left, right, top, bottom), mode=mode, value=value)
     box = (-left, -top, width + right, height + bottom)
-    if min(pad) < 0 or lazy.ndim not in (3, 4):
+    is_valid = mode == "constant" or (
+        value is None and max(left, right) < width and max(top, bottom) < height
+    )
+    if min(pad) < 0 or lazy.ndim not in (3, 4) or not is_valid:
         raise Unrecorded
 
-    if mode != "constant":
-        if value is not None or max(left, right) >= width or max(top, bottom) >= height:
-            raise Unrecorded
-        padding = _PADDING_MODES[mode]
-
-        def extended(image: Pixels) -> Pixels:
-            return image.moved(operations.cropped(image.node, box, mode=padding), function)
-
-        return LazyTensor.of(map_images(lazy.expression(), extended), lazy.strides)
-
-    shape = (*batch, top + height + bottom, left + width + right)
-    canvas = Full(shape, lazy.dtype, value or 0)
-
-    def padded(image: Pixels) -> Pixels:
-        level = int(canvas.value)
-        node = operations.cropped(image.uint8_node(), box, (level, level, level))
-        return Pixels(node, Pixels.of(node).table, function, image)
-
-    try:
-        result = map_images(lazy.expression(), padded)
-    except NOT_RECORDED:
+    def padded(image: Expression) -> Expression:
+        if type(image) is Stack and len(image.shape) > 3:
+            return Stack(list(map(padded, image.items)))
+        if mode != "constant":
+            if type(image) is not Pixels:
+                raise Unrecorded
+            node = operations.cropped(image.node, box, mode=_PADDING_MODES[mode])
+            return image.moved(node, function)
+        canvas = Full((*image.shape[:-2], box[3] + top, box[2] + left), image.dtype, value or 0)
+        if type(image) is Pixels and image.dtype == torch.uint8:
+            level = int(canvas.value)
+            node = operations.cropped(image.uint8_node(), box, (level, level, level))
+            return Pixels(node, identity(node.channels), function, image)
         inside = (..., slice(top, top + height), slice(left, left + width))
-        result = written(canvas, View.whole(shape).indexed(inside).index, lazy.expression())
-    return LazyTensor.of(result, lazy.strides if lazy.ndim == 4 else None)
+        return written(canvas, View.whole(canvas.shape).indexed(inside).index, image)
+
+    return LazyTensor.of(padded(lazy.expression()), lazy.order_after(("pad", mode), function))

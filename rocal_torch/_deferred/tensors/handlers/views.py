@@ -3,15 +3,19 @@
 import math
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from ...recorder import Unrecorded
+from .joining import selected
 from .registry import handles, integers_of, still_lazy
 
 
 @handles("__getitem__")
 def _get_item(tensor: Tensor, key: Any) -> Tensor:
     lazy = still_lazy(tensor)
+    if type(key) is list or (type(key) is Tensor and key.ndim == 1 and key.dtype == torch.int64):
+        return selected(lazy, key if isinstance(key, list) else key.tolist())
     return lazy.viewed(lazy.lazy_view.indexed(key))
 
 
