@@ -30,7 +30,16 @@ class JpegSource:
     """
 
     __slots__ = (
-        *("__weakref__", "_header", "_was_decoded", "channels", "data", "filename", "has_tags"),
+        *(
+            "__weakref__",
+            "_header",
+            "_info",
+            "_was_decoded",
+            "channels",
+            "data",
+            "filename",
+            "has_tags",
+        ),
         *("is_plain", "place", "size"),
     )
 
@@ -42,6 +51,7 @@ class JpegSource:
         self.place: tuple[int, int] | None = None
         self.is_plain = not has_odd_metadata
         self._header: Image.Image | None = None
+        self._info: dict[Any, Any] | None = None
         self._was_decoded = False
 
     @property
@@ -51,9 +61,14 @@ class JpegSource:
             self._header = self.open()
         return self._header
 
+    @property
+    def info(self) -> dict[Any, Any]:
+        """The header's `info`, likewise."""
+        return self.header.info if self._info is None else self._info
+
     def open(self) -> Image.Image:
         image = JpegImagePlugin.jpeg_factory(io.BytesIO(self.data), self.filename)
-        image._exclusive_fp = True
+        image._exclusive_fp, self._info = True, dict(image.info)
         return image
 
     def note_decoded(self) -> None:

@@ -508,7 +508,8 @@ def test_shared_memory_is_bounded_and_everything_ends_with_a_break(paths):
 
 
 ENDLESS = """
-import sys, rocal_torch as rt
+import signal, sys, rocal_torch as rt
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job inherits SIG_IGN
 from tests.deferred import datasets as D
 for step, _ in enumerate(rt.DataLoader(D.Photos(D.jpegs_in(sys.argv[1]) * 9999), 4, num_workers=2)):
     if step == 9:

@@ -34,7 +34,7 @@ def test_every_block_that_is_not_python_has_its_test():
     assert [block for block in blocks if block[1] != "python"] == [
         ("README.md", "diff"),
         *[("README.md", "sh")] * 2,  # in packaging/test_installing.py
-        ("architecture.md", "text"),  # a diagram
+        *[("architecture.md", "text")] * 2,  # diagrams
         ("benchmark.md", "sh"),
         *[("command.md", "sh")] * 3,
         ("command.md", "text"),

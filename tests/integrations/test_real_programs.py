@@ -1,6 +1,5 @@
 """Compares rt.DataLoader with torch's loader on the data pipelines of real training scripts."""
 
-import re
 from collections import defaultdict
 
 import numpy as np
@@ -351,12 +350,13 @@ def test_plain_coco_detection_gives_copies_of_its_annotations(coco):
             "labels_getter",
         ),
         ([v2.ToImage(), v2.ConvertImageDtype()], "casts boxes"),
-        ([Preset(v2, [v2.RandomHorizontalFlip(1)])], r"give the dataset its \.transforms"),
+        ([Preset(v2, [v2.RandomHorizontalFlip(1)])], "Preset is not torchvision's own"),
     ],
 )
 def test_detection_that_cannot_be_translated_falls_back_correctly(coco, steps, reason):
-    ours, theirs, explanation = through_both(
-        wrapped(coco, [*steps, v2.ToImage()]), 4, collate_fn=unzipped
-    )
-    assert re.search(reason, explanation)
+    dataset = wrapped(coco, [*steps, v2.ToImage()])
+    ours, theirs, explanation = through_both(dataset, 4, collate_fn=unzipped)
+    assert "4 of 4 images in 1 batch were deferred" in explanation
     assert_same_batches(ours, theirs)
+    with pytest.raises(rt.ArgumentError, match=reason):
+        iter(rt.DataLoader(dataset, on_error="skip"))

@@ -5,6 +5,7 @@ import itertools
 import json
 import logging
 import pickle
+import re
 import shutil
 import weakref
 from pathlib import Path
@@ -132,11 +133,13 @@ def test_the_fast_path_gives_torchs_batches(name, collate, folder, tmp_path, dev
 @pytest.mark.thorough
 @pytest.mark.parametrize("workers", [0, 2])
 @pytest.mark.parametrize("name", SLOW)
-def test_all_else_runs_as_in_torch_and_says_why_once(name, workers, folder, caplog):
+def test_all_else_is_deferred_and_gives_torchs_batches(name, workers, folder, caplog):
     make, reason = SLOW[name]
     ours, theirs, explanation = through_both(make(folder), 4, True, num_workers=workers, epochs=2)
     assert_same_batches(ours, theirs)
-    assert reason in explanation and caplog.messages == [f"rocal_torch: {explanation}"]
+    assert "with deferred images" in explanation and not caplog.messages
+    with pytest.raises(rt.ArgumentError, match=re.escape(reason)):
+        iter(rt.DataLoader(make(folder), on_error="skip"))
 
 
 @pytest.mark.parametrize("workers", [0, 2])
@@ -163,7 +166,7 @@ def test_an_error_in_a_worker_is_raised_in_order_and_iteration_continues(device)
 
 def test_samples_that_stay_pil_images_use_torchs_workers(folder):
     ours, theirs, explanation = through_both(plain(folder, v1.CenterCrop(9)), 4, collate_fn=list)
-    assert "its samples are PIL images" in explanation
+    assert "the batch holds them as PIL images" in explanation
     assert_same_batches(ours, theirs)
 
 

@@ -47,18 +47,15 @@ class LazyImage(Image.Image):
 
     node: Node
     _info: Info
+    palette = None
+    _exif = None
 
     @classmethod
     def of(cls, node: Node, info: Info = None) -> "LazyImage":
         image = object.__new__(cls)
-        image.__dict__.update(
-            node=node,
-            _info=info,
-            _size=(node.width, node.height),
-            _mode=MODES[node.channels],
-            palette=None,
-            _exif=None,
-        )
+        attributes = image.__dict__
+        attributes["node"], attributes["_info"] = node, info
+        attributes["_size"], attributes["_mode"] = (node.width, node.height), MODES[node.channels]
         return image
 
     def derived(self, node: Node) -> "LazyImage":
@@ -82,7 +79,7 @@ class LazyImage(Image.Image):
 
     def __getattr__(self, name: str) -> Any:
         if name == "info":
-            info = self._info.header.info if isinstance(self._info, JpegSource) else self._info
+            info = self._info.info if isinstance(self._info, JpegSource) else self._info
             return self.__dict__.setdefault("info", dict(info or {}))
         if not self._is_real_attribute(name):
             raise AttributeError(f"'Image' object has no attribute '{name}'")
@@ -323,7 +320,7 @@ def _levels(lut: Any) -> bytes:
 def node_of(image: Image.Image) -> Node:
     """Returns the node of a lazy image, or one with a copy of a real image's pixels."""
     if isinstance(image, LazyImage):
-        image.load()
+        image.__dict__["_is_loaded"] = True
         return image.node
     if image.mode not in CHANNELS or "transparency" in image.info:
         raise Unrecorded

@@ -23,6 +23,7 @@ from ..tensors.lazy import LazyTensor
 from ..tensors.tables import identity
 from .registry import Original, Patch
 
+_NUMBER_TYPES = frozenset((int, float, np.float64))
 _V1 = "torchvision.transforms._functional_tensor"
 _COLOR, _GEOMETRY, _MISC = (
     f"torchvision.transforms.v2.functional._{name}" for name in ("color", "geometry", "misc")
@@ -46,12 +47,13 @@ def _on_image(image: Image.Image, function: Function) -> Image.Image:
 
 def _numbers(values: Any) -> Any:
     """Copies None, a number, or a flat sequence or tensor of numbers, as a hashable value."""
-    if values is None or isinstance(values, int | float):
-        return values
-    numbers = tuple(values.tolist() if isinstance(values, torch.Tensor | np.ndarray) else values)
-    if not all(isinstance(number, int | float) for number in numbers):
+    if type(values) not in (tuple, list):
+        if values is None or isinstance(values, int | float):
+            return values
+        values = values.tolist()
+    if not _NUMBER_TYPES.issuperset(map(type, values)):
         raise Unrecorded
-    return numbers
+    return tuple(values)
 
 
 def _normalize(

@@ -104,6 +104,26 @@ def _to_pil_image(original: Original, tensor: LazyTensor, mode: str | None = Non
     return LazyImage.of(pixels.uint8_node())
 
 
+def _resized_crop(
+    original: Original,
+    image: LazyImage,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    size: Any,
+    interpolation: Any,
+    antialias: Any = True,
+) -> Image.Image:
+    """Only a shortcut: torchvision's checks take a tenth of the time of the usual recipe."""
+    new_height, new_width = size
+    if antialias is False or {*map(type, (top, left, height, width, *size))} != {int}:
+        raise Unrecorded
+    node = operations.cropped(image.node, (left, top, left + width, top + height))
+    resample = sys.modules[_V1].pil_modes_mapping[interpolation]
+    return image.derived(operations.resized(node, (new_width, new_height), resample))
+
+
 def _adjust_hue(original: Original, image: LazyImage, hue_factor: float) -> Image.Image:
     if image.mode != "RGB" or not -0.5 <= hue_factor <= 0.5 or not isinstance(hue_factor, float):
         raise Unrecorded
@@ -148,6 +168,7 @@ OPENING = [
 OPERATING = [
     Patch("torch.utils.data._utils.collate", "collate_tensor_fn", _collate_tensors),
     Patch(_V1, "pil_to_tensor", _pil_to_tensor, LazyImage),
+    Patch(_V1, "resized_crop", _resized_crop, LazyImage),
     Patch(_V1, "to_tensor", _to_tensor, LazyImage),
     Patch(
         "torchvision.transforms.v2.functional._type_conversion", "to_image", _to_image, LazyImage
