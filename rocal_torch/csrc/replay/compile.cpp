@@ -49,6 +49,8 @@ class View {
     return true;
   }
 
+  bool is_resized() const { return is_resized_; }
+
   int base;  // the node that it reads
   Window window;
   ResampleStyle style = {kNearest, kConstant, 0, 0, 0, 0, kWidthFirst};
@@ -146,7 +148,12 @@ class UnitCompiler {
     const Node& node = graph_.nodes[index];
     if (!is_geometric(node) || stored_.count({index, 4})) return {index, node};
     View view = view_of(node.input);
-    if (!view.extend(node)) (view = {node.input, graph_.nodes[node.input]}).extend(node);
+    // A resized image that several nodes read is stored, so that each need not resize it again.
+    const bool is_shared = view.is_resized() && readers_[node.input] > 1;
+    if (is_shared || !view.extend(node)) {
+      view = {node.input, graph_.nodes[node.input]};
+      view.extend(node);
+    }
     return view;
   }
 
