@@ -15,7 +15,7 @@ FRAMES, RATE = 40, 22050
 
 def pan(direction, rng):
     scene = draw(list(SHAPES.values())[rng.integers(len(SHAPES))], rng).resize((176, 152))
-    corners = (40 + (2 * t - FRAMES) * np.array(direction) for t in range(FRAMES))
+    corners = ((40 + (2 * t - FRAMES) * np.array(direction)).tolist() for t in range(FRAMES))
     return [scene.crop((x, y, x + 96, y + 72)) for x, y in corners]
 
 

@@ -381,6 +381,9 @@ class EncodedBatch:
 def jpeg_ends_early(file: bytes) -> bool:
     """Whether a JPEG's data ends before its last block. False for other formats."""
 
+def set_pillow_rounds(rounds: bool) -> None:
+    """Selects the formulas of Pillow 13.1, or of earlier releases, for all pixel operations."""
+
 def vet_jpeg(file: bytes | memoryview) -> tuple[int, int, int, bool, bool] | None:
     """Returns the fields of VettedJpeg (csrc/jpeg/vetting.h), or None if Pillow might fail."""
 

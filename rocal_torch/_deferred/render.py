@@ -9,6 +9,7 @@ import torch
 from .. import _C
 from .._arrays import Bytes, Ints, starts_of
 from .._core.specs.color import DecodeOptions
+from .._core.specs.pillow_rounding import follow_installed_pillow
 from .._core.workspace import Workspace
 from .._decoders import pillow
 from .._decoders.image import EncodedImages
@@ -47,6 +48,7 @@ def render(
 
     `places` has a row for each output: its buffer, and its offset and size there in bytes.
     """
+    follow_installed_pillow()
     left = list(range(len(items)))
     if workspace.gpu is None:
         _render_on_cpu(replay, items, left, buffers, places, workspace)

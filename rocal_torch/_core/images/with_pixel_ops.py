@@ -15,6 +15,7 @@ from ...errors import ArgumentError
 from ..specs.geometry import ResampleParams
 from ..specs.lut import PixelLut, lut_values
 from ..specs.output_spec import NATIVE_CHANNELS, MemoryLayout, OutputSpec
+from ..specs.pillow_rounding import follow_installed_pillow
 from ..specs.pixel_ops import PixelOp
 from ..workspace import Workspace
 from .in_memory import PackedImages, TensorImages, split_images, stacked_images
@@ -91,6 +92,7 @@ class PixelOpImages:
                 "under torch.no_grad()."
             )
         uses_lut = is_uint8 and bool(lut.steps)
+        follow_installed_pillow()
         pixel_ops = _C.PixelOps(
             self.pixel_ops,
             base.widths,

@@ -38,7 +38,7 @@ def installed_axis_order() -> AxisOrder:
     if mismatches[order]:
         warn_once(
             f"Pillow {PIL.__version__} resizes in a way that this release does not know, so "
-            "resized images may differ from Pillow's. Upgrade rocal_torch, or install Pillow 13.0."
+            "resized images may differ from Pillow's. Upgrade rocal_torch, or install Pillow 13.1."
         )
     return order
 

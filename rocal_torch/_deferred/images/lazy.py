@@ -11,6 +11,7 @@ from typing import Any
 
 from PIL import Image, ImageFilter, JpegImagePlugin
 
+from ..._core.specs.pillow_rounding import follow_installed_pillow
 from ..graph import Node
 from ..recorder import NOT_RECORDED, Unrecorded
 from ..sources import JpegSource, copy_of_image
@@ -142,9 +143,8 @@ class LazyImage(Image.Image):
     def crop(self, box: Any = None) -> Image.Image:
         if box is None:
             return self.copy()
-        left, top, right, bottom = box
-        rounded = (index(round(left)), index(round(top)), index(round(right)), index(round(bottom)))
-        return self.derived(operations.cropped(self.node, rounded))
+        left, top, right, bottom = map(_rounded_edge, box)
+        return self.derived(operations.cropped(self.node, (left, top, right, bottom)))
 
     @_recorded
     def resize(
@@ -303,6 +303,15 @@ class _PixelAccess:
 
     def __setitem__(self, position: Any, color: Any) -> None:
         self._real()[position] = color
+
+
+def _rounded_edge(edge: Any) -> int:
+    """Rounds as `Image.crop` does: halves go to even, or up since Pillow 13.1."""
+    if type(edge) is int:
+        return edge
+    if edge % 1 == 0.5 and follow_installed_pillow():
+        edge += 0.5
+    return index(round(edge))
 
 
 def _as_dict(info: Info) -> dict[Any, Any]:

@@ -154,6 +154,8 @@ class PixelOps {
 
 void bind_pixel_ops(py::module_& module) {
   using Ints = Array<i64>;
+  module.def("set_pillow_rounds",
+             [](bool rounds) { installed_pillow = rounds ? kRoundingPillow : kTruncatingPillow; });
   py::class_<PixelOps>(module, "PixelOps")
       .def(py::init<const py::tuple&, Ints, Ints, Ints, Ints, bool, int, int, int, int, int,
                     Array<u8>>())

@@ -28,7 +28,8 @@ bool has_table(const Step& step) {
 
 bool differs_in_pillow(int opcode) {
   return opcode == kHue || opcode == kSaturation || opcode == kContrast || opcode == kMix ||
-         opcode == kAutocontrast || opcode == kSharpness || is_projective(opcode);
+         opcode == kBrightness || opcode == kAutocontrast || opcode == kSharpness ||
+         is_projective(opcode);
 }
 
 // Appends the source index of each of `count` pixels, or -1 if it is outside the source. Pillow
@@ -106,9 +107,14 @@ void PixelOpPlanner::add_steps(const PixelOp& pixel_op, int first_channel, int c
                                i64& sums) {
   require(style_.is_uint8 || !needs_uint8(pixel_op.opcode), "uint8 images for this operation");
   const bool like_pillow =
-      pixel_op.opcode == kPillowAffine ||
+      pixel_op.opcode == kPillowAffine || pixel_op.opcode == kReduce ||
       (pixel_op.like_pillow && style_.is_uint8 && differs_in_pillow(pixel_op.opcode));
-  Step step = {pixel_op.opcode, pixel_op.interpolation, like_pillow, {}, {}, 0};
+  Step step = {pixel_op.opcode,
+               pixel_op.interpolation,
+               like_pillow ? installed_pillow.load() : kNotPillow,
+               {},
+               {},
+               0};
   std::copy_n(pixel_op.value, kStepValues, step.value);
   for (int c = 0; c < 3; c++) step.color[c] = float(pixel_op.color[first_channel + c % channels]);
   const Stage current = stages_.back();

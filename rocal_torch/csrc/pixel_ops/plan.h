@@ -1,12 +1,16 @@
 // Groups each image's pixel operations into stages, and lays those out in scratch memory.
 #pragma once
 
+#include <atomic>
 #include <vector>
 
 #include "../runtime/gpu_plan.h"
 #include "../shared/pixel_op_job.h"
 
 namespace rt {
+
+// The formulas that operations with `like_pillow` use. A process has only one Pillow.
+inline std::atomic<PillowFormulas> installed_pillow = kTruncatingPillow;
 
 // One pixel operation, with its parameters for one image.
 struct PixelOp {

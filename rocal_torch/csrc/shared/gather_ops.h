@@ -183,7 +183,7 @@ RT_SHARED_FUNCTION void sharpen(PixelRun<N>& run, const PlanarImage& image, cons
   run.map_values([&](float smooth, int c, int i) {
     const float value = original.value[c][i];
     const bool inner = inner_row & (run.x + i > 0) & (run.x + i < image.width - 1);
-    const float pillow_result = pillow::blend(rint_float(smooth), value, step.value[0]);
+    const float pillow_result = pillow::blend(rint_float(smooth), value, step);
     const float torch_result =
         multiply_add(value_range.rounded(smooth) - value, step.value[1], value);
     return value_range.clamp_truncated(inner ? step.like_pillow ? pillow_result : torch_result

@@ -12,12 +12,16 @@ RT_SHARED_FUNCTION float to_gray(Rgb pixel) {
   return (19595 * int(pixel.r) + 38470 * int(pixel.g) + 7471 * int(pixel.b) + 32768) >> 16;
 }
 
-RT_SHARED_FUNCTION float blend(float base, float value, float factor) {
-  return trunc_float(clamp_float(base + factor * (value - base), 0, 255));
+RT_SHARED_FUNCTION float blend(float base, float value, const Step& step) {
+  const float bias = step.like_pillow == kRoundingPillow ? 0.5f : 0;
+  return trunc_float(clamp_float(base + step.value[0] * (value - base) + bias, 0, 255));
 }
 
-RT_SHARED_FUNCTION float autocontrast(float value, float low, float high) {
+RT_SHARED_FUNCTION float autocontrast(float value, float low, float high, const Step& step) {
   if (low == high) return value;
+  if (step.like_pillow == kRoundingPillow) {
+    return clamp(int((value - low) * 255.0 / (high - low)), 0, 255);
+  }
   const double scale = 255.0 / (high - low);
   return clamp(int(value * scale - low * scale), 0, 255);
 }
@@ -158,24 +162,30 @@ RT_SHARED_FUNCTION void pick_pixels(PixelRun<N>& run, const PlanarImage& image, 
   });
 }
 
-// Image.reduce: the mean of each cell, in fixed point. Cells at the far edges may be smaller.
-RT_LARGE_FUNCTION float cell_mean(const u8* plane, int pitch, int width, int height) {
+// Image.reduce: the mean of each cell. Cells at the far edges may be smaller.
+RT_LARGE_FUNCTION float cell_mean(const u8* plane, int pitch, int width, int height,
+                                  bool is_exact) {
   const u32 count = width * height;
   u32 sum = count / 2;
   for (int y = 0; y < height; y++) {
     for (int x = 0; x < width; x++) sum += plane[y * pitch + x];
   }
-  return sum * u32(0x1p24f / count) >> 24;
+  return is_exact ? sum / count : sum * u32(0x1p24f / count) >> 24;
 }
 
 template <int N>
 RT_SHARED_FUNCTION void reduce(PixelRun<N>& run, const PlanarImage& image, const Step& step) {
   const int across = int(step.value[0]), down = int(step.value[1]);
   const int top = min_of(run.y * down, image.height - 1);
+  // Pillow 13.1 divides exactly, except for whole cells of 1x3, 3x1, 3x3 and 5x5 pixels.
+  const bool is_special = across * down == 3 || (across == down && (down == 3 || down == 5));
   run.map_values([&](float, int c, int i) {
     const int left = min_of((run.x + i) * across, image.width - 1);
+    const int width = min_of(across, image.width - left), height = min_of(down, image.height - top);
+    const bool is_whole = width == across && height == down;
     return cell_mean(image.data + c * image.channel_stride + top * image.width + left, image.width,
-                     min_of(across, image.width - left), min_of(down, image.height - top));
+                     width, height,
+                     step.like_pillow == kRoundingPillow && !(is_special && is_whole));
   });
 }
 

@@ -79,12 +79,15 @@ RT_SHARED_FUNCTION bool needs_uint8(int opcode) {
 // blends in the fill, as torchvision does. kWarpBicubic is only for steps with `like_pillow`.
 enum Interpolation : int { kWarpNearest, kWarpBilinear, kWarpFaded, kWarpBicubic };
 
+// Whether a step uses the formulas of pillow_ops.h, and if so, those before or since Pillow 13.1.
+enum PillowFormulas : int { kNotPillow, kTruncatingPillow, kRoundingPillow };
+
 constexpr int kStepValues = 9;
 
 // One operation on one image.
 struct Step {
   int opcode, interpolation;
-  int like_pillow;           // whether to use the formulas of pillow_ops.h
+  int like_pillow;           // a PillowFormulas
   float value[kStepValues];  // the parameters, as adjusted by pixel_ops/plan.cpp
   float color[3];            // the fill color
   // An ImageStats, blur weights, a matrix, a table or running sums, depending on the opcode. For

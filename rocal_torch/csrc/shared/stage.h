@@ -27,7 +27,7 @@ RT_SHARED_FUNCTION void mix(PixelRun<N>& run, const Job& job, const Step& step,
   run.map_values([&](float value, int c, int i) {
     const float other = partner.value[c][i];
     const float mixed = step.like_pillow
-                            ? pillow::blend(other, value, step.value[0])
+                            ? pillow::blend(other, value, step)
                             : value_range.rounded(other * step.value[1] + value * step.value[0]);
     return ((i >= left) & (i < right)) ? mixed : value;
   });
@@ -76,17 +76,18 @@ RT_SHARED_FUNCTION void apply_pillow_step(PixelRun<N>& run, const Job& job, cons
     case kSaturation:
       return run.map_pixels([&](Rgb pixel, int) {
         const float gray = pillow::to_gray(pixel);
-        return pixel.map([&](float value, int) { return pillow::blend(gray, value, param); });
+        return pixel.map([&](float value, int) { return pillow::blend(gray, value, step); });
       });
     case kAutocontrast:
       return run.map_values([&](float value, int c, int) {
         const ImageStats& stats = *job.at<ImageStats>(step.data);
-        return pillow::autocontrast(value, channel_min(stats, c), channel_max(stats, c));
+        return pillow::autocontrast(value, channel_min(stats, c), channel_max(stats, c), step);
       });
+    case kBrightness:
     case kContrast: {
-      const float mean = job.at<ImageStats>(step.data)->mean;
+      const float base = step.opcode == kContrast ? job.at<ImageStats>(step.data)->mean : 0;
       return run.map_values(
-          [&](float value, int, int) { return pillow::blend(mean, value, param); });
+          [&](float value, int, int) { return pillow::blend(base, value, step); });
     }
   }
 }
