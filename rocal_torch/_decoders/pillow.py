@@ -1,7 +1,6 @@
 """The fallback decoder for every image that native code declines, and Pillow's global settings."""
 
 import io
-import struct
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -128,7 +127,7 @@ def _orientation_of(image: Image.Image) -> int:
         return 1
     try:
         orientation = image.getexif().get(_ORIENTATION)
-    except (SyntaxError, ValueError, struct.error):  # damaged tags do not affect the pixels
+    except Exception:  # damaged tags raise many types, and do not affect the pixels
         return 1
     return int(orientation) if orientation in _TRANSPOSES else 1
 

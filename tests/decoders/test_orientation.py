@@ -67,7 +67,7 @@ def test_all_orientations_whole_and_through_windows(workspace, options):
         w, h = rng.integers(1, images.widths - x + 1), rng.integers(1, images.heights - y + 1)
         made = images.crop(x, y, w, h).resize(23, 37, Filter.BICUBIC).tensor()
         for i, file in enumerate(files):
-            region = upright(file).crop((x[i], y[i], x[i] + w[i], y[i] + h[i]))
+            region = upright(file).crop(tuple(map(int, (x[i], y[i], x[i] + w[i], y[i] + h[i]))))
             assert_same(made[i], pillow_resize(region, 23, 37, Filter.BICUBIC), i + 1)
     if "subsampling" in options:
         assert set(+workspace.report.decoders) == {"gpu" if workspace.gpu else "libjpeg"}

@@ -81,7 +81,7 @@ def check_regions(file, workspace, context, offsets, rng):
     )
     regions = read([file] * len(x), workspace).crop(x, y, w, h).samples()
     for region, *box in zip(regions, x, y, x + w, y + h, strict=True):
-        assert_same(region, reference.crop(box), f"{context} {box}")
+        assert_same(region, reference.crop(tuple(map(int, box))), f"{context} {box}")
 
 
 def check_resized(file, workspace, context, rng):

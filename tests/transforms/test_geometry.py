@@ -128,7 +128,7 @@ def random_step(images, references, rng):
         case 0:
             x, y = rng.integers(0, widths), rng.integers(0, heights)
             w, h = rng.integers(1, widths - x + 1), rng.integers(1, heights - y + 1)
-            boxes = zip(x, y, x + w, y + h, strict=True)
+            boxes = map(tuple, np.stack([x, y, x + w, y + h], 1).tolist())
             return images.crop(x, y, w, h), list(map(Image.Image.crop, references, boxes))
         case 1:
             (w, h), filter = rng.integers(1, 70, (2, count)), Filter(rng.integers(3))
