@@ -15,6 +15,6 @@ from ... import _C
 def follow_installed_pillow() -> bool:
     """Returns whether Pillow rounds as 13.1 does. Call this before running pixel operations."""
     zero, one = (Image.frombytes("L", (1, 1), bytes([level])) for level in range(2))
-    rounds: bool = Image.core.blend(zero.im, one.im, 0.75).getpixel((0, 0)) == 1  # never recorded
+    rounds = Image.blend(zero, one, 0.75).tobytes() == b"\x01"
     _C.set_pillow_rounds(rounds)
     return rounds
