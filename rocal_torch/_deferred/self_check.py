@@ -17,7 +17,7 @@ from .._core.workspace import Workspace
 from .graph import FlatGraph, Node
 from .recorder import Unrecorded, suspended, thread
 from .render import render
-from .sources import ArraySource, JpegSource
+from .sources import ArraySource, JpegSource, contents_of
 
 # Whether each kind of operation agreed. Workers report theirs, so later epochs check nothing again.
 verdicts: dict[str, bool] = {}
@@ -88,7 +88,7 @@ def _computed(node: Node) -> np.ndarray:
     graph, cpu = FlatGraph(), torch.device("cpu")
     graph.add_output(node, node.channels, 1, _IDENTITY)
     pixels = np.empty((node.channels, node.height, node.width), np.uint8)
-    items = [s.data if isinstance(s, JpegSource) else s.pixels for s in graph.sources]
+    items = contents_of(graph.sources)
     places = np.array([[0, 0, pixels.size]])
     render(
         _C.Replay([graph.flattened()]), items, [torch.from_numpy(pixels)], places, Workspace(cpu)

@@ -100,6 +100,11 @@ class ArraySource:
 Source = JpegSource | ArraySource
 
 
+def contents_of(sources: list[Source]) -> list[bytes | memoryview | Bytes]:
+    """Returns each source's file or pixels, as `render` takes them."""
+    return [source.data if isinstance(source, JpegSource) else source.pixels for source in sources]
+
+
 def read_path(recorder: Recorder, path: Any) -> JpegSource:
     """Raises `Unrecorded` if the real library should open the file, also if it is missing."""
     filename = os.fspath(path)

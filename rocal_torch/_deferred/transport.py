@@ -18,7 +18,7 @@ from .recipe import RecipeBuilder
 from .recorder import NOT_RECORDED, Notes
 from .replay import Ingredients, replay
 from .shared_memory import SharedSlots, SlotWriter
-from .sources import JpegSource
+from .sources import JpegSource, contents_of
 from .structure import Path, map_tensors
 from .tensors.lazy import LazyTensor
 
@@ -88,7 +88,7 @@ class LocalParcel:
 
     def open(self, slots: SharedSlots | None, pins: bool) -> tuple[Ingredients, Assemble]:
         builder = self._builder
-        items = [s.data if isinstance(s, JpegSource) else s.pixels for s in builder.sources]
+        items = contents_of(builder.sources)
         if constants := bytearray(builder.constant_bytes):
             builder.write_constants(constants)
         ingredients = Ingredients(builder.recipe(), items, memoryview(constants))
