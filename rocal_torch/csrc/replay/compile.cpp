@@ -200,13 +200,14 @@ class UnitCompiler {
     const Node& input = graph_.nodes[index];
     const Stored from = store(index, 1);
     level = std::max(level, from.level) + 1;
-    const PixelOpStyle style = {true,
-                                3,
-                                format.channels,
-                                to.output < 0 ? kByte : kLut,
-                                format.element_size,
-                                format.pixel_stride,
-                                format.lut};
+    const PixelOpStyle style = {
+        true,
+        3,
+        format.channels,
+        is_identity_lut(format.lut, format.channels, format.element_size) ? kByte : kLut,
+        format.element_size,
+        format.pixel_stride,
+        format.lut};
     unit_.pixel_ops.push_back(
         {level, {from.offset, 0, input.width, input.height, std::move(pixel_ops)}, style, to});
     return level;

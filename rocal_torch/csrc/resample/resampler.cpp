@@ -139,6 +139,8 @@ void Resampler::finish() {
   const Axis& x = target_.window.x;
   const bool has_fill_columns = x.view_start < 0 || x.view_start + x.view_length > x.resized;
   const size_t row_bytes = size_t(x.view_length) * style.pixel_stride * style.element_size;
+  const bool only_splits =
+      style.pixel_stride == 1 && is_identity_lut(target_.lut, style.channels, style.element_size);
   if (height_first_) resample_ready_rows();
   for (int y = 0; y < target_.window.y.view_length; y++) {
     u32* row = output_row(y);
@@ -146,7 +148,7 @@ void Resampler::finish() {
     for (int i = 0; has_fill_columns && i < x_coefficients_.outputs; i++) {
       if (!x_coefficients_.spans[i].count) row[i] = style.fill;
     }
-    store_row(row, target_, target_.output + y * row_bytes);
+    (only_splits ? split_row : store_row)(row, target_, target_.output + y * row_bytes);
   }
 }
 
@@ -157,6 +159,10 @@ const u8* identity_lut() {
     return values;
   }();
   return levels.data();
+}
+
+bool is_identity_lut(const u8* lut, int channels, int element_size) {
+  return element_size == 1 && std::memcmp(lut, identity_lut(), 256 * size_t(channels)) == 0;
 }
 
 void resample_image(const u8* pixels, int width, const ResampleTarget& target) {

@@ -93,6 +93,8 @@ class Resampler {
 // The [3][256] lookup table that leaves uint8 pixels unchanged.
 const u8* identity_lut();
 
+bool is_identity_lut(const u8* lut, int channels, int element_size);
+
 // Resamples an RGBX image that is entirely in memory.
 void resample_image(const u8* pixels, int width, const ResampleTarget& target);
 

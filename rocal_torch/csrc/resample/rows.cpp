@@ -179,6 +179,14 @@ void resample_vertical(const u32* first, size_t pitch, const CoefficientTable& c
   }
 }
 
+void split_row(const u32* pixels, const ResampleTarget& target, u8* out) {
+  const int width = target.window.x.view_length;
+  for (int c = 0; c < target.style.channels; c++) {
+    u8* plane = out + c * channel_stride(target.window, target.style);
+    for (int x = 0; x < width; x++) plane[x] = u8(pixels[x] >> 8 * c);
+  }
+}
+
 void store_row(const u32* pixels, const ResampleTarget& target, u8* out) {
   switch (target.style.element_size) {
     case 1:

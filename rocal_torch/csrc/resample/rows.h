@@ -19,4 +19,7 @@ void resample_vertical(const u32* first, size_t pitch, const CoefficientTable& c
 // Converts a row through the lookup table, and writes it in the target's layout.
 void store_row(const u32* pixels, const ResampleTarget& target, u8* out);
 
+// Like store_row, and quicker, for planar uint8 whose lookup table changes nothing.
+void split_row(const u32* pixels, const ResampleTarget& target, u8* out);
+
 }  // namespace rt

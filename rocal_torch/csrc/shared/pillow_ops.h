@@ -49,27 +49,57 @@ RT_LARGE_FUNCTION Rgb rotate_hue(Rgb pixel, int shift) {
 
 // Interpolates between b and c with a cubic, at the fraction `at` of the way.
 template <class T>
-RT_SHARED_FUNCTION double cubic(T a, T b, T c, T d, double at) {
+RT_SHARED_FUNCTION double cubic_between(T a, T b, T c, T d, double at) {
   return b + at * ((c - a) + at * ((2 * (a - b) + c - d) + at * (b - a - c + d)));
 }
 
 template <class T>
-RT_SHARED_FUNCTION double linear(T a, T b, double at) {
+RT_SHARED_FUNCTION double linear_between(T a, T b, double at) {
   return a + (b - a) * at;
 }
 
 // Returns the four values of a row from `first` on, with the edge pixel repeated beyond it.
 RT_SHARED_FUNCTION u32 four_values(const u8* row, int first, int width) {
-  if (first >= 0 && first + 4 <= width) {
-    const u8* at = row + first;
-    return at[0] | at[1] << 8 | at[2] << 16 | u32(at[3]) << 24;
-  }
   u32 values = 0;
   for (int i = 0; i < 4; i++) values |= u32(row[clamp(first + i, 0, width - 1)]) << 8 * i;
   return values;
 }
 
-// Points inside an image, measured from its top left corner.
+// The 4x4 pixels around each of N points. Each element holds the four values of one row.
+template <int N>
+struct Neighborhoods {
+  u32 rows[3][4][N];
+
+  RT_SHARED_FUNCTION int value(int c, int row, int column, int i) const {
+    return rows[c][row][i] >> 8 * column & 255;
+  }
+
+  RT_SHARED_FUNCTION void load(const PlanarImage& image, int left, int top, int i) {
+    const int width = image.width, height = image.height;
+    const auto load_each_row = [&](auto load_row) {
+      RT_UNROLL
+      for (int c = 0; c < 3; c++) {
+        RT_UNROLL
+        for (int row = 0; row < 4; row++) {
+          rows[c][row][i] = load_row(image.data + c * image.channel_stride, top + row);
+        }
+      }
+    };
+    if (left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height) {
+      load_each_row([&](const u8* plane, int y) {
+        u32 values;
+        RT_MATH(memcpy)(&values, plane + (y * width + left), sizeof values);
+        return values;
+      });
+    } else {
+      load_each_row([&](const u8* plane, int y) {
+        return four_values(plane + clamp(y, 0, height - 1) * width, left, width);
+      });
+    }
+  }
+};
+
+// Points in an image, measured from its top left corner.
 template <int N>
 struct Points {
   double x[N], y[N];
@@ -79,37 +109,40 @@ struct Points {
 // compiler can vectorize the arithmetic.
 template <int N>
 RT_LARGE_FUNCTION PixelRun<N> interpolate(const PlanarImage image, Points<N> at, bool is_cubic) {
-  int left[N], top[N];
+  int left[N], top[N], is_between_columns = 0, is_between_rows = 0;
   for (int i = 0; i < N; i++) {
     const double x = at.x[i] - 0.5, y = at.y[i] - 0.5;
     left[i] = int(x) - (x < 0), top[i] = int(y) - (y < 0);
     at.x[i] = x - left[i], at.y[i] = y - top[i];
+    is_between_columns |= at.x[i] != 0, is_between_rows |= at.y[i] != 0;
   }
+  Neighborhoods<N> near;
+  for (int i = 0; i < N; i++) near.load(image, left[i] - 1, top[i] - 1, i);
+
   PixelRun<N> run = {};
-  RT_UNROLL
-  for (int c = 0; c < 3; c++) {
-    double rows[4][N] = {};
-    RT_UNROLL
-    for (int row = 0; row < 4; row++) {
-      if (!is_cubic && (row == 0 || row == 3)) continue;
-      u32 values[N];
-      for (int i = 0; i < N; i++) {
-        const int y = clamp(top[i] + row - 1, 0, image.height - 1);
-        const u8* pixels = image.data + c * image.channel_stride + y * image.width;
-        values[i] = four_values(pixels, left[i] - 1, image.width);
-      }
-      const auto value = [&](int i, int k) { return int(values[i] >> 8 * k & 255); };
-      for (int i = 0; i < N && is_cubic; i++) {
-        rows[row][i] = cubic(value(i, 0), value(i, 1), value(i, 2), value(i, 3), at.x[i]);
-      }
-      for (int i = 0; i < N && !is_cubic; i++)
-        rows[row][i] = linear(value(i, 1), value(i, 2), at.x[i]);
-    }
-    for (int i = 0; i < N; i++) {
-      const double level = is_cubic ? cubic(rows[0][i], rows[1][i], rows[2][i], rows[3][i], at.y[i])
-                                    : linear(rows[1][i], rows[2][i], at.y[i]);
-      run.value[c][i] = clamp(int(level), 0, 255);
-    }
+  // A filter takes a function that returns the four values along its axis, and the fraction.
+  const auto apply = [&](auto across, auto down) {
+    run.map_values([&](float, int c, int i) {
+      const auto in_row = [&](int row) {
+        return across([&](int column) { return near.value(c, row, column, i); }, at.x[i]);
+      };
+      return clamp(int(down(in_row, at.y[i])), 0, 255);
+    });
+  };
+  const auto unchanged = [](auto value, double) { return value(1); };
+  const auto linear = [](auto value, double t) { return linear_between(value(1), value(2), t); };
+  const auto cubic = [](auto value, double t) {
+    return cubic_between(value(0), value(1), value(2), value(3), t);
+  };
+  // A shear or a translation along one axis stays on the pixel centers of the other.
+  if (!is_cubic) {
+    apply(linear, linear);
+  } else if (!is_between_rows) {
+    apply(cubic, unchanged);
+  } else if (!is_between_columns) {
+    apply(unchanged, cubic);
+  } else {
+    apply(cubic, cubic);
   }
   return run;
 }
@@ -123,7 +156,7 @@ RT_SHARED_FUNCTION void warp(PixelRun<N>& run, const PlanarImage& image, const S
   RT_UNROLL
   for (int first = 0; first < N; first += kAtOnce) {
     Points<kAtOnce> at;
-    int is_inside[kAtOnce];
+    int is_inside[kAtOnce], is_any_inside = 0;
     const double v = run.y + 0.5;
     for (int i = 0; i < kAtOnce; i++) {
       const double u = run.x + first + i + 0.5;
@@ -133,14 +166,16 @@ RT_SHARED_FUNCTION void warp(PixelRun<N>& run, const PlanarImage& image, const S
         x /= depth, y /= depth;
       }
       is_inside[i] = (x >= 0) & (x < image.width) & (y >= 0) & (y < image.height);
-      at.x[i] = is_inside[i] ? x : 2, at.y[i] = is_inside[i] ? y : 0;
+      // Any other point is replaced by one that is cheap to interpolate.
+      at.x[i] = is_inside[i] ? x : 1.5, at.y[i] = is_inside[i] ? y : 1.5;
+      is_any_inside |= is_inside[i];
     }
     PixelRun<kAtOnce> sampled = {};
     if (step.interpolation == kWarpNearest) {
       sampled.map_pixels([&](Rgb, int i) {
         return is_inside[i] ? image.load_pixel(image.data, int(at.x[i]), int(at.y[i])) : Rgb{};
       });
-    } else {
+    } else if (is_any_inside) {
       sampled = interpolate(image, at, step.interpolation == kWarpBicubic);
     }
     sampled.map_values([&](float value, int c, int i) {
