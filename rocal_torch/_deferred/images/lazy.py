@@ -11,7 +11,7 @@ from typing import Any
 
 from PIL import Image, ImageFilter, JpegImagePlugin
 
-from ..._core.specs.pillow_rounding import follow_installed_pillow
+from ..._C import MAX_SIDE
 from ..graph import Node
 from ..recorder import NOT_RECORDED, Unrecorded
 from ..sources import JpegSource, copy_of_image
@@ -23,6 +23,7 @@ Info = JpegSource | dict[Any, Any] | None
 
 _PIXEL_ATTRIBUTES = frozenset(("im", "_im", "readonly", "_readonly", "pyaccess"))
 _CHANGED_WITH_PIXELS = _PIXEL_ATTRIBUTES | {"_size", "_mode", "palette", "tile"}
+_ONE_PIXEL = Image.frombytes("L", (1, 1), b"\0")
 _OWN_ATTRIBUTES = ("node", "_info", "_source", "_is_loaded", "_size", "_mode", "palette")
 
 
@@ -306,12 +307,14 @@ class _PixelAccess:
 
 
 def _rounded_edge(edge: Any) -> int:
-    """Rounds as `Image.crop` does: halves go to even, or up since Pillow 13.1."""
+    """Lets Pillow round an edge by cropping a tiny image, since its releases differ."""
     if type(edge) is int:
         return edge
-    if edge % 1 == 0.5 and follow_installed_pillow():
-        edge += 0.5
-    return index(round(edge))
+    if not abs(edge) <= MAX_SIDE:
+        raise Unrecorded
+    if edge < 0:
+        return 1 - _ONE_PIXEL.crop((edge, 0, 1, 1)).width
+    return _ONE_PIXEL.crop((-1, 0, edge, 1)).width - 1
 
 
 def _as_dict(info: Info) -> dict[Any, Any]:

@@ -187,7 +187,8 @@ def reduced(node: Node, factors: tuple[int, int]) -> Node:
         raise Unrecorded
     size = (-(-node.width // across), -(-node.height // down))
     result = pixel_op(node, OpCode.REDUCE, factors, Image.Image.reduce, (factors,), size=size)
-    return checked("Image.reduce", result)
+    # Pillow has separate code, with its own rounding, for several factors.
+    return checked(f"Image.reduce by {across}x{down}", result)
 
 
 _T = Image.Transpose

@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..._C import Interpolation
+from ..._core.specs.pillow_rounding import knows_installed_pillow
 from ..._core.specs.resampling import Filter
 from .._arguments import interpolation_name
 from .._auto_augment.policies import Policy
@@ -47,6 +48,8 @@ def native_equivalent(
     if not issubclass(cls, PixelTransform):
         return cls(**arguments)
     like_pillow = sample.image_type is ImageType.PIL
+    if like_pillow and not knows_installed_pillow():
+        raise Unsupported("this release of Pillow rounds in a way that rocal_torch does not know")
     is_pillow_warp = like_pillow and issubclass(cls, Warp)
     equivalent = _pillow_warp(cls, arguments) if is_pillow_warp else cls(**arguments)
     equivalent._set_validated(_like_pillow=like_pillow)
