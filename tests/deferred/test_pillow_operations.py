@@ -34,6 +34,10 @@ def color(image, rng):
     return rng.randrange(256) if image.mode == "L" else tuple(rng.randbytes(3))
 
 
+def along_one_axis(image, rng, matrix):
+    return image.transform(image.size, T.AFFINE, matrix, R.BICUBIC, fillcolor=color(image, rng))
+
+
 def box(image, rng, number=float):
     (left, right), (top, bottom) = (
         (number(rng.uniform(0, n / 3)), n - number(rng.uniform(0, n / 3))) for n in image.size
@@ -75,6 +79,10 @@ def noise(rng, width=70, height=66):
 OPERATIONS = {
     "convert": lambda im, rng: im.convert(rng.choice(["L", "RGB"])),
     "crop": lambda im, rng: im.crop(any_box(im, rng)),
+    "crop-halves": lambda im, rng: im.crop([edge + 0.5 for edge in any_box(im, rng)]),
+    "shear-across": lambda im, rng: along_one_axis(im, rng, (1, rng.uniform(-1, 1), 2.3, 0, 1, -1)),
+    "shear-down": lambda im, rng: along_one_axis(im, rng, (1, 0, 3, rng.uniform(-1, 1), 1, 0.4)),
+    "translate-far": lambda im, rng: along_one_axis(im, rng, (1, 0, rng.uniform(-70, 70), 0, 1, 0)),
     "crop-floats": lambda im, rng: im.crop((0.5, -1.5, im.width + 0.5, im.height - 0.4)),
     **{f"resize-{f.name}": lambda im, rng, f=f: im.resize(size(rng), f) for f in R},
     **{
@@ -252,3 +260,27 @@ def test_a_file_that_pillow_loads_despite_damage_gets_pillows_pixels(workspace):
         assert_same(actual, list(map(load, files)))
         deferred += notes.opened
     assert 100 < deferred < 340
+
+
+def test_a_photoshop_segment_of_any_length_opens_as_under_pillow(workspace):
+    def resource(code, name, data):
+        name = bytes([len(name)]) + name
+        parts = b"8BIM", code.to_bytes(2, "big"), name, bytes(len(name) % 2)
+        return b"".join([*parts, len(data).to_bytes(4, "big"), data, bytes(len(data) % 2)])
+
+    resolution = 0x03ED
+    segment = b"Photoshop 3.0\0" + resource(0x0404, b"ab", b"xyz")
+    segment += resource(resolution, b"", bytes(16)) + resource(resolution, b"a", bytes(5))
+
+    def outcome(length):
+        header = b"\xff\xed" + (length + 2).to_bytes(2, "big") + segment[:length]
+        try:
+            image = opened(FILES[0][:2] + header + FILES[0][2:])
+        except OSError as error:
+            return type(error)
+        return F.pil_to_tensor(image), image.info
+
+    def program():
+        return [outcome(length) for length in range(1, len(segment) + 1)]
+
+    assert_same(replayed(program, workspace)[0], program())

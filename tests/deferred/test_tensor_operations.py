@@ -50,6 +50,15 @@ ON_ONE_IMAGE = [
     ("normalize-v1", 0, then(v1.ConvertImageDtype(torch.float32), v1.Normalize(MEAN, STD))),
     ("normalize-v2-in-place", 0, then(FLOAT, v2.Normalize(MEAN, STD, inplace=True))),
     ("half", 0, then(v2.ToDtype(torch.float16, scale=True), v2.Normalize(MEAN, STD))),
+    (
+        "resized-crops-of-whole-rows-and-columns",
+        0,
+        lambda x: [
+            F2.resized_crop(x, top, left, height, width, [20, 30])
+            for top, height in ((0, x.shape[1]), (3, 20), (5, 1), (-2, 9))
+            for left, width in ((0, x.shape[2]), (4, 30), (7, 1))
+        ],
+    ),
     ("bfloat16", 0, lambda x: (x / 127.5 - 1).to(torch.bfloat16)),
     (
         "by-hand",

@@ -19,13 +19,14 @@ from ..images import operations
 from ..recorder import Unrecorded
 from ..self_check import checked
 from ..tensors.expressions import Function, Pixels, image_of, map_images, tensor_of
+from ..tensors.indexing import read
 from ..tensors.lazy import LazyTensor
 from ..tensors.tables import identity
 from .registry import Original, Patch
 
 _NUMBER_TYPES = frozenset((int, float, np.float64))
 _V1 = "torchvision.transforms._functional_tensor"
-_COLOR, _GEOMETRY, _MISC = (
+_COLOR, GEOMETRY, _MISC = (
     f"torchvision.transforms.v2.functional._{name}" for name in ("color", "geometry", "misc")
 )
 
@@ -98,7 +99,8 @@ def _resize_v1(
     antialias: Any = True,
 ) -> LazyTensor:
     function = _bound(original, list(size), interpolation, antialias)
-    return _resized(tensor, function, size, interpolation, bool(antialias), "v1")
+    kind, resize = _resizer(tensor.dtype, function, size, interpolation, bool(antialias), "v1")
+    return _for_each_image(tensor, resize, kind, function)
 
 
 def _resize_v2(
@@ -109,17 +111,47 @@ def _resize_v2(
     max_size: int | None = None,
     antialias: Any = True,
 ) -> LazyTensor:
-    module = sys.modules[_GEOMETRY]
+    module = sys.modules[GEOMETRY]
     size = module._compute_resized_output_size(tuple(tensor.shape[-2:]), size, max_size)
-    mode = _interpolation_of(interpolation)
+    mode = interpolation_of(interpolation)
     if tuple(size) == tensor.shape[-2:]:
         raise Unrecorded  # torchvision returns the tensor itself
     function = _bound(original, list(size), mode, None, antialias)
-    return _resized(tensor, function, size, mode.value, bool(antialias), "v2")
+    kind, resize = _resizer(tensor.dtype, function, size, mode.value, bool(antialias), "v2")
+    return _for_each_image(tensor, resize, kind, function)
 
 
-def _interpolation_of(value: Any) -> Any:
-    module = sys.modules[_GEOMETRY]
+def _resized_crop_v2(
+    original: Original,
+    tensor: LazyTensor,
+    top: int,
+    left: int,
+    height: int,
+    width: int,
+    size: Any,
+    interpolation: Any = "bilinear",
+    antialias: Any = True,
+) -> LazyTensor:
+    """Only a shortcut: a lazy view for the crop would take a tenth of the recipe's time."""
+    channels, full_height, full_width = tensor.shape
+    is_inside = 0 <= top < top + height <= full_height and 0 <= left < left + width <= full_width
+    if (
+        not is_inside
+        or {*map(type, (top, left, height, width))} != {int}
+        or tuple(size) == (height, width)
+    ):
+        raise Unrecorded
+    index = (slice(0, channels), slice(top, top + height), slice(left, left + width))
+    mode = interpolation_of(interpolation)
+    function = _bound(sys.modules[GEOMETRY].resize_image, list(size), mode, None, antialias)
+    kind, resize = _resizer(tensor.dtype, function, size, mode.value, bool(antialias), "v2")
+    result = map_images(read(tensor.expression(), index), resize)
+    layout = (kind, width == full_width, height == full_height, width == 1, height == 1)
+    return LazyTensor.of(result, tensor.order_after(layout, lambda pixels: function(pixels[index])))
+
+
+def interpolation_of(value: Any) -> Any:
+    module = sys.modules[GEOMETRY]
     return (
         module.InterpolationMode(value)
         if isinstance(value, str)
@@ -127,6 +159,7 @@ def _interpolation_of(value: Any) -> Any:
     )
 
 
+_RESIZED_DTYPES = (torch.uint8, torch.float32, torch.float64)
 _FILTERS = {  # by mode and antialiasing
     ("nearest", False): FilterCode.NEAREST + FilterCode.ALIASED,
     ("nearest", True): FilterCode.NEAREST + FilterCode.ALIASED,
@@ -137,15 +170,16 @@ _FILTERS = {  # by mode and antialiasing
 }
 
 
-def _resized(
-    tensor: LazyTensor, function: Function, size: Any, mode: str, antialias: bool, version: str
-) -> LazyTensor:
+def _resizer(
+    dtype: torch.dtype, function: Function, size: Any, mode: str, antialias: bool, version: str
+) -> tuple[str, Callable[[Pixels], Pixels]]:
+    """Returns the kind of the resize, and a function that records it for one image."""
     filter, (height, width) = _FILTERS[mode, antialias], size
     # Only v2 resizes in uint8. Floats are not clamped, which shows where a filter overshoots.
-    is_in_uint8 = version == "v2" and tensor.dtype == torch.uint8
-    if (not is_in_uint8 and mode not in ("nearest", "bilinear")) or {type(height), type(width)} != {
-        int
-    }:
+    is_in_uint8 = version == "v2" and dtype == torch.uint8
+    if not is_in_uint8 and mode not in ("nearest", "bilinear"):
+        raise Unrecorded
+    if dtype not in _RESIZED_DTYPES or type(height) is not int or type(width) is not int:
         raise Unrecorded
     values = (filter, AxisOrder.WIDTH_FIRST, is_in_uint8 and mode != "nearest")
     kind = f"torchvision's {version} resize of tensors with {mode}{' and antialias' * antialias}"
@@ -159,9 +193,7 @@ def _resized(
         table = image.table if keeps_table else identity(node.channels)
         return Pixels(checked(kind, node, tolerance=1), table, function, image)
 
-    if tensor.dtype not in (torch.uint8, torch.float32, torch.float64):
-        raise Unrecorded
-    return _for_each_image(tensor, resize, kind, function)
+    return kind, resize
 
 
 def _native(
@@ -233,7 +265,7 @@ def _affine(
     fill: Any = None,
     center: Any = None,
 ) -> LazyTensor:
-    mode, module = _interpolation_of(interpolation), sys.modules[_GEOMETRY]
+    mode, module = interpolation_of(interpolation), sys.modules[GEOMETRY]
     angle, translate, shear, center = module._affine_parse_args(
         angle, translate, scale, shear, mode, center
     )
@@ -256,8 +288,8 @@ def _rotate(
 ) -> LazyTensor:
     if expand or angle % 90 == 0:
         raise Unrecorded
-    mode, center = _interpolation_of(interpolation), _numbers(center)
-    matrix = sys.modules[_GEOMETRY]._get_inverse_affine_matrix(
+    mode, center = interpolation_of(interpolation), _numbers(center)
+    matrix = sys.modules[GEOMETRY]._get_inverse_affine_matrix(
         _offset_of(center, tensor), -(angle % 360), [0.0, 0.0], 1.0, [0.0, 0.0]
     )
     return _warped(
@@ -305,9 +337,10 @@ _RECORDERS: list[tuple[str, str, Callable[..., Any]]] = [
     (_MISC, "normalize_image", _normalize),
     (_MISC, "to_dtype_image", _convert_dtype),
     (_MISC, "gaussian_blur_image", _blur),
-    (_GEOMETRY, "resize_image", _resize_v2),
-    (_GEOMETRY, "affine_image", _affine),
-    (_GEOMETRY, "rotate_image", _rotate),
+    (GEOMETRY, "resize_image", _resize_v2),
+    (GEOMETRY, "resized_crop_image", _resized_crop_v2),
+    (GEOMETRY, "affine_image", _affine),
+    (GEOMETRY, "rotate_image", _rotate),
     (_COLOR, "rgb_to_grayscale_image", _to_gray),
     (_COLOR, "permute_channels_image", _permute_channels),
     *((_COLOR, f"{name}_image", _pointwise) for name in _POINTWISE),

@@ -124,6 +124,13 @@ def _resized_crop(
     return image.derived(operations.resized(node, (new_width, new_height), resample))
 
 
+def _resized_crop_v2(
+    original: Original, image: LazyImage, *, interpolation: Any, **keywords: Any
+) -> Image.Image:
+    mode = tensor_kernels.interpolation_of(interpolation)
+    return _resized_crop(original, image, interpolation=mode, **keywords)
+
+
 def _adjust_hue(original: Original, image: LazyImage, hue_factor: float) -> Image.Image:
     if image.mode != "RGB" or not -0.5 <= hue_factor <= 0.5 or not isinstance(hue_factor, float):
         raise Unrecorded
@@ -169,6 +176,7 @@ OPERATING = [
     Patch("torch.utils.data._utils.collate", "collate_tensor_fn", _collate_tensors),
     Patch(_V1, "pil_to_tensor", _pil_to_tensor, LazyImage),
     Patch(_V1, "resized_crop", _resized_crop, LazyImage),
+    Patch(tensor_kernels.GEOMETRY, "_resized_crop_image_pil_dispatch", _resized_crop_v2, LazyImage),
     Patch(_V1, "to_tensor", _to_tensor, LazyImage),
     Patch(
         "torchvision.transforms.v2.functional._type_conversion", "to_image", _to_image, LazyImage

@@ -9,11 +9,28 @@ namespace {
 
 constexpr int kColorProfile = 0xE2, kPhotoshop = 0xED;
 
+// Whether each of a Photoshop segment's resources lies within it. A resource has a signature, an
+// ID, a name and data. The last two start with their lengths, and are padded to even ones.
+bool has_whole_resources(const u8* body, size_t size) {
+  size_t at = sizeof "Photoshop 3.0";
+  while (at + 4 <= size && std::memcmp(body + at, "8BIM", 4) == 0) {
+    if (at + 7 > size) return false;
+    at = round_up(at + 7 + body[at + 6], 2);
+    if (at + 4 > size) return false;
+    const size_t length =
+        u32(body[at]) << 24 | body[at + 1] << 16 | body[at + 2] << 8 | body[at + 3];
+    if (length > size - at - 4) return false;
+    at = round_up(at + 4 + length, 2);
+  }
+  return true;
+}
+
 // Pillow reads fixed positions of the segments that it knows, and parses the multi-picture and
 // Photoshop ones.
 bool is_odd(int marker, const u8* body, size_t size) {
   if (marker == kColorProfile) return size < 14 || std::memcmp(body, "ICC_PROFILE", 12) != 0;
-  return marker == kPhotoshop || ((marker == kJfif || marker == kAdobe) && size < 12);
+  if (marker == kPhotoshop) return !has_whole_resources(body, size);
+  return (marker == kJfif || marker == kAdobe) && size < 12;
 }
 
 }  // namespace
