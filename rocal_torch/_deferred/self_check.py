@@ -18,10 +18,10 @@ from .graph import FlatGraph, Node
 from .recorder import Unrecorded, suspended, thread
 from .render import render
 from .sources import ArraySource, JpegSource, contents_of
+from .tensors.tables import identity
 
 # Whether each kind of operation agreed. Workers report theirs, so later epochs check nothing again.
 verdicts: dict[str, bool] = {}
-_IDENTITY = bytes(range(256)) * 3
 
 
 def checked(kind: str, node: Node, tolerance: int = 0) -> Node:
@@ -86,7 +86,7 @@ def _decodes_alike(file: bytes, decode: Callable[[bytes], Bytes]) -> bool:
 def _computed(node: Node) -> np.ndarray:
     """Returns the pixels that native code computes on the CPU, as int16 [H, W, C]."""
     graph, cpu = FlatGraph(), torch.device("cpu")
-    graph.add_output(node, node.channels, 1, _IDENTITY)
+    graph.add_output(node, node.channels, 1, identity(3).data)
     pixels = np.empty((node.channels, node.height, node.width), np.uint8)
     items = contents_of(graph.sources)
     places = np.array([[0, 0, pixels.size]])

@@ -159,31 +159,34 @@ def pack(batch: Any, writer: SlotWriter | None) -> tuple[Any, WorkerParcel | Non
     if not (builder := pickler.builder):
         return map_tensors(batch, _materialized), None
 
-    def store(data: Any) -> Blob:
-        if writer is None or (memory := writer.reserve(len(data))) is None:
-            return bytes(data)
-        memory[:] = data
+    def store(size: int, write: Callable[[memoryview], None]) -> Blob:
+        if not size:
+            return b""
+        if writer is None or (memory := writer.reserve(size)) is None:
+            write(memory := memoryview(bytearray(size)))
+            return bytes(memory)
+        write(memory)
         start = writer.commit()
-        return start, start + len(data)
+        return start, start + size
+
+    def store_copy(data: bytes | memoryview) -> Blob:
+        return store(len(data), lambda memory: memory.__setitem__(slice(None), data))
 
     sources: list[Blob] = []
     shapes: dict[int, tuple[int, ...]] = {}  # of the sources that are arrays
     for source in builder.sources:
         if not isinstance(source, JpegSource):
             shapes[len(sources)] = source.pixels.shape
-            sources.append(store(source.pixels.data.cast("B")))
+            sources.append(store_copy(source.pixels.data.cast("B")))
         elif writer and source.place and source.place[0] == writer.batch:
             sources.append((source.place[1], source.place[1] + len(source.data)))
         else:
-            sources.append(store(source.data))
-    constants: Blob = b""
-    if size := builder.constant_bytes:
-        memory = writer and writer.reserve(size)
-        builder.write_constants(block := memory or bytearray(size))
-        start = writer.commit() if writer and memory else None
-        constants = bytes(block) if start is None else (start, start + size)
+            sources.append(store_copy(source.data))
+    constants = store(builder.constant_bytes, builder.write_constants)
     recipe = builder.recipe()
-    contents = store(pickle.dumps((recipe, [*sources, constants], shapes, file.getvalue()), -1))
+    contents = store_copy(
+        pickle.dumps((recipe, [*sources, constants], shapes, file.getvalue()), -1)
+    )
     slot = writer.slot if writer else None
     return None, WorkerParcel(slot, contents, pickler.others, len(sources), recipe.output_bytes)
 

@@ -23,6 +23,7 @@ from torchvision.transforms import v2
 import rocal_torch as rt
 from rocal_torch import transforms as T
 from rocal_torch._torchvision.leaf_datasets import LeafDataset
+from tests.programs.repeating import Repeating
 from tests.utils.loaders import contents, eventually, labels_of, our_threads, output_of, python
 from tests.utils.torch_datasets import (
     RANDOM,
@@ -424,14 +425,6 @@ def test_a_worker_init_function_runs_in_workers(folder, tmp_path):
 @pytest.mark.parametrize("persistent", [False, True])
 @pytest.mark.parametrize("method", ["__iter__", "_get_iterator"])
 def test_a_subclass_may_keep_an_endless_iterator_and_renew_it(folder, kind, persistent, method):
-    class Repeating:
-        def __init__(self, sampler):
-            self.sampler = sampler
-
-        def __iter__(self):
-            while True:
-                yield from self.sampler
-
     def run(base):
         class Endless(base):
             def __init__(self, *arguments, **options):

@@ -23,6 +23,7 @@ import torch
 import transformers
 import webdataset
 from PIL import Image
+from repeating import Repeating
 from torch.utils.data import DataLoader, DistributedSampler, default_collate
 from torchvision import transforms
 
@@ -89,15 +90,6 @@ def torchs_errors():
             messages.append(repr(error))
     assert len(messages) == 3
     return messages, DataLoader([1])
-
-
-class Repeating:
-    def __init__(self, sampler):
-        self.sampler = sampler
-
-    def __iter__(self):
-        while True:
-            yield from self.sampler
 
 
 class Infinite(DataLoader):

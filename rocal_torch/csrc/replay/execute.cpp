@@ -36,10 +36,7 @@ class CpuRunner {
       for (size_t i = 0; i < count; i++) record.decoder->decode(record, target_of(steps[i]));
       return record.is_native();
     }
-    Region region = needed_region(steps->window, steps->style);
-    for (size_t i = 1; i < count; i++) {
-      region = joined(region, needed_region(steps[i].window, steps[i].style));
-    }
+    const Region region = needed_region(steps, count);
     Window window = {};
     cut_source(window.x, region.x.first, region.x.count);
     cut_source(window.y, region.y.first, region.y.count);

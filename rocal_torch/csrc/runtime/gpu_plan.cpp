@@ -51,10 +51,7 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const GpuTarget* tar
   task.scan_bits = record.scan.bits;
   task.interval_mcus = header.interval_mcus();
 
-  Region upright = needed_region(targets->window, targets->style);
-  for (size_t i = 1; i < count; i++) {
-    upright = joined(upright, needed_region(targets[i].window, targets[i].style));
-  }
+  const Region upright = needed_region(targets, count);
   const Region needed = record.orientation.stored(upright, task.width, task.height);
   const int left = needed.x.first / 4 * 4;
   task.quads = divide_up(needed.x.first + needed.x.count - left, 4);

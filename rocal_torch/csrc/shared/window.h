@@ -230,11 +230,19 @@ RT_SHARED_FUNCTION Region needed_region(const Window& window, const ResampleStyl
   return {needed_span(window.x, style), needed_span(window.y, style)};
 }
 
-// Returns the smallest region that contains both.
-RT_SHARED_FUNCTION Region joined(Region a, Region b) {
-  const int left = min_of(a.x.first, b.x.first), top = min_of(a.y.first, b.y.first);
-  return {{left, max_of(a.x.first + a.x.count, b.x.first + b.x.count) - left},
-          {top, max_of(a.y.first + a.y.count, b.y.first + b.y.count) - top}};
+// Returns the smallest region that covers several views, each of which has a window and a style.
+template <class View>
+RT_SHARED_FUNCTION Region needed_region(const View* views, i64 count) {
+  const auto joined = [](Span a, Span b) {
+    const int first = min_of(a.first, b.first);
+    return Span{first, max_of(a.first + a.count, b.first + b.count) - first};
+  };
+  Region all = needed_region(views->window, views->style);
+  for (i64 i = 1; i < count; i++) {
+    const Region next = needed_region(views[i].window, views[i].style);
+    all = {joined(all.x, next.x), joined(all.y, next.y)};
+  }
+  return all;
 }
 
 // Elements between the channels of one output pixel.
