@@ -247,3 +247,16 @@ def test_a_collate_function(name, workspace):
     actual, expected = assert_deferred_and_close(program, workspace, 0)
     if isinstance(expected, torch.Tensor):
         assert actual.stride() == expected.stride()
+
+
+@pytest.mark.parametrize("mode", ["L", "RGB"])
+def test_views_have_torchs_strides(mode, workspace):
+    """They decide, for example, whether `to(memory_format=...)` returns an alias or a copy."""
+
+    def program():
+        image = F1.to_tensor(opened(FILES[0]).convert(mode))
+        batch = image.reshape(-1, *image.shape)
+        views = [batch, batch.transpose(0, 1), image[None], image[:, :1].view(-1, 1, 1, 97)]
+        return views, [view.stride() for view in views]
+
+    assert_deferred_and_close(program, workspace, 0)

@@ -15,7 +15,7 @@ from ..recorder import NOT_RECORDED, Unrecorded, suspended
 from .expressions import Constant, Expression, Shape, computed
 from .views import View, dense_strides
 
-_CPU = torch.device("cpu")
+_CPU, _META = torch.device("cpu"), torch.device("meta")
 _orders: dict[Hashable, Shape | None] = {}
 _make_wrapper: Any = torch.Tensor._make_wrapper_subclass
 
@@ -82,9 +82,14 @@ class LazyTensor(torch.Tensor):
     def lazy_view(self) -> View:
         return self._view or View.whole(self._lazy_memory()[1].shape)
 
-    def viewed(self, view: View) -> "LazyTensor":
+    def viewed(self, view: View, take: Callable[[torch.Tensor], torch.Tensor]) -> "LazyTensor":
+        """Returns the view that `take` would take of a real tensor.
+
+        torch supplies the strides. Even those of dimensions of length 1 decide later layouts.
+        """
         memory = self._lazy_memory()[0]
-        return LazyTensor._wrap(memory, view, view.shape, view.strides(memory.strides))
+        blank = take(torch.empty_strided(self.shape, self.strides, device=_META))
+        return LazyTensor._wrap(memory, view, view.shape, blank.stride())
 
     def expression(self) -> Expression:
         """Returns the current value, and raises `Unrecorded` if the tensor has become real."""
@@ -104,7 +109,7 @@ class LazyTensor(torch.Tensor):
                     real = torch.Tensor.as_subclass(self, torch.Tensor)
             else:
                 base = self.memory.materialized()
-                real = base.detach() if self._view is None else self._view.of(base)
+                real = base.detach() if self._view is None else self._view.of(base, self.strides)
             is_plain = self.real_class is torch.Tensor
             self._real = real if is_plain else real.as_subclass(self.real_class)
             self._shape = None

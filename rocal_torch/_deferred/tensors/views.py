@@ -35,18 +35,11 @@ class View:
         index: Any = self.index
         return tuple([1 if d is None else index[d].stop - index[d].start for d in self.order])
 
-    def strides(self, of_base: Shape) -> Shape:
-        strides, inner = [], 1
-        for dimension, length in zip(self.order[::-1], self.shape[::-1], strict=True):
-            strides.append(inner if dimension is None else of_base[dimension])
-            inner = strides[-1] * length
-        return tuple(strides[::-1])
-
-    def of(self, base: torch.Tensor) -> torch.Tensor:
-        """Takes this view of a real tensor."""
+    def of(self, base: torch.Tensor, strides: Shape) -> torch.Tensor:
+        """Takes this view, which has these strides, of a real tensor."""
         starts = [part.start if isinstance(part, slice) else part for part in self.index]
         offset = sum(map(operator.mul, starts, base.stride()))
-        return base.as_strided(self.shape, self.strides(base.stride()), offset)
+        return base.as_strided(self.shape, strides, offset)
 
     def indexed(self, key: Any) -> "View":
         """Applies integers, slices without a step, None and an ellipsis."""

@@ -16,7 +16,7 @@ def _get_item(tensor: Tensor, key: Any) -> Tensor:
     lazy = still_lazy(tensor)
     if type(key) is list or (type(key) is Tensor and key.ndim == 1 and key.dtype == torch.int64):
         return selected(lazy, key if isinstance(key, list) else key.tolist())
-    return lazy.viewed(lazy.lazy_view.indexed(key))
+    return lazy.viewed(lazy.lazy_view.indexed(key), lambda real: real[key])
 
 
 @handles("unsqueeze")
@@ -40,7 +40,8 @@ def _unbind(tensor: Tensor, dim: int = 0) -> tuple[Tensor, ...]:
 @handles("permute")
 def _permute(tensor: Tensor, *dims: Any) -> Tensor:
     lazy = still_lazy(tensor)
-    return lazy.viewed(lazy.lazy_view.permuted(integers_of(dims)))
+    order = integers_of(dims)
+    return lazy.viewed(lazy.lazy_view.permuted(order), lambda real: real.permute(order))
 
 
 @handles("transpose")
@@ -56,7 +57,7 @@ def _reshape(tensor: Tensor, *sizes: Any) -> Tensor:
     if shape.count(-1) == 1:
         inferred = math.prod(lazy.shape) // -math.prod(shape)
         shape = tuple(inferred if length == -1 else length for length in shape)
-    return lazy.viewed(lazy.lazy_view.reshaped(shape))
+    return lazy.viewed(lazy.lazy_view.reshaped(shape), lambda real: real.view(shape))
 
 
 @handles("detach")
