@@ -47,15 +47,15 @@ RT_LARGE_FUNCTION Rgb rotate_hue(Rgb pixel, int shift) {
   });
 }
 
-// Interpolates between b and c with a cubic, at the fraction `at` of the way.
-template <class T>
-RT_SHARED_FUNCTION double cubic_between(T a, T b, T c, T d, double at) {
-  return b + at * ((c - a) + at * ((2 * (a - b) + c - d) + at * (b - a - c + d)));
-}
+// The degree of the polynomial that interpolates along one axis.
+enum Degree : int { kUninterpolated = 0, kLinearDegree = 1, kCubicDegree = 3 };
 
-template <class T>
-RT_SHARED_FUNCTION double linear_between(T a, T b, double at) {
-  return a + (b - a) * at;
+// Interpolates between b and c, at the fraction `at` of the way.
+template <Degree degree, class T>
+RT_SHARED_FUNCTION double between(T a, T b, T c, T d, double at) {
+  if (degree == kUninterpolated) return b;
+  if (degree == kLinearDegree) return b + (c - b) * at;
+  return b + at * ((c - a) + at * ((2 * (a - b) + c - d) + at * (b - a - c + d)));
 }
 
 // Returns the four values of a row from `first` on, with the edge pixel repeated beyond it.
@@ -65,44 +65,47 @@ RT_SHARED_FUNCTION u32 four_values(const u8* row, int first, int width) {
   return values;
 }
 
+// Points in an image, measured from its top left corner.
+template <int N>
+struct Points {
+  double x[N], y[N];
+};
+
 // The 4x4 pixels around each of N points. Each element holds the four values of one row.
 template <int N>
 struct Neighborhoods {
   u32 rows[3][4][N];
 
-  RT_SHARED_FUNCTION int value(int c, int row, int column, int i) const {
-    return rows[c][row][i] >> 8 * column & 255;
-  }
-
   RT_SHARED_FUNCTION void load(const PlanarImage& image, int left, int top, int i) {
     const int width = image.width, height = image.height;
-    const auto load_each_row = [&](auto load_row) {
+    const bool is_inside = left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height;
+    RT_UNROLL
+    for (int c = 0; c < 3 && is_inside; c++) {
+      const u8* first = image.data + (c * image.channel_stride + top * width + left);
       RT_UNROLL
-      for (int c = 0; c < 3; c++) {
-        RT_UNROLL
-        for (int row = 0; row < 4; row++) {
-          rows[c][row][i] = load_row(image.data + c * image.channel_stride, top + row);
-        }
+      for (int y = 0; y < 4; y++) RT_MATH(memcpy)(&rows[c][y][i], first + y * width, 4);
+    }
+    RT_UNROLL
+    for (int c = 0; c < 3 && !is_inside; c++) {
+      const u8* plane = image.data + c * image.channel_stride;
+      RT_UNROLL
+      for (int y = 0; y < 4; y++) {
+        rows[c][y][i] = four_values(plane + clamp(top + y, 0, height - 1) * width, left, width);
       }
-    };
-    if (left >= 0 && top >= 0 && left + 4 <= width && top + 4 <= height) {
-      load_each_row([&](const u8* plane, int y) {
-        u32 values;
-        RT_MATH(memcpy)(&values, plane + (y * width + left), sizeof values);
-        return values;
-      });
-    } else {
-      load_each_row([&](const u8* plane, int y) {
-        return four_values(plane + clamp(y, 0, height - 1) * width, left, width);
-      });
     }
   }
-};
 
-// Points in an image, measured from its top left corner.
-template <int N>
-struct Points {
-  double x[N], y[N];
+  // `fractions` are measured from the second row and column of each neighborhood.
+  template <Degree across, Degree down>
+  RT_SHARED_FUNCTION void interpolate(const Points<N>& fractions, PixelRun<N>& run) const {
+    run.map_values([&](float, int c, int i) {
+      const auto row = [&](int y) {
+        const auto value = [&](int x) { return int(rows[c][y][i] >> 8 * x & 255); };
+        return between<across>(value(0), value(1), value(2), value(3), fractions.x[i]);
+      };
+      return clamp(int(between<down>(row(0), row(1), row(2), row(3), fractions.y[i])), 0, 255);
+    });
+  }
 };
 
 // Interpolates the image at each point. The loads have a loop of their own, so that the CPU's
@@ -116,33 +119,19 @@ RT_LARGE_FUNCTION PixelRun<N> interpolate(const PlanarImage image, Points<N> at,
     at.x[i] = x - left[i], at.y[i] = y - top[i];
     is_between_columns |= at.x[i] != 0, is_between_rows |= at.y[i] != 0;
   }
-  Neighborhoods<N> near;
-  for (int i = 0; i < N; i++) near.load(image, left[i] - 1, top[i] - 1, i);
+  Neighborhoods<N> around;
+  for (int i = 0; i < N; i++) around.load(image, left[i] - 1, top[i] - 1, i);
 
-  PixelRun<N> run = {};
-  // A filter takes a function that returns the four values along its axis, and the fraction.
-  const auto apply = [&](auto across, auto down) {
-    run.map_values([&](float, int c, int i) {
-      const auto in_row = [&](int row) {
-        return across([&](int column) { return near.value(c, row, column, i); }, at.x[i]);
-      };
-      return clamp(int(down(in_row, at.y[i])), 0, 255);
-    });
-  };
-  const auto unchanged = [](auto value, double) { return value(1); };
-  const auto linear = [](auto value, double t) { return linear_between(value(1), value(2), t); };
-  const auto cubic = [](auto value, double t) {
-    return cubic_between(value(0), value(1), value(2), value(3), t);
-  };
   // A shear or a translation along one axis stays on the pixel centers of the other.
+  PixelRun<N> run = {};
   if (!is_cubic) {
-    apply(linear, linear);
+    around.template interpolate<kLinearDegree, kLinearDegree>(at, run);
   } else if (!is_between_rows) {
-    apply(cubic, unchanged);
+    around.template interpolate<kCubicDegree, kUninterpolated>(at, run);
   } else if (!is_between_columns) {
-    apply(unchanged, cubic);
+    around.template interpolate<kUninterpolated, kCubicDegree>(at, run);
   } else {
-    apply(cubic, cubic);
+    around.template interpolate<kCubicDegree, kCubicDegree>(at, run);
   }
   return run;
 }

@@ -1,7 +1,7 @@
 // Basic types and helpers, and all the differences between hiprtc, NVRTC and a host compiler.
 //
 // The run-time compilers have no standard headers, so code that is compiled for the GPU may use
-// only what is declared here.
+// only what is declared here. NVRTC also refuses lambdas that have `auto` parameters.
 #pragma once
 
 #if defined(__HIP__) || defined(__CUDACC_RTC__)
