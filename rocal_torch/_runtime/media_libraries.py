@@ -54,6 +54,7 @@ def load_audio_libraries() -> tuple[int, str]:
 
 def video_engine(device: torch.device) -> _C.VideoEngine | None:
     """Returns the device's hardware video decoder. If it has none, warns once and returns None."""
+    load_ffmpeg()
     with _engine_lock:
         return _open_engine(device)[0]
 

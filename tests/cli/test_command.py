@@ -27,7 +27,7 @@ from rocal_torch._self_check import CHECKS
 from rocal_torch.cli import check, doctor, drawing, installation, main, reading
 from rocal_torch.cli.formats import FORMATS
 from tests.utils.images import HALF_GRAY, encode, picture
-from tests.utils.loaders import eventually, our_threads, python
+from tests.utils.loaders import eventually, our_threads, output_of, python
 from tests.utils.toolchain import ROOT, EmulatedKernels
 from tests.utils.videos import write_video
 
@@ -450,6 +450,15 @@ def test_the_doctor_passes_without_torchvision(run, without_gpus, monkeypatch):
     monkeypatch.setitem(sys.modules, "torchvision", None)
     status, output, _ = run("doctor")
     assert status == 0 and rows(output, "torchvision")[0].startswith("not installed")
+
+
+def test_the_doctor_looks_for_no_video_engine_without_pyav():
+    program = (
+        "import sys, torch; sys.modules['av'] = None\n"
+        "from rocal_torch.cli import doctor\n"
+        "print(doctor._video_engine(torch.device('cuda', 0)))"
+    )
+    assert output_of(python("-c", program, gpu=True)).startswith("no hardware video decoder")
 
 
 def test_the_doctors_report_does_not_name_the_user(run, with_kernels, monkeypatch):
