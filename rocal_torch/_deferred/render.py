@@ -18,7 +18,7 @@ from ..errors import BadRecordError, Undecodable
 
 Item = bytes | memoryview | Bytes  # a JPEG file, or [H, W, C] pixels
 # Programs written for torch mostly ask for float32, so their batches leave less room than ours.
-_SCRATCH_BUDGET = 96 << 20
+_SCRATCH_BUDGET = 80 << 20
 _OPTIONS = DecodeOptions(plain_pillow=True)
 
 
