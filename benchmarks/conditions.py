@@ -15,7 +15,7 @@ from pathlib import Path
 import numpy as np
 import torch
 from configurations import Settings, rt_native
-from PIL import Image
+from reencode import reencode
 from run import copy_images, generate_images
 
 import rocal_torch as rt
@@ -29,42 +29,19 @@ def batch_size_and_cores(name):
     return int(number) if kind == "batch" else 256 if torch.cuda.is_available() else 64, cores
 
 
-def large_photographs(source, folder, count=8):
-    """Writes 4000 x 3000 mosaics of the source images, which keeps their detail per pixel."""
-    paths, rng = rt.datasets.ImageFiles(source).paths, np.random.default_rng(0)
-    folder.mkdir()
-    for i in range(count):
-        mosaic = Image.new("RGB", (4000, 3000))
-        for x, y in np.ndindex(8, 8):
-            with Image.open(paths[rng.integers(len(paths))]) as tile:
-                mosaic.paste(tile.resize((500, 375)), (500 * x, 375 * y))
-        mosaic.save(folder / f"{i}.jpg", quality=92)
-    return folder
-
-
-def partly_progressive(source, folder):
-    """Copies the source images, and re-encodes 30% of them as progressive JPEGs."""
-    folder.mkdir()
-    for i, path in enumerate(rt.datasets.ImageFiles(source).paths):
-        if i % 10 < 3:
-            with Image.open(path) as image:
-                image.convert("RGB").save(folder / f"{i}.jpg", quality=95, progressive=True)
-        else:
-            shutil.copy(path, folder / f"{i}.jpg")
-    return folder
-
-
 def files_for(name, source, default_root, folder, count):
     """Returns the image folder for a condition, and generates it if the condition needs its own."""
     if name == "12-megapixels":
         copy_images(
-            large_photographs(source, folder / "few"), folder / "copies", max(count // 50, 256)
+            reencode(source, folder / "few", name), folder / "copies", max(count // 50, 256)
         )
     elif name == "progressive":
-        copy_images(partly_progressive(source, folder / "few"), folder / "copies", count // 4)
+        copy_images(
+            reencode(source, folder / "few", "30%-progressive"), folder / "copies", count // 4
+        )
     elif name == "one-large-in-256":
         shutil.copytree(default_root, folder / "copies", copy_function=os.link)
-        large = large_photographs(source, folder / "few", 1) / "0.jpg"
+        large = reencode(source, folder / "few", "12-megapixels") / "0.jpg"
         for i in range(count // 256):
             os.link(large, folder / f"copies/0000/large-{i}.jpg")
     else:

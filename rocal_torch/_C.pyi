@@ -320,6 +320,7 @@ class ReadOptions:
         must_be_complete: bool,
         accepts_truncated: bool,
         max_pixels: int,
+        clips_16_bit_gray: bool,
     ) -> None: ...
 
 class EncodedBatch:
@@ -386,6 +387,12 @@ def set_pillow_rounds(rounds: bool) -> None:
 
 def vet_jpeg(file: bytes | memoryview) -> tuple[int, int, int, bool, bool] | None:
     """Returns the fields of VettedJpeg (csrc/jpeg/vetting.h), or None if Pillow might fail."""
+
+def decode_png(file: bytes, width: int, height: int) -> Bytes | None:
+    """Returns the [H, W, 3] pixels of a valid PNG file of this size, with up to 8 bits.
+
+    Returns None for any other file, and for one in which Pillow would find metadata while loading.
+    """
 
 class Replay:
     """Recorded images, fused and divided into independent units. See csrc/replay."""

@@ -68,8 +68,8 @@ class Check(NamedTuple):
     run: Callable[[Workspace], None]  # takes a new workspace, and raises GpuError
 
 
-def _check_pixels(on_gpu: Workspace, trials: range) -> None:
-    files = sample_files()
+def _check_pixels(on_gpu: Workspace, trials: range, progressive: bool = False) -> None:
+    files = sample_files(progressive)
     for trial in trials:
         _compare("pixels differ", on_gpu, partial(_render, files, trial=trial))
     if on_gpu.report.decoders["gpu"] != len(files) * len(trials):
@@ -118,6 +118,11 @@ CHECKS = (
         ("inverse_dct_scaled",),
         partial(_check_pixels, trials=range(3, len(_FILTERS))),
     ),
+    Check(
+        "progressive JPEG",
+        ("inverse_dct_multi_scan",),
+        partial(_check_pixels, trials=range(2, 4), progressive=True),
+    ),
     Check("pixel ops", ("count_pixels", "finish_stats", "apply_pixel_ops"), _check_pixel_ops),
     Check("targets", ("paint_masks", "find_best_anchors", "assign_anchors"), _check_targets),
     Check("audio", ("gather_audio",), _check_audio),
@@ -125,7 +130,7 @@ CHECKS = (
 )
 
 
-def sample_files() -> list[bytes]:
+def sample_files(progressive: bool = False) -> list[bytes]:
     """Returns JPEGs with each subsampling, restart markers, and a scan of several thread blocks."""
     noise = np.random.RandomState(0).randint(0, 256, (203, 333, 3), np.uint8)
     files: list[bytes] = []
@@ -137,7 +142,7 @@ def sample_files() -> list[bytes]:
     ]:
         file, exif = io.BytesIO(), Image.Exif()
         exif[ExifTags.Base.Orientation] = 2 * len(files) + 1
-        Image.fromarray(pixels).save(file, "JPEG", exif=exif, **options)
+        Image.fromarray(pixels).save(file, "JPEG", exif=exif, progressive=progressive, **options)
         files.append(file.getvalue())
     return files
 

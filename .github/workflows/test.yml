@@ -17,7 +17,7 @@ jobs:
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: sudo apt-get update -q && sudo apt-get install -q -y g++ make libjpeg-dev libturbojpeg
+      - run: sudo apt-get update -q && sudo apt-get install -q -y g++ make libjpeg-dev libdeflate-dev libwebp-dev libturbojpeg libjpeg-turbo-progs
       - run: scripts/install_gpu_tools.sh
       - run: make test
       - run: make test-slow

@@ -1,4 +1,4 @@
-"""A batch of fetched images, which are decoded only once the transforms have subset their crops.
+"""A batch of fetched images, which are decoded only once the transforms have chosen their crops.
 
 Native code picks each image's decoder (csrc/decode/decoder.h), and Pillow is the fallback.
 """
@@ -161,6 +161,7 @@ class EncodedImages(RawBatch, DecodingSource):
             pillow.must_be_complete(options),
             pillow.accepts_truncated(),
             pillow.max_pixels() if self.respects_pixel_limit else _C.MAX_PIXELS,
+            options.plain_pillow,
         )
         busy = workspace.report.watch(len(indices), self.location_of)
         self.naming = self._source = source = self._source.prefetch(indices, pool, busy)

@@ -20,6 +20,10 @@ class Unrecorded(Exception):
     """This call cannot be recorded, so the real library has to make it."""
 
 
+class LibraryError(Exception):
+    """The real library has raised this one's `__cause__`, so it must not get the call again."""
+
+
 # Recording does not validate every argument. After any of these errors the real library gets the
 # call, and either accepts it or raises its own error.
 NOT_RECORDED = (Unrecorded, TypeError, ValueError, LookupError, ArithmeticError, AttributeError)
@@ -80,7 +84,10 @@ class Recorder:
         self.notes, self.bytes = Notes(), 0
         self.has_images, self.is_packing = Recorder.any_has_images, False
 
-    def count_image(self, size: int) -> None:
+    def count_image(self, size: int, instead_of: str | None = None) -> None:
+        """`instead_of` is the reason for which the image was declined when it was opened."""
+        if instead_of:
+            self.notes.declined -= Counter([instead_of])
         self.notes.opened += 1
         self.bytes += size
         if not self.has_images:
@@ -91,8 +98,11 @@ class Recorder:
         self.notes.declined[reason] += 1
         return Unrecorded()
 
+    def has_room(self, size: int) -> bool:
+        return self.bytes + size <= MAX_BATCH_BYTES
+
     def check_room(self, size: int) -> None:
-        if self.bytes + size > MAX_BATCH_BYTES:
+        if not self.has_room(size):
             raise self.decline(f"came after the first {MAX_BATCH_BYTES >> 20} MiB of their batch")
 
     def finish_batch(self) -> Notes:

@@ -37,6 +37,12 @@ def check_decoder(kind: str, decode: Callable[[bytes], Bytes]) -> None:
         _require(kind, lambda: all(_decodes_alike(file, decode) for file in _sample_files()))
 
 
+def check_png_decoder() -> None:
+    """Raises `Unrecorded` unless Pillow gives our decoder's pixels."""
+    if not verdicts.get(kind := "Decoding PNG"):
+        _require(kind, _decodes_png_alike)
+
+
 def _require(kind: str, agrees: Callable[[], bool]) -> None:
     if kind not in verdicts:
         with suspended():
@@ -81,6 +87,12 @@ def _sample_files() -> list[bytes]:
 
 def _decodes_alike(file: bytes, decode: Callable[[bytes], Bytes]) -> bool:
     return np.array_equal(_computed(Node.of(JpegSource(file))), decode(file))
+
+
+def _decodes_png_alike() -> bool:
+    Image.fromarray(_noise((27, 35, 4), seed=0)).save(file := io.BytesIO(), "PNG")
+    ours = _C.decode_png(file.getvalue(), 35, 27)
+    return ours is not None and np.array_equal(ours, Image.open(file).convert("RGB"))
 
 
 def _computed(node: Node) -> np.ndarray:

@@ -1,7 +1,8 @@
-"""The bytes that lazy images start from: JPEG files, and arrays of pixels.
+"""The bytes that lazy images start from: JPEG files, arrays of pixels, and real images.
 
-A file is read whole when it is opened, and is deferred only if Pillow is certain to load it. Errors
-therefore come from the real library, inside the user's own `try`, and the file may change later.
+A JPEG file is read whole when it is opened, and is deferred only if Pillow is certain to load it.
+Errors therefore come from the real library, inside the user's own `try`, and the file may change
+later.
 """
 
 import io
@@ -17,7 +18,10 @@ from .._arrays import Bytes
 from .recorder import Recorder, Unrecorded, note_forced
 
 _JPEG_START = b"\xff\xd8\xff"
-_NOT_JPEG, _IRREGULAR = "are not JPEG files", "are damaged or unusual JPEG files"
+NOT_JPEG = 'are not JPEG files, and are tiny or did not go through Pillow\'s convert("RGB")'
+_IRREGULAR = "are damaged or unusual JPEG files"
+# A smaller array, such as one of CIFAR's, is no quicker to send and replay than to transform.
+MIN_ARRAY_PIXELS = 64 * 64
 
 
 class JpegSource:
@@ -84,17 +88,32 @@ class JpegSource:
 
 
 class ArraySource:
-    """uint8 pixels of shape [H, W, 1] or [H, W, 3], which nothing else refers to."""
+    """uint8 pixels of shape [H, W, 1] or [H, W, 3], which nothing else refers to.
 
-    def __init__(self, pixels: Bytes, is_counted: bool = False) -> None:
-        self.pixels, self._is_counted = pixels, is_counted
-        self.size, self.channels = (pixels.shape[1], pixels.shape[0]), pixels.shape[2]
+    They may be given as an RGB or L image, which is converted only when they are needed.
+    """
+
+    def __init__(self, pixels: Bytes | Image.Image, is_counted: bool = False) -> None:
+        self._pixels, self._is_counted = pixels, is_counted
+        if isinstance(pixels, Image.Image):
+            self.size, self.channels = pixels.size, len(pixels.mode)
+        else:
+            self.size, self.channels = (pixels.shape[1], pixels.shape[0]), pixels.shape[2]
+
+    @property
+    def pixels(self) -> Bytes:
+        if isinstance(image := self._pixels, Image.Image):
+            flat = np.frombuffer(image.tobytes(), np.uint8)
+            image = self._pixels = flat.reshape(image.height, image.width, -1)
+        return image
 
     def decode(self) -> Image.Image:
         if self._is_counted:
             self._is_counted = False
             note_forced()
-        return Image.frombytes("RGB" if self.channels == 3 else "L", self.size, self.pixels.data)
+        if isinstance(self._pixels, Image.Image):
+            return self._pixels.copy()
+        return Image.frombytes("RGB" if self.channels == 3 else "L", self.size, self._pixels.data)
 
 
 Source = JpegSource | ArraySource
@@ -123,7 +142,7 @@ def read_path(recorder: Recorder, path: Any) -> JpegSource:
 
 def _read_file(recorder: Recorder, descriptor: int, size: int, filename: str | bytes) -> JpegSource:
     if os.pread(descriptor, len(_JPEG_START), 0) != _JPEG_START:
-        raise recorder.decline(_NOT_JPEG)
+        raise recorder.decline(NOT_JPEG)
     recorder.check_room(size)
     storage = recorder.storage
     if storage is None or (memory := storage.reserve(size)) is None:
@@ -142,7 +161,7 @@ def read_stream(recorder: Recorder, file: Any) -> JpegSource:
             raise Unrecorded
         file.seek(0)
         if file.read(len(_JPEG_START)) != _JPEG_START:
-            raise recorder.decline(_NOT_JPEG)
+            raise recorder.decline(NOT_JPEG)
         recorder.check_room(file.seek(0, os.SEEK_END))
         file.seek(0)
         return read_bytes(recorder, file.read())
@@ -152,7 +171,7 @@ def read_stream(recorder: Recorder, file: Any) -> JpegSource:
 
 def read_bytes(recorder: Recorder, data: bytes) -> JpegSource:
     if not data.startswith(_JPEG_START):
-        raise recorder.decline(_NOT_JPEG)
+        raise recorder.decline(NOT_JPEG)
     recorder.check_room(len(data))
     return _vetted(recorder, data, "")
 
@@ -179,5 +198,4 @@ def exceeds_pixel_limit(width: int, height: int) -> bool:
 
 def copy_of_image(image: Image.Image) -> ArraySource:
     """Takes the pixels of a real RGB or L image."""
-    pixels = np.frombuffer(image.tobytes(), np.uint8)
-    return ArraySource(pixels.reshape(image.height, image.width, -1))
+    return ArraySource(ArraySource(image).pixels)

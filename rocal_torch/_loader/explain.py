@@ -53,7 +53,7 @@ def _describe_work(chain: Chain, report: BatchReport, gpu_decodes: bool) -> list
     lines.append(f"decoded in one trial batch: {counts}")
     if report.decoders["pillow"] or (report.decoders["libjpeg"] and gpu_decodes):
         lines.append(
-            "  libjpeg takes progressive and unusual JPEGs, and Pillow takes damaged and CMYK ones "
-            "and other formats; both run on the CPU"
+            "  libjpeg takes unusual JPEGs, and Pillow takes CMYK ones, damaged files and formats "
+            "other than PNG and WebP; both run on the CPU"
         )
     return lines

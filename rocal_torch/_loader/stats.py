@@ -12,6 +12,7 @@ from .fetch import FetchResult
 
 # Even a finished batch takes time to deliver, so a little waiting does not mean a bottleneck.
 _BOTTLENECK_FRACTION = 0.1
+_CPU_IMAGE_DECODERS = ("libjpeg", "png", "libwebp", "pillow")
 
 
 @dataclass
@@ -41,9 +42,9 @@ class Stats:
         for index, sample in result.skipped.items():
             self.skipped_records[index] = str(sample)
             warn(f"skipped: {sample}.")
-        if gpu_decodes and (report.decoders["libjpeg"] or report.decoders["pillow"]):
+        if gpu_decodes and any(report.decoders[name] for name in _CPU_IMAGE_DECODERS):
             warn_once(
-                "some images are not valid baseline JPEGs, and are decoded on the CPU, which is "
+                "some images are not ordinary JPEGs, and are decoded on the CPU, which is "
                 "slower. DataLoader.stats() counts them."
             )
 

@@ -33,6 +33,14 @@ def with_thumbnail(file):
     return file[:2] + b"\xff\xe1" + (len(body) + 2).to_bytes(2, "big") + body + file[2:]
 
 
+def translucent():
+    image = picture(83, 61)
+    image.putalpha(picture(83, 61, seed=1).convert("L").point(lambda level: 2 * level - 200))
+    return image
+
+
+SECOND_FRAME = {"save_all": True, "append_images": [picture(83, 61, seed=1)]}
+
 # name: (the file, its decoder if there is a GPU)
 FILES = {
     "4:4:4": (jpeg(subsampling="4:4:4"), "gpu"),
@@ -54,14 +62,26 @@ FILES = {
     "thumbnail": (with_thumbnail(jpeg()), "gpu"),
     "three pixels wide": (jpeg(3, 40), "libjpeg"),
     "4:1:1": (with_luma_sampling(jpeg(64, 64, subsampling="4:2:0"), 4, 1), "libjpeg"),
-    "progressive": (jpeg(progressive=True), "libjpeg"),
+    "progressive": (jpeg(progressive=True), "gpu"),
+    "progressive 4:4:4": (jpeg(progressive=True, subsampling="4:4:4", quality=100), "gpu"),
+    "progressive 4:2:2": (jpeg(progressive=True, subsampling="4:2:2", quality=5), "gpu"),
+    "progressive, grey": (jpeg(mode="L", progressive=True), "gpu"),
+    "progressive, restarts": (jpeg(progressive=True, restart_marker_blocks=5), "gpu"),
+    "progressive, flat": (encode(Image.new("RGB", (300, 200), "red"), progressive=True), "gpu"),
+    "progressive RGB": (jpeg(progressive=True, keep_rgb=True), "libjpeg"),
     "RGB": (jpeg(keep_rgb=True), "libjpeg"),
     "CMYK": (jpeg(mode="CMYK"), "pillow"),
-    "PNG": (jpeg(format="PNG"), "pillow"),
-    "PNG palette": (jpeg(mode="P", format="PNG"), "pillow"),
-    "PNG alpha": (jpeg(mode="RGBA", format="PNG"), "pillow"),
-    "PNG 1 bit": (jpeg(mode="1", format="PNG"), "pillow"),
-    "WebP": (jpeg(format="WEBP"), "pillow"),
+    "PNG": (jpeg(format="PNG"), "png"),
+    "PNG palette": (jpeg(mode="P", format="PNG"), "png"),
+    "PNG alpha": (jpeg(mode="RGBA", format="PNG"), "png"),
+    "PNG 1 bit": (jpeg(mode="1", format="PNG"), "png"),
+    "WebP": (jpeg(format="WEBP"), "libwebp"),
+    "WebP, coarse": (jpeg(200, 90, format="WEBP", quality=5), "libwebp"),
+    "WebP alpha": (encode(translucent(), "WEBP"), "libwebp"),
+    "WebP lossless": (encode(translucent(), "WEBP", lossless=True), "libwebp"),
+    "WebP palette": (jpeg(mode="1", format="WEBP", lossless=True), "libwebp"),
+    "WebP animated": (jpeg(format="WEBP", **SECOND_FRAME), "pillow"),
+    "PNG animated": (jpeg(format="PNG", **SECOND_FRAME), "pillow"),
     "BMP": (jpeg(format="BMP"), "pillow"),
     "TIFF": (jpeg(format="TIFF"), "pillow"),
     "GIF": (jpeg(format="GIF"), "pillow"),
@@ -103,7 +123,7 @@ def offsets_for(workspace):
 def test_whole_regions_and_resized(workspace, name):
     file, decoder = FILES[name]
     assert_same(read([file], workspace).tensor()[0], pillow_rgb(file))
-    expected = decoder if workspace.gpu or decoder == "pillow" else "libjpeg"
+    expected = "libjpeg" if decoder == "gpu" and not workspace.gpu else decoder
     assert +workspace.report.decoders == {expected: 1}
     rng = np.random.default_rng(0)
     check_regions(file, workspace, name, offsets_for(workspace), rng)
@@ -150,6 +170,7 @@ def test_only_a_huge_image_borrows_a_block(monkeypatch, megabytes, planned_for, 
 def test_small_sizes_in_every_sampling(workspace):
     sizes = [(w, h) for w in (*range(1, 11), 15, 16, 17) for h in (1, 2, 3, 8, 9, 16, 17)]
     files = [jpeg(*size, subsampling=sampling) for size in sizes for sampling in range(3)]
+    files += [jpeg(*size, subsampling=i % 3, progressive=True) for i, size in enumerate(sizes)]
     files += [with_luma_sampling(jpeg(n, n, subsampling=1), 1, 2) for n in (1, 2, 7, 8, 15, 16)]
     for file, image in zip(files, read(files, workspace).samples(), strict=True):
         assert_same(image, pillow_rgb(file), pillow_rgb(file).size)

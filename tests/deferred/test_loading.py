@@ -29,6 +29,7 @@ from torchvision.transforms import functional as F
 import rocal_torch as rt
 from rocal_torch._core.workspace import Workspace
 from rocal_torch._deferred import recorder, self_check, shared_memory
+from rocal_torch._deferred.sources import NOT_JPEG
 from rocal_torch._loader.deferred.replayer import Replayer
 from tests.deferred import datasets as D
 from tests.deferred.comparing import assert_same, batches_of, notes_of, run_both, seed_everything
@@ -254,11 +255,13 @@ def test_a_file_may_be_deleted_once_it_is_open(workers, paths, tmp_path):
 
 @pytest.fixture(scope="module")
 def mixed_paths(paths, tmp_path_factory):
-    """The second batch of four is all PNG files, and the third has a CMYK JPEG."""
+    """The second batch of four is all tiny PNG files, and the third has a CMYK JPEG."""
     folder = tmp_path_factory.mktemp("mixed")
     others = [str(folder / f"{i}.png") for i in range(4)] + [str(folder / "cmyk.jpg")]
     for path, other in zip(paths, others, strict=False):
-        Image.open(path).convert("CMYK" if other.endswith("jpg") else "P").save(other)
+        Image.open(path).resize((60, 50)).convert("CMYK" if other.endswith("jpg") else "P").save(
+            other
+        )
     return [*paths[:4], *others, *paths[4:7]]
 
 
@@ -274,7 +277,7 @@ def test_an_image_is_on_one_device_whoever_decoded_it(collate, workers, mixed_pa
     lines = loader.explain().splitlines()
     assert lines[1:4] == [
         "7 of 12 images in 3 batches were deferred (58%)",
-        "  4 are not JPEG files",
+        f"  4 {NOT_JPEG}",
         "  1 are damaged or unusual JPEG files",
     ]
 

@@ -18,7 +18,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.fuzz import seeds
-from tests.utils.parsers import ASAN_OPTIONS, LIBRARIES, jpeg_sources, media_sources, record_sources
+from tests.utils.parsers import (
+    ASAN_OPTIONS,
+    LIBRARIES,
+    image_sources,
+    media_sources,
+    record_sources,
+)
 from tests.utils.toolchain import NATIVE, ROOT, build, generated
 
 
@@ -30,8 +36,11 @@ class Target(NamedTuple):
 
 
 TARGETS = {
-    "headers": Target(jpeg_sources, seeds.jpeg_headers),
-    "kernels": Target(jpeg_sources, seeds.jpeg_scans, traces_comparisons=False),
+    "headers": Target(image_sources, seeds.jpeg_headers),
+    "kernels": Target(image_sources, seeds.jpeg_scans, traces_comparisons=False),
+    "scans": Target(image_sources, seeds.jpegs_with_several_scans, traces_comparisons=False),
+    "png": Target(image_sources, seeds.pngs),
+    "webp": Target(image_sources, seeds.webps),
     "records": Target(record_sources, seeds.streams_of_records),
     "lmdb": Target(record_sources, seeds.databases),
     "tar": Target(record_sources, seeds.archives),

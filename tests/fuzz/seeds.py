@@ -14,6 +14,8 @@ from tests.decoders.test_orientation import tagged, with_segment
 from tests.decoders.test_pillow_parity import FILES, jpeg
 from tests.utils.images import encode, picture, with_luma_sampling
 from tests.utils.media_files import AUDIO, VIDEO
+from tests.utils.multi_scan import SCRIPTS, random_script, rescanned
+from tests.utils.png_files import KINDS, random_png
 from tests.utils.record_files import FORMATS, data_file, tiny_samples
 from tests.utils.tensor_protos import serialized
 from tests.utils.videos import X264, write_video, x265
@@ -43,6 +45,33 @@ def jpeg_scans(folder):
     # The last two take several thread blocks.
     files = [*small_jpegs(), FILES["flat"][0], FILES["restart each 7"][0]]
     files += [jpeg(128, 112, quality=100, subsampling=0, restart_marker_rows=n) for n in (0, 3)]
+    return [("pixels", file) for file in files]
+
+
+def jpegs_with_several_scans(folder):
+    rng = np.random.default_rng(0)
+    files = [jpeg(9, 20, "L", progressive=True), FILES["progressive, flat"][0]]
+    for subsampling in range(3):
+        baseline = jpeg(35, 19, subsampling=subsampling, quality=95 - 30 * subsampling)
+        scripts = [*SCRIPTS.values(), random_script(rng)]
+        files += [rescanned(baseline, script, 2 * (i % 2)) for i, script in enumerate(scripts)]
+    return [("pixels", file) for file in files]
+
+
+def pngs(folder):
+    """The data is stored uncompressed, so that mutations reach the filters and the palette."""
+    rng = np.random.default_rng(0)
+    files = [
+        random_png(rng, 11, 10, *kind, interlaced, level=0)
+        for kind in KINDS
+        for interlaced in (False, True)
+    ]
+    return [("png", file) for file in [*files, FILES["PNG"][0], FILES["PNG animated"][0]]]
+
+
+def webps(folder):
+    files = [jpeg(19, 17, format="WEBP", lossless=lossless) for lossless in (False, True)]
+    files += [file for name, (file, _) in FILES.items() if name.startswith("WebP")]
     return [("pixels", file) for file in files]
 
 

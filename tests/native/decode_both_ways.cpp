@@ -1,11 +1,15 @@
 // Decodes a file with the host code and with the emulated kernels, at a random scale and
-// orientation and through a random window. The mode "headers" stops before the pixels. Every buffer
-// is a heap block of its own, filled with garbage, so that the sanitizers see any access past one.
+// orientation and through a random window. The mode "headers" stops before the pixels, and "png"
+// repairs the checksums first. Every buffer is a heap block of its own, filled with garbage, so
+// that the sanitizers see any access past one.
+
+#include <libdeflate.h>
 
 #include <cstring>
 
 #include "../../rocal_torch/csrc/decode/read.h"
 #include "../../rocal_torch/csrc/jpeg/vetting.h"
+#include "../../rocal_torch/csrc/png/chunks.h"
 #include "../../rocal_torch/csrc/runtime/gpu_plan.h"
 #include "parser.h"
 
@@ -68,9 +72,34 @@ void stage_into_exact_buffer(const Bytes& file) {
   expect(std::equal(expected.begin(), expected.end(), &out[sizeof tables]), "the scan unstuffed");
 }
 
+void write_big_endian(u8* at, u32 value) {
+  for (int i = 0; i < 4; i++) at[i] = u8(value >> (24 - 8 * i));
+}
+
+// Otherwise hardly any mutation would get past the checksums.
+Bytes with_right_checksums(Bytes png) {
+  static libdeflate_decompressor* const decompressor = libdeflate_alloc_decompressor();
+  static Bytes rows(1 << 20);
+  for (size_t at = 8; at + 12 <= png.size();) {
+    const size_t length = read_big_endian(&png[at]);
+    if (length > png.size() - at - 12) break;
+    u8* body = &png[at + 8];
+    size_t read, written;
+    if (length > 6 && std::memcmp(body - 4, "IDAT", 4) == 0 &&
+        libdeflate_deflate_decompress_ex(decompressor, body + 2, length - 6, rows.data(),
+                                         rows.size(), &read, &written) == LIBDEFLATE_SUCCESS) {
+      write_big_endian(body + 2 + read, libdeflate_adler32(1, rows.data(), written));
+    }
+    write_big_endian(body + length, libdeflate_crc32(0, body - 4, length + 4));
+    at += 12 + length;
+  }
+  return png;
+}
+
 }  // namespace
 
 std::string outcome_of(const std::string& mode, const Bytes& file) {
+  if (mode == "png") return outcome_of("pixels", with_right_checksums(file));
   stage_into_exact_buffer(file);
   const ListSource source({ListSource::Item::in_memory({file.data(), file.size()})});
   OpenFiles files;
@@ -79,6 +108,7 @@ std::string outcome_of(const std::string& mode, const Bytes& file) {
   read_image(source, 0, files, {false, true, kRgb}, overflowing, with_tags);
   read_image(source, 0, files, {false, false, kRgb}, overflowing, on_cpu);
   read_image(source, 0, files, {true, false, kRgb}, overflowing, on_gpu);
+  if (on_gpu.needs_preparing()) on_gpu.decoder->prepare(on_gpu);
   Bytes arena(overflowing.wanted());
   BatchMemory memory(arena.data(), arena.size());
   move_record(on_gpu, memory);
@@ -93,11 +123,12 @@ std::string outcome_of(const std::string& mode, const Bytes& file) {
   expect(!is_vetted || !on_cpu.lacks_end_marker, "an end marker in a vetted file");
   if (!on_cpu.is_native()) return "neither";
   if (mode == "headers") return on_gpu.route == Route::kKernels ? "staged" : "cpu";
-  if (i64(header.width) * header.height > 5'000'000) return "neither";
+  if (i64(on_cpu.file_width) * on_cpu.file_height > 5'000'000) return "neither";
 
   on_cpu.decoding =
       on_gpu.decoding = {between(kRgb, kGray), between(0, 1) ? 8 : between(1, kMaxScaleNum)};
-  on_cpu.orientation = on_gpu.orientation = Orientation(between(0, 1) ? 1 : between(2, 8));
+  const bool is_turned = starts_as_jpeg(file.data(), file.size()) && between(0, 1);
+  on_cpu.orientation = on_gpu.orientation = Orientation(is_turned ? between(2, 8) : 1);
   const Window window = {random_axis(on_cpu.width()), random_axis(on_cpu.height())};
   const int channels = between(1, 3), element_size = 1 << between(0, 3);
   const int pixel_stride = between(0, 1) ? 1 : channels;

@@ -13,9 +13,10 @@ import pytest
 from tests.datasets.records.test_boxes import LAYOUTS, OBJECTS
 from tests.decoders.test_orientation import damaged_tags
 from tests.decoders.test_pillow_parity import FILES
+from tests.fuzz import seeds
 from tests.fuzz.run import TARGETS, entry_sources
 from tests.utils.images import damaged_copies
-from tests.utils.parsers import jpeg_sources, media_sources, outcomes_of, record_sources
+from tests.utils.parsers import LIBRARIES, image_sources, media_sources, outcomes_of, record_sources
 from tests.utils.record_files import FORMATS, data_file, mutations, tiny_samples
 from tests.utils.toolchain import (
     CSRC,
@@ -36,24 +37,33 @@ pytestmark = pytest.mark.slow
 def decode_both_ways(request, tmp_path):
     def run(files):
         cases = [("pixels", file) for file in files]
-        return outcomes_of(jpeg_sources(request.param), cases, tmp_path, request.param == 64)
+        return outcomes_of(image_sources(request.param), cases, tmp_path, request.param == 64)
 
     return run
 
 
 def test_valid_files_decode_alike_on_the_host_and_in_the_kernels(decode_both_ways):
-    outcome_of = {"gpu": "equal", "libjpeg": "cpu", "pillow": "neither"}
+    outcome_of = {"gpu": "equal", "pillow": "neither"} | dict.fromkeys(
+        ("libjpeg", "png", "libwebp"), "cpu"
+    )
     cases = list(FILES.values()) * 10
     assert decode_both_ways([file for file, _ in cases]) == [outcome_of[who] for _, who in cases]
 
 
 def test_damaged_jpegs_cause_no_memory_error(decode_both_ways):
-    jpegs = [file for file, decoder in FILES.values() if decoder != "pillow"]
+    jpegs = [file for file, decoder in FILES.values() if decoder in ("gpu", "libjpeg")]
     files = [copy for seed, file in enumerate(jpegs) for copy in damaged_copies(file, 100, seed)]
     files += [FILES["restart each 7"][0][:length] for length in range(700)]
     files += damaged_tags(300)
     outcomes = Counter(decode_both_ways(files))
     assert min(outcomes["equal"], outcomes["refused"], outcomes["neither"]) > 100
+
+
+def test_damaged_pngs_and_webps_cause_no_memory_error(decode_both_ways):
+    files = [file for _, file in seeds.pngs(None) + seeds.webps(None)]
+    copies = [copy for seed, file in enumerate(files) for copy in mutations(file, 40, seed)]
+    outcomes = Counter(decode_both_ways(files + copies))
+    assert min(outcomes["cpu"], outcomes["neither"]) > 100
 
 
 def test_real_images_cause_no_memory_error(decode_both_ways, real_data):
@@ -107,18 +117,18 @@ def test_damaged_records_with_objects(tmp_path, monkeypatch):
 
 
 def test_damaged_shards_with_any_options(tmp_path):
-    seeds = [seed for seed in TARGETS["tar"].seeds(tmp_path) if "options" in seed[0]][-3:]
-    cases = [(mode, data) for mode, file in seeds for data in mutations(file, 500, 0)]
+    shards = [seed for seed in TARGETS["tar"].seeds(tmp_path) if "options" in seed[0]][-3:]
+    cases = [(mode, data) for mode, file in shards for data in mutations(file, 500, 0)]
     assert len(set(outcomes_of(record_sources(), cases, tmp_path))) > 2
 
 
 @pytest.mark.parametrize("name", TARGETS)
 def test_the_parsers_accept_the_fuzzers_seeds(name, tmp_path):
     target = TARGETS[name]
-    seeds = list(target.seeds(tmp_path))
-    outcomes = outcomes_of(target.sources(), seeds, tmp_path)
+    cases = list(target.seeds(tmp_path))
+    outcomes = outcomes_of(target.sources(), cases, tmp_path)
     accepted = (outcome not in ("0", "neither", "refused") for outcome in outcomes)
-    assert {mode for mode, _ in compress(seeds, accepted)} == {mode for mode, _ in seeds}
+    assert {mode for mode, _ in compress(cases, accepted)} == {mode for mode, _ in cases}
 
 
 def test_an_empty_mask_of_an_empty_image_takes_no_negative_effort(tmp_path):
@@ -135,7 +145,7 @@ def test_the_fuzzers_entry_compiles():
 def test_random_jobs_give_equal_results_on_the_host_and_in_the_kernels(work, wave_size):
     main = NATIVE / f"{work}_both_ways.cpp"
     sources = [*host_sources("annotations"), emulated_source(wave_size), main]
-    program = build(sources, address_flags(), ["-ljpeg", "-ldl", "-rdynamic"])
+    program = build(sources, address_flags(), LIBRARIES)
     environment = os.environ | {"ASAN_OPTIONS": "detect_stack_use_after_return=0"}
     environment |= {"ROCAL_TORCH_NO_SIMD": "1"} if wave_size == 64 else {}
     done = subprocess.run([program, "1500"], env=environment, capture_output=True, text=True)

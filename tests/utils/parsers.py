@@ -5,12 +5,12 @@ import subprocess
 
 from tests.utils.toolchain import CSRC, NATIVE, address_flags, build, emulated_source, host_sources
 
-LIBRARIES = ["-ljpeg", "-ldl", "-rdynamic"]
+LIBRARIES = ["-ljpeg", "-ldeflate", "-lwebp", "-lwebpdemux", "-ldl", "-rdynamic"]
 # The emulator switches stacks without telling the sanitizer.
 ASAN_OPTIONS = "detect_stack_use_after_return=0"
 
 
-def jpeg_sources(wave_size=32):
+def image_sources(wave_size=32):
     return [*host_sources(), emulated_source(wave_size), NATIVE / "decode_both_ways.cpp"]
 
 

@@ -83,7 +83,7 @@ def address_flags():
 
 def host_sources(*more):
     """The sources that read, decode and resample images, and those of further folders."""
-    folders = ("runtime", "io", "jpeg", "decode", "resample", "pixel_ops", *more)
+    folders = ("runtime", "io", "jpeg", "png", "decode", "resample", "pixel_ops", *more)
     return [path for folder in folders for path in sorted((CSRC / folder).rglob("*.cpp"))]
 
 

@@ -7,19 +7,17 @@ import os
 from typing import Any
 
 import numpy as np
-from PIL import Image, ImageEnhance, ImageOps
+from PIL import Image, ImageEnhance, ImageFile, ImageOps
 
 from ..._C import OpCode
+from .. import other_formats
 from ..graph import Node
 from ..images import operations
 from ..images.lazy import LazyImage, LazyJpegFile, node_of
 from ..recorder import Unrecorded, active_recorder
 from ..self_check import check_decoder, checked
-from ..sources import ArraySource, read_path, read_stream
+from ..sources import MIN_ARRAY_PIXELS, ArraySource, read_path, read_stream
 from .registry import Original, Patch
-
-# A smaller array, such as one of CIFAR's, is no quicker to send and replay than to transform.
-_MIN_ARRAY_PIXELS = 64 * 64
 
 
 def _open(original: Original, fp: Any, mode: str = "r", formats: None = None) -> Image.Image:
@@ -38,7 +36,7 @@ def _decode(file: bytes) -> Any:
 def _from_array(original: Original, obj: Any, mode: str | None = None) -> Image.Image:
     """Only RGB is deferred, because an image of mode L shares its memory with the array."""
     is_rgb = type(obj) is np.ndarray and obj.shape[2:] == (3,) and obj.dtype == np.uint8
-    if not is_rgb or mode not in (None, "RGB") or obj.size < 3 * _MIN_ARRAY_PIXELS:
+    if not is_rgb or mode not in (None, "RGB") or obj.size < 3 * MIN_ARRAY_PIXELS:
         raise Unrecorded
     recorder = active_recorder()
     operations.check_size(obj.shape[1], obj.shape[0])
@@ -105,7 +103,11 @@ def _equalize(original: Original, image: LazyImage) -> Image.Image:
     return image.derived(checked("ImageOps.equalize", node))
 
 
-OPENING = [Patch(Image.__name__, "open", _open), Patch(Image.__name__, "fromarray", _from_array)]
+OPENING = [
+    Patch(Image.__name__, "open", _open),
+    Patch(Image.__name__, "fromarray", _from_array),
+    Patch(Image.__name__, "Image.convert", other_formats.convert, ImageFile.ImageFile),
+]
 OPERATING = [
     Patch(Image.__name__, "new", _new),
     Patch(Image.__name__, "blend", _blend),

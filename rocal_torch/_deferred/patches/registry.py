@@ -4,10 +4,10 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from ..._redirect import Redirect, can_redirect
-from ..recorder import NOT_RECORDED
+from ..recorder import NOT_RECORDED, LibraryError
 
 Original = Callable[..., Any]  # the library's own function
 
@@ -42,6 +42,8 @@ class Patch(NamedTuple):
                     return record(original, *arguments, **keywords)
                 except NOT_RECORDED:
                     pass
+                except LibraryError as error:
+                    raise cast(Exception, error.__cause__) from None
             return original(*arguments, **keywords)
 
         return Redirect(function, wrapper) if can_redirect(function) else None

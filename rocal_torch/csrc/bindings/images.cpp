@@ -148,6 +148,7 @@ class EncodedBatch {
     const py::gil_scoped_release release;
     records_.resize(widths.size());
     for_each_sample(pool, busy, body, /*heavy=*/false);
+    prepare(pool);
     wanted = memory_->wanted();
     outside_arena = failures = max_pixels = 0;
     for (const Record& record : records_) {
@@ -156,6 +157,14 @@ class EncodedBatch {
       max_pixels = std::max(max_pixels, i64(record.width()) * record.height());
       *width++ = record.width(), *height++ = record.height();
     }
+  }
+
+  void prepare(Pool& pool) {
+    std::vector<Record*> waiting;
+    for (Record& record : records_) {
+      if (record.needs_preparing()) waiting.push_back(&record);
+    }
+    pool.for_each(int(waiting.size()), [&](int i) { waiting[i]->decoder->prepare(*waiting[i]); });
   }
 
   // Returns the records of `rows`, set to the given color and scales.
@@ -208,7 +217,7 @@ void bind_images(py::module_& module) {
   module.attr("MAX_SCALE_NUM") = kMaxScaleNum;
 
   py::class_<ReadOptions>(module, "ReadOptions")
-      .def(py::init<bool, bool, int, bool, bool, bool, i64>());
+      .def(py::init<bool, bool, int, bool, bool, bool, i64, bool>());
 
   // Records may point into their ByteSource, so a batch keeps its sources alive.
   py::class_<EncodedBatch>(module, "EncodedBatch")

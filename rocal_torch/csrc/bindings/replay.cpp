@@ -1,10 +1,11 @@
-// Python bindings for replaying recorded images, and for vetting the files that may be recorded.
+// Python bindings for replaying recorded images, and for reading the files that may be recorded.
 
 #include <algorithm>
 #include <array>
 #include <cstring>
 
 #include "../jpeg/vetting.h"
+#include "../png/pixels.h"
 #include "../replay/execute.h"
 #include "images.h"
 
@@ -119,6 +120,27 @@ py::object vet(const py::buffer& file) {
                         jpeg->has_odd_metadata);
 }
 
+std::optional<Array<u8>> decode_plain_png(std::string_view file, int width, int height) {
+  const auto* data = reinterpret_cast<const u8*>(file.data());
+  PngHeader header;
+  if (!parse_png_header(data, file.size(), header) || header.depth > 8) return {};
+  if (header.width != width || header.height != height) return {};
+  const PngChunks chunks = list_png_chunks(data, file.size(), /*verifies_checksums=*/true);
+  if (!chunks.is_regular || chunks.has_bad_checksum || chunks.has_late_metadata) return {};
+  Array<u8> rgb({height, width, 3});
+  u8* out = rgb.mutable_data();
+  bool is_valid;
+  {
+    const py::gil_scoped_release release;
+    const DecodedRegion decoded({{0, width}, {0, height}});
+    is_valid = decode_png(header, chunks, decoded.region, decoded.pixels) == PngOutcome::kDone;
+    const size_t last = decoded.size() - 1;
+    for (size_t i = 0; i < last; i++) std::memcpy(out + 3 * i, &decoded.pixels[i], 4);
+    std::memcpy(out + 3 * last, &decoded.pixels[last], 3);
+  }
+  return is_valid ? std::optional(rgb) : std::nullopt;
+}
+
 }  // namespace
 
 void bind_replay(py::module_& module) {
@@ -128,6 +150,7 @@ void bind_replay(py::module_& module) {
       .def("affected_by", &Replay::affected_by)
       .def("run", &Replay::run);
   module.def("vet_jpeg", vet);
+  module.def("decode_png", decode_plain_png);
 }
 
 }  // namespace rt

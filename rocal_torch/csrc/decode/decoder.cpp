@@ -1,7 +1,9 @@
 #include "decoder.h"
 
 #include "jpeg_decoder.h"
+#include "png_decoder.h"
 #include "raw_decoder.h"
+#include "webp_decoder.h"
 
 namespace rt {
 namespace {
@@ -16,6 +18,8 @@ const std::vector<const ImageDecoder*>& image_decoders() {
   static const auto* table = new std::vector<const ImageDecoder*>{
       &kInstance<RawDecoder>,  // first, since raw pixels can start with any signature
       &kInstance<JpegDecoder>,
+      &kInstance<PngDecoder>,
+      &kInstance<WebpDecoder>,
   };
   return *table;
 }

@@ -33,6 +33,10 @@ class ImageDecoder {
   virtual void parse(const ImageBytes& image, const ReadOptions& options, BatchMemory& memory,
                      Record& record) const = 0;
 
+  // Does the CPU's heavy work for a kKernels record that needs_preparing(), which would hold up the
+  // threads that read. It is called after parsing, and before the record is moved.
+  virtual void prepare(Record& record) const {}
+
   // Decodes the region that `target` needs from a kCpu or kPixels record, in the color and at the
   // scale of `record.decoding`, and resamples it into the target. It reports bad data with
   // Record::fail or Record::mark_truncated, or by changing the route to kPillow.

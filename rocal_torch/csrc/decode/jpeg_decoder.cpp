@@ -1,5 +1,7 @@
 #include "jpeg_decoder.h"
 
+#include "../jpeg/block_positions.h"
+
 namespace rt {
 namespace {
 
@@ -39,8 +41,7 @@ void JpegDecoder::parse(const ImageBytes& image, const ReadOptions& options, Bat
                         Record& record) const {
   JpegTables tables;
   OrientationTags tags;
-  const bool wants_tags = options.upright || options.reports_orientation;
-  if (!read_header(image, tables, wants_tags ? &tags : nullptr, record) ||
+  if (!read_header(image, tables, options.wants_orientation() ? &tags : nullptr, record) ||
       (options.upright && tags.irregular())) {
     check_scan_count(image);
     record.route = Route::kPillow;
@@ -48,12 +49,20 @@ void JpegDecoder::parse(const ImageBytes& image, const ReadOptions& options, Bat
   }
   const JpegHeader& header = record.header;
   check_pixels(header.width, header.height, kMaxJpegSide, options.max_pixels);
-  if (!header.single_scan) check_scan_count(image);
   record.tagged = tags.orientation();
   if (options.upright) record.orientation = record.tagged;
 
   const bool is_huge = i64(header.width) * header.height > kMaxPixels;
-  if (!options.for_gpu || is_huge || !can_stage(image.size, header)) {
+  const bool is_for_gpu = options.for_gpu && !is_huge;
+  if (!header.single_scan) {
+    if (is_for_gpu) record.multi_scan = stage_multi_scan(image.data, image.size, header, memory);
+    if (record.multi_scan.memory) {
+      record.route = Route::kKernels;
+      return record.set_batch_data(record.multi_scan.memory, record.multi_scan.size);
+    }
+    check_scan_count(image);
+  }
+  if (!is_for_gpu || !can_stage(image.size, header)) {
     return set_route(check_scan(image.data, image.size, header), Route::kCpu, record);
   }
   const size_t size = staged_size(image.size, header);
@@ -61,6 +70,10 @@ void JpegDecoder::parse(const ImageBytes& image, const ReadOptions& options, Bat
   const ScanEnd end = stage_scan(image.data, image.size, header, tables, staged, record.scan);
   set_route(end, Route::kKernels, record);
   if (record.route == Route::kKernels) record.set_batch_data(staged, size);
+}
+
+void JpegDecoder::prepare(Record& record) const {
+  locate_blocks(std::exchange(record.multi_scan, {}), record.header);
 }
 
 }  // namespace rt

@@ -5,8 +5,8 @@
 
 namespace rt {
 
-// JPEG. Baseline files are staged for the GPU's kernels if there is a GPU, and libjpeg-turbo
-// decodes the others. CMYK, 12-bit and irregular files are left to Pillow.
+// JPEG. Baseline and progressive files are staged for the GPU's kernels if there is a GPU, and
+// libjpeg-turbo decodes the others. CMYK, 12-bit and irregular files are left to Pillow.
 class JpegDecoder final : public ImageDecoder {
  public:
   const char* name() const override { return "libjpeg"; }
@@ -19,6 +19,8 @@ class JpegDecoder final : public ImageDecoder {
 
   void parse(const ImageBytes& image, const ReadOptions& options, BatchMemory& memory,
              Record& record) const override;
+
+  void prepare(Record& record) const override;
 
   void decode(Record& record, const ResampleTarget& target) const override {
     render_with_libjpeg(record, target);

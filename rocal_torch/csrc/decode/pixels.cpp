@@ -47,4 +47,19 @@ void resample_scaled(const u8* pixels, int width, int height, int scaled_width, 
   resample_image(scaled, scaled_width, target);
 }
 
+DecodedRegion::DecodedRegion(const Region& region) : region(region) {
+  thread_local Scratch<u32> memory;
+  pixels = memory.take(size());
+}
+
+void DecodedRegion::resample(const Decoding& decoding, ResampleTarget target) const {
+  for (size_t i = 0, count = decoding.color == kRgb ? 0 : size(); i < count; i++) {
+    pixels[i] = pack_pixel(u8(pixels[i]), u8(pixels[i] >> 8), u8(pixels[i] >> 16), decoding.color);
+  }
+  target.window.x.start -= region.x.first, target.window.y.start -= region.y.first;
+  const int width = region.x.count, height = region.y.count;
+  resample_scaled(reinterpret_cast<const u8*>(pixels), width, height, decoding.scaled(width),
+                  decoding.scaled(height), target);
+}
+
 }  // namespace rt

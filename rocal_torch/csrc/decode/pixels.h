@@ -13,4 +13,18 @@ void unpack_pixels(const u8* stored, Form form, const Shape& shape, int color, u
 void resample_scaled(const u8* pixels, int width, int height, int scaled_width, int scaled_height,
                      const ResampleTarget& target);
 
+// A region of an image as RGBX, for a decoder to fill. Each thread can have one at a time.
+struct DecodedRegion {
+  explicit DecodedRegion(const Region& region);
+
+  size_t size() const { return size_t(region.x.count) * region.y.count; }
+
+  // Converts the pixels to the color of `decoding`, and resamples them into the target. If they are
+  // to be scaled, the region must be the whole image.
+  void resample(const Decoding& decoding, ResampleTarget target) const;
+
+  const Region region;
+  u32* pixels;
+};
+
 }  // namespace rt

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "../io/byte_source.h"
+#include "../jpeg/multi_scan.h"
 #include "../jpeg/scan.h"
 #include "../runtime/arena.h"
 #include "pixels.h"
@@ -43,6 +44,9 @@ struct ReadOptions {
   bool must_be_complete = true;      // check the rows below the needed region too
   bool accepts_truncated = false;    // leave a truncated file to Pillow instead of failing
   i64 max_pixels = kMaxPixels;       // for encoded images
+  bool clips_16_bit_gray = false;    // as Pillow does, instead of keeping the high bytes
+
+  bool wants_orientation() const { return upright || reports_orientation; }
 };
 
 struct Record {
@@ -65,6 +69,7 @@ struct Record {
   // Only for JPEG, which the kernels decode too.
   JpegHeader header;
   StagedScan scan;
+  StagedMultiScan multi_scan;
   bool lacks_end_marker = false;  // then only decoding all of it shows whether it is truncated
 
   // The size after scaling, first without and then with the orientation.
@@ -73,7 +78,17 @@ struct Record {
   int width() const { return orientation.transposed() ? stored_height() : stored_width(); }
   int height() const { return orientation.transposed() ? stored_width() : stored_height(); }
 
+  Region whole() const { return {{0, file_width}, {0, file_height}}; }
+
+  // What a DecodedRegion has to cover for this target.
+  Region region_for(const ResampleTarget& target) const {
+    return decoding.scale_num == 8 ? needed_region(target.window, target.style) : whole();
+  }
+
   bool is_native() const { return route != Route::kPillow && route != Route::kFailed; }
+
+  // Whether ImageDecoder::prepare has work to do.
+  bool needs_preparing() const { return !multi_scan.scans.empty(); }
 
   // Whether the GPU can produce the pixels at this scale.
   bool is_staged(int scale_num) const {

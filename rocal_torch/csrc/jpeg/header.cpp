@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <numeric>
+#include <utility>
 
 namespace rt {
 namespace {
@@ -36,6 +37,7 @@ class Parser {
       case kArithmetic:
       case kArithmeticProgressive:
         sequential_huffman_ = marker == kBaseline || marker == kExtended;
+        progressive_huffman_ = marker == kProgressive;
         return read_frame(body, size);
       case kHuffmanTables:
         return read_huffman_tables(body, size);
@@ -60,25 +62,37 @@ class Parser {
     }
   }
 
-  // Whether libjpeg accepts this scan header of a progressive file, with the tables read so far.
-  bool is_valid_progressive_scan(const u8* body, int size) const {
-    if (!frame_ || size < 6 || size != 4 + 2 * body[0]) return false;
-    if (header_.components != 1 && !(is_ycbcr() && has_common_sampling())) return false;
+  // Reads the header of one of several scans. Returns false unless libjpeg accepts it, with the
+  // tables read so far, and without a warning.
+  bool read_one_of_several_scans(const u8* body, int size, Scan& scan, u16 (&quant)[3][64]) {
+    if (!frame_ || size < 6 || size != 4 + 2 * body[0] || !has_no_arithmetic_tables_) return false;
+    if (header_.components != 1 &&
+        !(is_ycbcr() && has_common_sampling() && frame_[0] < frame_[3] && frame_[3] < frame_[6])) {
+      return false;
+    }
     const u8* selection = body + size - 3;
     const int first = selection[0], last = selection[1];
     const int high_bit = selection[2] >> 4, low_bit = selection[2] & 15;
-    if (first ? first > last || last > 63 || body[0] != 1 : last != 0) return false;
-    if (low_bit > 13 || (high_bit && low_bit != high_bit - 1)) return false;
+    if (progressive_huffman_) {
+      if (first ? first > last || last > 63 || body[0] != 1 : last != 0) return false;
+      if (low_bit > 13 || (high_bit && low_bit != high_bit - 1)) return false;
+    } else if (!sequential_huffman_ || first != 0 || last != 63 || selection[2] != 0) {
+      return false;
+    }
+    scan = {{}, first, last, low_bit, high_bit != 0, header_.restart_interval};
     for (int i = 0, c = 0; i < body[0]; i++, c++) {
       const int identifier = body[1 + 2 * i], choice = body[2 + 2 * i];
       while (c < header_.components && frame_[3 * c] != identifier) c++;
       if (c == header_.components || choice & ~0x33) return false;
-      if (frame_[3 * c + 2] > 3 || !quant_[frame_[3 * c + 2]]) return false;
-      HuffmanSpec spec;
-      const u8* table = first ? huffman_[1][choice & 3] : huffman_[0][choice >> 4];
-      if ((first || !high_bit) && !copy_huffman_table(table, !first, spec)) return false;
+      // A component keeps the quantization table that it has at its first scan.
+      if (!std::exchange(was_in_a_scan_[c], true) && !copy_quant_table(c, quant[c])) return false;
+      ScanComponent& part = scan.components.emplace_back();
+      part.index = c;
+      if (!first && !high_bit && !copy_huffman_table(huffman_[0][choice >> 4], true, part.dc))
+        return false;
+      if (last && !copy_huffman_table(huffman_[1][choice & 3], false, part.ac)) return false;
     }
-    return header_.components == 1 || (frame_[0] < frame_[3] && frame_[3] < frame_[6]);
+    return true;
   }
 
  private:
@@ -148,6 +162,15 @@ class Parser {
            (v[0] == v[1] || v[0] == 2 * v[1]);
   }
 
+  bool copy_quant_table(int component, u16 (&table)[64]) const {
+    const int choice = frame_[3 * component + 2];
+    if (choice > 3 || !quant_[choice]) return false;
+    const u8* quant = quant_[choice];
+    for (int i = 0; i < 64; i++)
+      table[i] = quant[0] >> 4 ? read_u16(quant + 1 + 2 * i) : quant[1 + i];
+    return true;
+  }
+
   // `scan` holds each component's identifier and its choice of Huffman tables.
   bool copy_tables(const u8* scan) {
     const int last = header_.components - 1;
@@ -156,12 +179,8 @@ class Parser {
       return false;
     }
     for (int index = 0; index < 3; index++) {
-      const int c = std::min(index, last), quant_choice = frame_[3 * c + 2];
-      if (scan[2 * c] != frame_[3 * c] || quant_choice > 3 || !quant_[quant_choice]) return false;
-      const u8* quant = quant_[quant_choice];
-      for (int i = 0; i < 64; i++) {
-        tables_.quant[index][i] = quant[0] >> 4 ? read_u16(quant + 1 + 2 * i) : quant[1 + i];
-      }
+      const int c = std::min(index, last);
+      if (scan[2 * c] != frame_[3 * c] || !copy_quant_table(c, tables_.quant[index])) return false;
     }
     for (int kind = 0; kind < 2; kind++) {
       const int choice = scan[2 * std::min(kind, last) + 1];
@@ -180,7 +199,9 @@ class Parser {
   const u8* frame_ = nullptr;  // identifier, sampling and quantization table of each component
   const u8* huffman_[2][4] = {};
   const u8* quant_[4] = {};
-  bool sequential_huffman_ = false, has_no_arithmetic_tables_ = true, jfif_ = false;
+  bool was_in_a_scan_[3] = {};
+  bool sequential_huffman_ = false, progressive_huffman_ = false;
+  bool has_no_arithmetic_tables_ = true, jfif_ = false;
   int adobe_transform_ = -1;
 };
 
@@ -197,30 +218,30 @@ size_t end_of_scan(const u8* data, size_t size, size_t at) {
 
 }  // namespace
 
-bool is_regular_progressive(const u8* data, size_t size) {
-  constexpr int kMostScans = 64;
+std::vector<Scan> list_scans(const u8* data, size_t size, u16 (&quant)[3][64]) {
+  constexpr size_t kMostScans = 64;
   JpegHeader header;
   JpegTables tables;
   Parser parser(header, tables);
-  bool is_progressive = false;
-  int scans = 0;
+  std::vector<Scan> scans;
   for (size_t at = 2; at + 2 <= size && data[at] == 0xFF;) {
     const int marker = data[at + 1];
-    if (marker == kEndOfImage) return is_progressive && scans > 0;
+    if (marker == kEndOfImage) return scans;
     const size_t length = at + 4 <= size ? read_u16(data + at + 2) : 0;
-    if (length < 2 || at + 2 + length > size || marker == kArithmeticTables) return false;
+    if (length < 2 || at + 2 + length > size) return {};
     const u8* body = data + at + 4;
     at += 2 + length;
-    is_progressive |= marker == kProgressive;
     if (marker != kStartOfScan) {
-      if (!parser.read_segment(marker, body, int(length - 2))) return false;
-    } else if (++scans <= kMostScans && parser.is_valid_progressive_scan(body, int(length - 2))) {
-      at = end_of_scan(data, size, at);
-    } else {
-      return false;
+      if (!parser.read_segment(marker, body, int(length - 2))) return {};
+      continue;
     }
+    if (scans.size() == kMostScans) return {};
+    Scan& scan = scans.emplace_back();
+    if (!parser.read_one_of_several_scans(body, int(length - 2), scan, quant)) return {};
+    scan.begin = at;
+    scan.end = at = end_of_scan(data, size, at);
   }
-  return false;
+  return {};
 }
 
 bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,

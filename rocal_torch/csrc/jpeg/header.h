@@ -1,7 +1,8 @@
-// Parses the segments of a JPEG that come before its first scan.
+// Parses the marker segments of a JPEG.
 #pragma once
 
 #include <cstddef>
+#include <vector>
 
 #include "../decode/orientation.h"
 
@@ -46,6 +47,8 @@ struct JpegHeader {
   int mcus_across() const { return divide_up(width, 8 * h[0]); }
   int mcus() const { return mcus_across() * divide_up(height, 8 * v[0]); }
   int blocks_per_mcu() const { return h[0] * v[0] + h[1] * v[1] + h[2] * v[2]; }
+  int blocks_across(int component) const { return divide_up(width * h[component], 8 * h[0]); }
+  int blocks_down(int component) const { return divide_up(height * v[component], 8 * v[0]); }
   int interval_mcus() const { return restart_interval ? restart_interval : mcus(); }
   int intervals() const { return divide_up(mcus(), interval_mcus()); }
 };
@@ -55,7 +58,26 @@ struct JpegHeader {
 bool parse_jpeg_header(const u8* data, size_t size, JpegHeader& header, JpegTables& tables,
                        OrientationTags* tags = nullptr);
 
-// Whether this is a complete progressive JPEG, none of whose segments libjpeg would reject.
-bool is_regular_progressive(const u8* data, size_t size);
+struct ScanComponent {
+  int index;           // in the frame
+  HuffmanSpec dc, ac;  // each is set only if the scan uses it
+};
+
+// One of the scans of a JPEG that has several.
+struct Scan {
+  std::vector<ScanComponent> components;
+  int first, last;  // zigzag indices
+  int shift;        // the lowest bit of the coefficients that it holds
+  bool refines;     // whether it holds only that bit
+  int restart_interval;
+  size_t begin, end;  // of its data in the file; a marker follows
+
+  bool is_interleaved() const { return components.size() > 1; }
+};
+
+// Lists the scans of a Huffman-coded JPEG, and sets each component's quantization table. The list
+// is empty if libjpeg would reject a segment, if the end marker is missing, or if the kernels
+// cannot match libjpeg's colors.
+std::vector<Scan> list_scans(const u8* data, size_t size, u16 (&quant)[3][64]);
 
 }  // namespace rt

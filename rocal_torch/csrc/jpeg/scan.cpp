@@ -92,26 +92,35 @@ ScanEnd look_for_end(const u8* in, const u8* end, ScanEnd if_found) {
   return ScanEnd::kUnterminated;
 }
 
-// Checks a scan's markers, and stages it unless `out` and `interval_ends` are null.
-ScanEnd follow_single_scan(const u8* in, const u8* end, int intervals, u8* out,
-                           u32* interval_ends) {
+struct ScanMarkers {
+  bool has_every_interval;
+  int next;  // the code of the marker after them, or -1 at the end of the file
+};
+
+// Follows a scan's restart intervals, and stages them unless `out` and `interval_ends` are null.
+ScanMarkers follow_intervals(const u8*& in, const u8* end, int intervals, u8* out,
+                             u32* interval_ends) {
   const u8* const first = out;
   for (int interval = 0;; interval++) {
-    int code = next_marker(in, end, out);
-    if (code < 0) return ScanEnd::kUnterminated;
+    const int code = next_marker(in, end, out);
     if (out) interval_ends[interval] = u32(out - first) * 8;
     const bool is_restart = code == kFirstRestart + interval % 8;
     if (interval == intervals - 1) {
       // Some cameras close the last interval with a restart marker too.
       u8* no_output = nullptr;
-      if (is_restart) code = next_marker(in, end, no_output);
-      if (code == kEndOfImage) return ScanEnd::kComplete;
-    } else if (is_restart) {
-      if (out) out = static_cast<u8*>(std::memset(out, 0xFF, 2)) + 2;
-      continue;
+      return {true, is_restart ? next_marker(in, end, no_output) : code};
     }
-    return code == kEndOfImage ? ScanEnd::kIrregular : look_for_end(in, end, ScanEnd::kIrregular);
+    if (!is_restart) return {false, code};
+    if (out) out = static_cast<u8*>(std::memset(out, 0xFF, 2)) + 2;
   }
+}
+
+ScanEnd follow_single_scan(const u8* in, const u8* end, int intervals, u8* out,
+                           u32* interval_ends) {
+  const auto [has_every_interval, next] = follow_intervals(in, end, intervals, out, interval_ends);
+  if (next < 0) return ScanEnd::kUnterminated;
+  if (next != kEndOfImage) return look_for_end(in, end, ScanEnd::kIrregular);
+  return has_every_interval ? ScanEnd::kComplete : ScanEnd::kIrregular;
 }
 
 }  // namespace
@@ -160,6 +169,11 @@ ScanEnd stage_scan(const u8* data, size_t size, const JpegHeader& header, const 
   staged.bits = int(ends[header.intervals() - 1]);
   std::memset(scan + staged.bits / 8, 0, kScanPadding);
   return staged.bits ? end : ScanEnd::kIrregular;
+}
+
+bool unstuff_scan(const u8* data, const Scan& scan, int intervals, u8* out, u32* interval_ends) {
+  const u8 *in = data + scan.begin, *end = data + scan.end + 2;
+  return follow_intervals(in, end, intervals, out, interval_ends).has_every_interval && in == end;
 }
 
 }  // namespace rt

@@ -32,4 +32,8 @@ size_t staged_size(size_t size, const JpegHeader& header);
 ScanEnd stage_scan(const u8* data, size_t size, const JpegHeader& header, const JpegTables& tables,
                    u8* out, StagedScan& staged);
 
+// Writes one of several scans to `out` in the same way, in at most two bytes more than it has in
+// the file. Returns false unless it has exactly this many restart intervals.
+bool unstuff_scan(const u8* data, const Scan& scan, int intervals, u8* out, u32* interval_ends);
+
 }  // namespace rt

@@ -52,7 +52,7 @@ std::optional<VettedJpeg> vet_jpeg(const u8* data, size_t size) {
   const bool is_regular =
       header.single_scan
           ? can_stage(size, header) && check_scan(data, size, header) == ScanEnd::kComplete
-          : is_regular_progressive(data, size);
+          : !list_scans(data, size, tables.quant).empty();
   return is_regular ? std::optional(jpeg) : std::nullopt;
 }
 

@@ -28,6 +28,7 @@ namespace rt {
 // One thread block builds the lookup tables for either the luma or the chroma of one image.
 extern "C" __global__ void __launch_bounds__(kThreads) build_lookups(Job job) {
   const JpegTask& task = job.at<JpegTask>(job.jpegs)[blockIdx.x / 2];
+  if (task.has_several_scans) return;
   const int table_set = blockIdx.x % 2;
   const JpegTables& tables = *job.at<JpegTables>(task.tables);
   u16* lookups = job.at<u16>(task.lookups) + table_set * kLookupsPerKind * kLookupSize;
@@ -297,7 +298,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) sum_dc(Job job) {
   constexpr int kBlocksPerThread = 4;  // consecutive blocks for each thread
   const int image = blockIdx.x / 3, index = blockIdx.x % 3;
   const JpegTask& task = job.at<JpegTask>(job.jpegs)[image];
-  if (index >= task.components || job.at<u32>(job.refused)[image]) return;
+  if (index >= task.components || task.has_several_scans || job.at<u32>(job.refused)[image]) return;
   const HuffmanSpec& spec = job.at<JpegTables>(task.tables)->dc[index > 0];
   const u32* scan = scan_of(job, task);
   u32* block_bits = job.at<u32>(task.block_bits);

@@ -1,4 +1,4 @@
-// Decodes single Huffman codes of a JPEG scan, for huffman.hip and idct.hip.
+// Decodes single Huffman codes of a JPEG scan, for the other JPEG kernels.
 //
 // A step is the 16-bit result of one table lookup, or 0 if there is none:
 //   bits 0-4   how many bits to consume: the code and the value that follows it
@@ -39,25 +39,15 @@ __device__ inline int lookup_index(u32 next_bits) {
 
 // Returns the step of the next code by searching the code lengths, or 0 if the code is invalid.
 __device__ inline u32 search_step(const HuffmanSpec& spec, bool is_dc, u32 next_bits) {
-  u32 first_code = 0, first_symbol = 0;
-  for (int length = 1; length <= 16; length++) {
-    const u32 count = spec.counts[length - 1], rank = (next_bits >> (32 - length)) - first_code;
-    if (rank < count) {
-      const u32 symbol = spec.symbols[first_symbol + rank], size = symbol & 15, run = symbol >> 4;
-      const u32 advance = is_dc ? 1 : size || run == 15 ? run + 1 : 64;
-      return (length + size) | size << 5 | advance << 9;
-    }
-    first_symbol += count;
-    first_code = (first_code + count) << 1;
-  }
-  return 0;
+  const HuffmanCode code = search_code(spec, next_bits);
+  if (!code.length) return 0;
+  const u32 advance = is_dc ? 1 : code.ends_block() ? 64 : code.run + 1;
+  return (code.length + code.size) | code.size << 5 | advance << 9;
 }
 
-// Returns the signed value that follows the next code (RECEIVE and EXTEND in the JPEG standard).
+// Returns the signed value that follows the next code.
 __device__ inline int value_of(u32 step, u32 next_bits) {
-  const u32 size = step_value_bits(step), mask = (1u << size) - 1;
-  const u32 raw = next_bits >> (32 - step_bits(step)) & mask;
-  return raw > mask >> 1 ? int(raw) : int(raw) - int(mask);
+  return signed_value(next_bits, step_bits(step), step_value_bits(step));
 }
 
 __device__ inline u32 join_words(u32 high, u32 low, u32 bit) {

@@ -74,15 +74,20 @@ void GpuPlanner::add_jpeg(const Record& record, i64 staged, const GpuTarget* tar
     task.area_blocks += task.mcus.x.count * task.mcus.y.count * per_mcu;
   }
   const int quads = task.quads * needed.y.count;
-  task.lookups = allocate_(sizeof(u16) * 2 * kLookupsPerKind * kLookupSize);
-  task.block_bits = allocate_(sizeof(u32) * (task.needed_blocks + 1));
-  task.block_dc = allocate_(sizeof(u16) * task.needed_blocks);
   task.pixels = allocate_(size_t(quads) * 16);
 
   const size_t index = jpegs_.size();
-  task.first_chunk =
-      claim(chunk_owner_, divide_up(task.scan_bits, kChunkSegments * kSegmentBits), index);
-  task.first_idct_tile = claim(idct_owner_, divide_up(task.area_blocks, kIdctThreads), index);
+  task.has_several_scans = !header.single_scan;
+  if (header.single_scan) {
+    task.lookups = allocate_(sizeof(u16) * 2 * kLookupsPerKind * kLookupSize);
+    task.block_bits = allocate_(sizeof(u32) * (task.needed_blocks + 1));
+    task.block_dc = allocate_(sizeof(u16) * task.needed_blocks);
+    const int chunks = divide_up(task.scan_bits, kChunkSegments * kSegmentBits);
+    task.first_chunk = claim(chunk_owner_, chunks, index);
+    needs_joining_ |= chunks > 1;
+  }
+  task.first_idct_tile = claim(header.single_scan ? idct_owner_ : multi_scan_owner_,
+                               divide_up(task.area_blocks, kIdctThreads), index);
   task.first_color_tile = claim(color_owner_, divide_up(quads, kColorTile), index);
   jpegs_.push_back(task);
 
@@ -150,6 +155,7 @@ GpuPlan GpuPlanner::finish(i64 staging) {
   append(job.task_owner, frame_owner_);
   append(job.chunk_owner, chunk_owner_);
   append(job.idct_owner, idct_owner_);
+  append(job.multi_scan_owner, multi_scan_owner_);
   append(job.color_owner, color_owner_);
   append(job.resample_owner, resample_owner_);
   append(job.refused, std::vector<u32>(jpegs_.size()));
@@ -163,7 +169,7 @@ GpuPlan GpuPlanner::finish(i64 staging) {
   };
   launch("build_lookups", 2 * jpegs_.size(), kThreads);
   launch("guess_states", chunk_owner_.size(), kChunkSegments);
-  for (int join = 0; join < kJoinLaunches && chunk_owner_.size() > jpegs_.size(); join++) {
+  for (int join = 0; join < kJoinLaunches && needs_joining_; join++) {
     launch("join_chunks", chunk_owner_.size(), kChunkSegments);
   }
   launch("locate_blocks", chunk_owner_.size(), kChunkSegments);
@@ -172,6 +178,7 @@ GpuPlan GpuPlanner::finish(i64 staging) {
     return task.decoding.scale_num != 8;
   });
   launch(scales ? "inverse_dct_scaled" : "inverse_dct", idct_owner_.size(), kIdctThreads);
+  launch("inverse_dct_multi_scan", multi_scan_owner_.size(), kIdctThreads);
   launch("convert_color", color_owner_.size(), kThreads);
   launch("convert_frames", frame_owner_.size(), kThreads);
   launch("find_coefficients", 2 * resamples_.size(), kThreads);

@@ -93,7 +93,9 @@ class GpuPlanner {
   std::vector<JpegTask> jpegs_;
   std::vector<FrameTask> frames_;
   std::vector<ResampleTask> resamples_;
-  std::vector<u32> chunk_owner_, idct_owner_, color_owner_, frame_owner_, resample_owner_;
+  std::vector<u32> chunk_owner_, idct_owner_, multi_scan_owner_, color_owner_;
+  std::vector<u32> frame_owner_, resample_owner_;
+  bool needs_joining_ = false;  // a scan has several chunks
 };
 
 }  // namespace rt

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "decoding.h"
+#include "jpeg_codes.h"
 #include "window.h"
 
 namespace rt {
@@ -23,12 +24,6 @@ constexpr int kThreads = 256;      // the default size of a thread block
 constexpr int kIdctThreads = 128;  // each thread uses 128 bytes of shared memory
 constexpr int kColorTile = 1024;   // groups of four pixels that one thread block converts
 constexpr int kResampleTile = 32;  // the side of the square that one thread block writes
-
-// A Huffman table as a DHT marker segment stores it.
-struct HuffmanSpec {
-  u8 counts[16];  // the number of codes of each length
-  u8 symbols[256];
-};
 
 // The start of a staged scan, which is a JPEG scan that the host has prepared for upload. After it
 // come:
@@ -65,7 +60,8 @@ struct Component {
 
 // One JPEG to decode. Only the MCUs that its crop needs are turned into pixels.
 struct JpegTask {
-  i64 tables, interval_ends;
+  i64 tables;  // JpegTables, or MultiScanTables if it has several scans
+  i64 interval_ends;
   i64 lookups;     // u16 [2][kLookupsPerKind][kLookupSize]
   i64 block_bits;  // u32 [needed_blocks + 1]: where each block (after sum_dc, its AC) starts
   i64 block_dc;    // u16 [needed_blocks]: the running sum of its component's DC differences
@@ -74,7 +70,8 @@ struct JpegTask {
   Decoding decoding;
   int width, height;  // after scaling
   int components, mcus_across, blocks_per_mcu;
-  int table_period;  // blocks after which the sequence of Huffman tables repeats
+  int has_several_scans;  // then it skips the kernels of huffman.hip and idct.hip
+  int table_period;       // blocks after which the sequence of Huffman tables repeats
   int scan_bits;
   int interval_mcus;  // MCUs per restart interval; all of them if there are no restarts
   int all_blocks;     // in the whole image
@@ -123,6 +120,7 @@ struct Job {
   i64 jpegs, resamples;  // arrays of JpegTask and ResampleTask
   i64 chunks;
   i64 chunk_owner, idct_owner, color_owner, resample_owner;  // u32: each thread block's task
+  i64 multi_scan_owner;                                      // likewise
   i64 refused;              // u32 for each JpegTask: nonzero if it must fall back to the CPU
   i64 stages, stage_owner;  // see pixel_op_job.h
   i64 tasks, task_owner;    // see the other *_job.h
