@@ -288,9 +288,11 @@ def parse_arguments():
     parser.add_argument("--no-torch", action="store_true", help="time only rt.DataLoader")
     arguments = parser.parse_args()
     files = sorted(arguments.images.rglob("*"))
-    arguments.paths = [str(file) for file in files if file.suffix.lower() in (".jpg", ".jpeg")]
+    arguments.paths = [
+        str(file) for file in files if file.suffix.lower() in Image.registered_extensions()
+    ]
     if not arguments.paths:
-        parser.error(f"there is no .jpg or .jpeg file in {arguments.images}")
+        parser.error(f"there is no image file in {arguments.images}")
     return arguments
 
 

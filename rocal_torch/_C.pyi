@@ -156,6 +156,12 @@ class ThreadPool:
 
         A pool that has no threads, or has been joined, runs work on the calling thread.
         """
+    @property
+    def size(self) -> int: ...
+    @property
+    def has_pillow_processes(self) -> bool: ...
+    def enable_pillow_processes(self, command: Sequence[bytes]) -> None:
+        """See csrc/decode/pillow_processes.h. `cancel` and `join` end the processes."""
     def call_each(self, function: Callable[[int], None], busy: Bytes) -> None:
         """Calls `function(i)` for each i in `range(len(busy))`, in parallel, with the GIL."""
     def cancel(self) -> None:
@@ -342,6 +348,8 @@ class EncodedBatch:
         """Reads only the headers, so the result has sizes but cannot be decoded."""
     def reread(self, pool: ThreadPool, source: ByteSource, rows: Ints, busy: Bytes) -> None:
         """Replaces `rows` with the samples of `source`."""
+    def offer_to_processes(self, pool: ThreadPool, busy: Bytes) -> None:
+        """Lets the pool's Pillow processes take the rows that they can. Those count as native."""
     def move_to(self, pool: ThreadPool, arena: Bytes) -> None:
         """Moves the batch to another arena of at least `wanted` bytes."""
     def has_failed(self) -> Bools: ...

@@ -176,6 +176,8 @@ class EncodedImages(RawBatch, DecodingSource):
             records.move_to(pool, workspace.arena.take(needed))
         if options.is_16_bit:
             records.leave_to_pillow()
+        elif not records.are_all_native():
+            pillow.use_processes(records, pool, busy)
 
     def _reread(self, rows: Ints) -> Ints:
         """Returns the rows that still fail."""
@@ -306,7 +308,7 @@ class EncodedImages(RawBatch, DecodingSource):
                 this_thread, pixels, np.zeros_like(selection), width, height, target, destination
             )
 
-        counts["pillow"] = self._each_for_pillow(render_with_pillow)
+        counts["pillow"] += self._each_for_pillow(render_with_pillow)
         workspace.report.decoders.update(dict(sorted(counts.items())))
         return output
 

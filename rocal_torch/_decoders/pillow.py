@@ -1,6 +1,9 @@
 """The fallback decoder for every image that native code declines, and Pillow's global settings."""
 
 import io
+import json
+import os
+import sys
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +16,14 @@ from .. import _C
 from .._arrays import Bytes
 from .._core.specs.color import Color, DecodeOptions
 from ..errors import Undecodable
+from . import pillow_process
 from .pillow_modes import bits_of, converted
 
 # Pillow runs Ghostscript for EPS, and IPTC files can hold an image of any format.
 _FORMATS_THAT_RUN_PROGRAMS = ("EPS", "IPTC")
 _COMMON_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "TIFF")  # tried first, for speed
+_FORMATS_FOR_PROCESSES = ("BMP", "TIFF", "JPEG", "AVIF", "PPM", "GIF", "JPEG2000")
+_IMAGES_WORTH_PROCESSES = 8  # in one batch
 _ORIENTATION = 274
 _TRANSPOSES = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
@@ -65,6 +71,28 @@ def decode(
         if scaled != size:
             pixels = pixels.resize(scaled, Image.Resampling.BILINEAR)
         return loaded._replace(image=pixels)
+
+
+def use_processes(records: _C.EncodedBatch, pool: _C.ThreadPool, busy: Bytes) -> None:
+    """Hands images to helper processes, once a batch has enough of them for Pillow.
+
+    Threads would spend most of their time waiting for the GIL. They keep the formats of plugins,
+    which only this process has.
+    """
+    if not pool.has_pillow_processes:
+        can_start = pool.size > 1 and sys.executable and not hasattr(sys, "frozen")
+        if not can_start or records.needs_pillow().sum() < _IMAGES_WORTH_PROCESSES:
+            return
+        Image.init()
+        formats = [name for name in _FORMATS_FOR_PROCESSES if _is_pillows_own(name)]
+        settings = json.dumps([list(map(str, sys.path)), formats])
+        command = (sys.executable, "-I", "-S", pillow_process.__file__, settings)
+        pool.enable_pillow_processes(list(map(os.fsencode, command)))
+    records.offer_to_processes(pool, busy)
+
+
+def _is_pillows_own(format: str) -> bool:
+    return format in Image.OPEN and Image.OPEN[format][0].__module__.startswith("PIL.")
 
 
 def packed(image: Image.Image, color: Color) -> Bytes:

@@ -32,9 +32,7 @@ def test_random_scripts(workspace):
     for _ in range(40):
         width, height, quality = rng.integers((5, 1, 1), (120, 120, 101)).tolist()
         image = picture(width, height)
-        image.paste(
-            (90, 20, 200), (0, height // 3, width, height // 2)
-        )  # runs of empty blocks
+        image.paste((90, 20, 200), (0, height // 3, width, height // 2))  # runs of empty blocks
         baseline = encode(image, quality=quality, subsampling=int(rng.integers(3)))
         files.append(rescanned(baseline, random_script(rng), rng.choice([0, 0, 1, 7])))
     check_all(files, workspace, rng)

@@ -9,6 +9,7 @@
 #include <optional>
 #include <stdexcept>
 
+#include "../decode/pillow_processes.h"
 #include "../io/file.h"
 #include "../runtime/require.h"
 #include "../runtime/thread_pool.h"
@@ -55,10 +56,11 @@ struct DeleteInOwnProcess {
   }
 };
 
-// A thread pool that also keeps open the record files that its threads read.
+// A thread pool that also keeps the record files and the helper processes that its threads use.
 struct Pool : ThreadPool {
   using ThreadPool::ThreadPool;
   OpenFiles files;
+  PillowProcesses pillow;
 };
 
 // Runs `body` for each sample on the pool. A sample's `busy` flag is set meanwhile, so that a

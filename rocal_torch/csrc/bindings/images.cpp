@@ -40,6 +40,15 @@ class EncodedBatch {
     });
   }
 
+  void offer_to_processes(Pool& pool, Array<u8> busy) {
+    require(size_t(busy.size()) == records_.size(), "one flag for each row");
+    const py::gil_scoped_release release;
+    for_each_sample(pool, busy, [&](int i) {
+      if (records_[i].route == Route::kPillow) pool.pillow.offer(records_[i], options_);
+    });
+    update_totals();
+  }
+
   void move_to(Pool& pool, Array<u8> arena) {
     require(size_t(arena.size()) >= wanted, "enough room");
     auto memory = std::make_unique<BatchMemory>(arena.mutable_data(), arena.size());
@@ -111,7 +120,9 @@ class EncodedBatch {
       });
     }
     py::dict counts;
-    for (const ImageDecoder* decoder : image_decoders()) {
+    std::vector<const ImageDecoder*> decoders = image_decoders();
+    decoders.push_back(pool.pillow.decoder());
+    for (const ImageDecoder* decoder : decoders) {
       counts[decoder->name()] = std::count_if(records.begin(), records.end(), [&](Record* record) {
         return record->decoder == decoder && record->route != Route::kPillow;
       });
@@ -143,12 +154,16 @@ class EncodedBatch {
   void fill(Pool& pool, const BoundByteSource& bytes, Array<u8>& busy,
             const std::function<void(int)>& body) {
     require(bytes.source->size() == size_t(busy.size()), "one flag for each sample");
-    i64 *width = widths.mutable_data(), *height = heights.mutable_data();
     // The records are in other cores' caches, so even the totals are too slow to hold the GIL for.
     const py::gil_scoped_release release;
     records_.resize(widths.size());
     for_each_sample(pool, busy, body, /*heavy=*/false);
     prepare(pool);
+    update_totals();
+  }
+
+  void update_totals() {
+    i64 *width = widths.mutable_data(), *height = heights.mutable_data();
     wanted = memory_->wanted();
     outside_arena = failures = max_pixels = 0;
     for (const Record& record : records_) {
@@ -224,6 +239,7 @@ void bind_images(py::module_& module) {
       .def_static("read", &EncodedBatch::read, py::keep_alive<0, 2>())
       .def_static("probe", &EncodedBatch::probe)
       .def("reread", &EncodedBatch::reread, py::keep_alive<1, 3>())
+      .def("offer_to_processes", &EncodedBatch::offer_to_processes, py::keep_alive<1, 2>())
       .def("move_to", &EncodedBatch::move_to)
       .def_readonly("wanted", &EncodedBatch::wanted)
       .def_readonly("outside_arena", &EncodedBatch::outside_arena)
