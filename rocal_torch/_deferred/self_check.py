@@ -92,7 +92,8 @@ def _decodes_alike(file: bytes, decode: Callable[[bytes], Bytes]) -> bool:
 def _decodes_png_alike() -> bool:
     Image.fromarray(_noise((27, 35, 4), seed=0)).save(file := io.BytesIO(), "PNG")
     ours = _C.decode_png(file.getvalue(), 35, 27)
-    return ours is not None and np.array_equal(ours, Image.open(file).convert("RGB"))
+    expected = np.asarray(Image.open(file).convert("RGB"))
+    return ours is not None and np.array_equal(ours, expected)
 
 
 def _computed(node: Node) -> np.ndarray:

@@ -20,6 +20,7 @@ from tests.decoders.test_pillow_parity import FILES
 from tests.deferred import test_pillow_operations as pillow
 from tests.deferred.replaying import opened, replayed
 from tests.utils.images import damaged_copies, read
+from tests.utils.multi_scan import SCRIPTS, rescanned
 
 device = torch.device("cuda:0")
 kernels = trusted_kernels(device)  # the self-check covers pixel ops, targets, audio and video
@@ -27,6 +28,7 @@ assert kernels
 workspace = Workspace(device, GpuQueue(kernels, device))
 
 files = [file for file, decoder in FILES.values() if decoder == "gpu"]
+files += [rescanned(FILES["4:2:0"][0], script, 3) for script in SCRIPTS.values()]
 files += [Path(path).read_bytes() for path in sys.argv[1:]]
 read(files, workspace).resize(224, 224, Filter.BILINEAR).tensor()
 read(files, workspace, scale_num=np.arange(len(files)) % 16 + 1).samples()
