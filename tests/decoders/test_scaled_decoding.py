@@ -28,7 +28,9 @@ from tests.utils.images import (
 
 SCALES = np.arange(1, 17)
 # TurboJPEG is given a size, not a scale. For the smallest files, several scales have one size.
-JPEGS = [n for n, (f, who) in FILES.items() if who != "pillow" and max(pillow_rgb(f).size) >= 8]
+JPEGS = [
+    n for n, (f, who) in FILES.items() if who in ("gpu", "libjpeg") and max(pillow_rgb(f).size) >= 8
+]
 
 
 @pytest.mark.thorough

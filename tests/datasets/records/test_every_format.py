@@ -64,7 +64,7 @@ def test_pixels_and_jpegs_in_one_batch(workspace, tmp_path):
     for index, image in zip(indices, images, strict=True):
         assert_same(image, pillow_rgb(samples[index % 6][1]).crop((2, 3, 22, 24)))
     jpegs = "gpu" if workspace.gpu else "libjpeg"
-    assert +workspace.report.decoders == {"raw": 4, jpegs: 2, "pillow": 1}
+    assert +workspace.report.decoders == {"raw": 4, jpegs: 2, "png": 1}
 
 
 def test_pixels_are_scaled_as_lossless_files_are(tmp_path, device):
