@@ -116,7 +116,7 @@ def test_decoder_types_differ_in_device_but_not_in_pixels(
     on_gpu = device == "cuda" and decoder != R.ROCAL_DECODER_OPENCV
     assert +state_of(context).runner.stats.decoders == {
         "gpu" if on_gpu else "libjpeg": 1,
-        "pillow": 1,
+        "png": 1,
     }
     wants_gpu = decoder in (R.ROCAL_DECODER_HW_JPEG, R.ROCAL_DECODER_ROCJPEG)
     assert ("needs ROCAL_PROCESS_GPU" in caplog.text) == (wants_gpu and device == "cpu")
