@@ -65,7 +65,12 @@ def render(
         workspace.wait()
     if refused := planned.refused(tables):
         _render_on_cpu(replay, items, refused, buffers, places, workspace)
-    workspace.report.decoders["gpu"] += len(items) - len(left) - len(set(refused))
+    _count(items, set(range(len(items))).difference(left, refused), "gpu", workspace)
+
+
+def _count(items: Sequence[Item], sources: set[int], decoder: str, workspace: Workspace) -> None:
+    arrays = sum(isinstance(items[source], np.ndarray) for source in sources)
+    workspace.report.decoders.update({decoder: len(sources) - arrays, "raw": arrays})
 
 
 def _addresses(buffers: Sequence[torch.Tensor], places: Ints) -> Ints:
@@ -82,7 +87,7 @@ def _render_on_cpu(
     workspace: Workspace,
 ) -> None:
     """Computes the outputs that depend on `sources`."""
-    workspace.report.decoders["libjpeg"] += len(set(sources))
+    _count(items, set(sources), "libjpeg", workspace)
     if workspace.device.type == "cpu":
         _run_units(replay, list(items), sources, _addresses(buffers, places), workspace)
         return

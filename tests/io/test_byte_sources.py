@@ -75,7 +75,7 @@ def test_files_are_opened_once_when_the_arena_is_too_small(workspace, tmp_path):
         assert_decodes_to(read(source, range(len(FILES)), workspace), FILES)
     assert len(FILES[0]) < first_arena_size < workspace.file_bytes  # some fit, and some do not
     assert opens == {path.name: 1 for path in paths}
-    assert workspace.report.decoders["gpu"] == (6 if workspace.gpu else 0)
+    assert workspace.report.decoders["gpu"] == (7 if workspace.gpu else 0)
     assert_decodes_to(read(source, range(len(FILES)), workspace), FILES)
     assert workspace.arena.size >= workspace.file_bytes
 

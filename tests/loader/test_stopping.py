@@ -230,24 +230,24 @@ print(busy.wait())
 
 @pytest.mark.parametrize("method", ["open", "load"])
 def test_exit_while_prefetching_is_inside_pillow(tmp_path, method):
-    """Pillow is made slow here, as it is on a large PNG, and Python's shutdown is made long."""
+    """Pillow is made slow here, as it is on a large TIFF, and Python's shutdown is made long."""
     for name in "ab":
-        picture(30, 20).save(tmp_path / f"{name}.png")
+        picture(30, 20).save(tmp_path / f"{name}.tif")
     program = """
 import sys, threading, time, rocal_torch as rt
-from PIL import PngImagePlugin
+from PIL import TiffImagePlugin
 class Lingering:
     def __del__(self, sleep=time.sleep):
         sleep(2)
 sys.lingering, busy, name = Lingering(), threading.Event(), sys.argv[2].replace("open", "_open")
-original = getattr(PngImagePlugin.PngImageFile, name)
+original = getattr(TiffImagePlugin.TiffImageFile, name)
 def slow(image):
     if "batches" in globals():
         busy.set()
         for _ in range(200):
             time.sleep(0.01)
     return original(image)
-setattr(PngImagePlugin.PngImageFile, name, slow)
+setattr(TiffImagePlugin.TiffImageFile, name, slow)
 def indices():
     yield 0
     globals()["batches"] = running

@@ -5,9 +5,10 @@ by changing its class. Every method that is not overridden here therefore just w
 """
 
 import functools
+from abc import ABCMeta
 from collections.abc import Callable
 from operator import index
-from typing import Any
+from typing import Any, ClassVar
 
 from PIL import Image, ImageFilter, JpegImagePlugin
 
@@ -15,6 +16,7 @@ from ..._C import MAX_SIDE
 from ..graph import Node
 from ..recorder import NOT_RECORDED, Unrecorded
 from ..sources import JpegSource, copy_of_image
+from ..stand_ins import StandIn
 from . import operations
 from .operations import CHANNELS, MODES
 
@@ -44,9 +46,10 @@ def _recorded(method: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-class LazyImage(Image.Image):
+class LazyImage(Image.Image, metaclass=StandIn):
     """An RGB or L image whose pixels are those of `node`."""
 
+    real_class: ClassVar[type] = Image.Image
     node: Node
     _info: Info
     palette = None
@@ -241,9 +244,17 @@ class LazyImage(Image.Image):
         self.__dict__["node"] = node
 
 
-class LazyJpegFile(LazyImage, JpegImagePlugin.JpegImageFile):
+class _FileStandIn(StandIn, ABCMeta):
+    """Pillow's file classes are abstract in some releases."""
+
+    # ABCMeta's cache would take the real class for this one.
+    __instancecheck__, __subclasscheck__ = type.__instancecheck__, type.__subclasscheck__
+
+
+class LazyJpegFile(LazyImage, JpegImagePlugin.JpegImageFile, metaclass=_FileStandIn):
     """The lazy result of `Image.open`. Pillow parses the header only if it is asked for."""
 
+    real_class = JpegImagePlugin.JpegImageFile
     _source: JpegSource
 
     @staticmethod

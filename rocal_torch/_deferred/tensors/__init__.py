@@ -1,4 +1,4 @@
 """Lazy tensors, and the expressions that they record.
 
-May import `_deferred.graph`, `_deferred.images` and `_deferred.recorder`.
+May import `_deferred.graph`, `_deferred.images`, `_deferred.recorder` and `_deferred.stand_ins`.
 """

@@ -4,6 +4,7 @@ Views share a `Memory`, so a write through one shows in all the others. An opera
 recorded gives that memory real contents, and runs on real views of it.
 """
 
+import copyreg
 import functools
 from collections.abc import Callable, Hashable
 from typing import Any, ClassVar
@@ -12,6 +13,7 @@ import torch
 from torch.utils._pytree import tree_map
 
 from ..recorder import NOT_RECORDED, Unrecorded, suspended
+from ..stand_ins import StandIn
 from .expressions import Constant, Expression, Shape, computed
 from .views import View, dense_strides
 
@@ -37,7 +39,19 @@ class Memory:
         return self.real
 
 
-class LazyTensor(torch.Tensor):
+class _TensorStandIn(StandIn, torch._C._TensorMeta):
+    pass
+
+
+def _same(cls: type) -> type:
+    return cls
+
+
+# torch's reducer for queues takes a lazy tensor for a real one, and pickles its class too.
+copyreg.pickle(_TensorStandIn, lambda cls: (_same, (cls.real_class,)))
+
+
+class LazyTensor(torch.Tensor, metaclass=_TensorStandIn):
     """A CPU tensor that has a shape, strides and a dtype, but no data yet."""
 
     # The recording function for each torch function. `tensors.handlers` fills it.
@@ -196,7 +210,7 @@ def lazy_class_for(cls: type[torch.Tensor]) -> type[LazyTensor] | None:
         return LazyTensor
     if not is_tv_image(cls):
         return None
-    return type(cls.__name__, (LazyTensor, cls), {"real_class": cls})
+    return _TensorStandIn(cls.__name__, (LazyTensor, cls), {"real_class": cls})
 
 
 def is_tv_image(cls: type) -> bool:
