@@ -284,3 +284,16 @@ def test_a_photoshop_segment_of_any_length_opens_as_under_pillow(workspace):
         return [outcome(length) for length in range(1, len(segment) + 1)]
 
     assert_same(replayed(program, workspace)[0], program())
+
+
+@pytest.mark.parametrize("width", [1, 4, 230])
+@pytest.mark.parametrize("height", [328, 477])
+def test_the_box_filter_may_skip_a_row(workspace, width, height):
+    """At these heights, rounding leaves out the row at which the CPU's row buffer is full."""
+    file = jpeg(width, height, subsampling=0)
+
+    def load():
+        return F.pil_to_tensor(opened(file).resize((min(width, 224), 224), Image.Resampling.BOX))
+
+    actual, notes = replayed(load, workspace)
+    assert torch.equal(actual.cpu(), load()) and not notes.forced

@@ -7,7 +7,7 @@ recorded gives that memory real contents, and runs on real views of it.
 import copyreg
 import functools
 from collections.abc import Callable, Hashable
-from typing import Any, ClassVar
+from typing import Any, ClassVar, cast
 
 import torch
 from torch.utils._pytree import tree_map
@@ -43,7 +43,7 @@ class _TensorStandIn(StandIn, torch._C._TensorMeta):
     pass
 
 
-def _same(cls: type) -> type:
+def _same(cls: Any) -> Any:
     return cls
 
 
@@ -210,7 +210,8 @@ def lazy_class_for(cls: type[torch.Tensor]) -> type[LazyTensor] | None:
         return LazyTensor
     if not is_tv_image(cls):
         return None
-    return _TensorStandIn(cls.__name__, (LazyTensor, cls), {"real_class": cls})
+    lazy_class = _TensorStandIn(cls.__name__, (LazyTensor, cls), {"real_class": cls})
+    return cast(type[LazyTensor], lazy_class)
 
 
 def is_tv_image(cls: type) -> bool:

@@ -79,7 +79,8 @@ void Resampler::add_rows_height_first(const u8* pixels, size_t pitch, int count)
   for (int row = 0; row < count; row++, rows_added_++) {
     if (rows_added_ - first_buffered_ == max_buffered_) {
       resample_ready_rows();
-      const int first_needed = y_coefficients_.spans[rows_resampled_].first;
+      // The box filter's rounding can skip a row, so the next span may start after this one.
+      const int first_needed = std::min(y_coefficients_.spans[rows_resampled_].first, rows_added_);
       std::memmove(buffered_rows_, buffered_rows_ + (first_needed - first_buffered_) * wide_pitch_,
                    4 * (rows_added_ - first_needed) * wide_pitch_);
       first_buffered_ = first_needed;
