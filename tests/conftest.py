@@ -69,6 +69,12 @@ def workspace(request):
     return Workspace(device, kernels and GpuQueue(kernels, device), _C.ThreadPool(4))
 
 
+@pytest.fixture
+def cpu():
+    """A workspace for what runs on the CPU whatever the device."""
+    return Workspace(torch.device("cpu"))
+
+
 @pytest.fixture(scope="session")
 def real_data():
     if "ROCAL_TORCH_TEST_DATA" not in os.environ:

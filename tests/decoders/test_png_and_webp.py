@@ -5,12 +5,10 @@ import zlib
 
 import numpy as np
 import pytest
-import torch
 from PIL import Image, ImageOps
 
 import rocal_torch as rt
 from rocal_torch._core.specs.color import Color
-from rocal_torch._core.workspace import Workspace
 from tests.decoders.test_pillow_parity import FILES, check_regions, jpeg
 from tests.utils.images import as_tensor, assert_same, encode, picture, pillow_rgb, read
 from tests.utils.png_files import GRAY, KINDS, PALETTE, RGB, chunk, png, random_png, random_rows
@@ -18,11 +16,6 @@ from tests.utils.record_files import mutations
 
 ROWS = random_rows(np.random.default_rng(0), 30, 40, RGB, 8)
 DATA = zlib.compress(ROWS)
-
-
-@pytest.fixture
-def cpu():
-    return Workspace(torch.device("cpu"))
 
 
 def rgb_png(*chunks):

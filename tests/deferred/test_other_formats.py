@@ -10,7 +10,6 @@ import torch
 from PIL import Image, ImageOps
 from torchvision.transforms.functional import pil_to_tensor, to_tensor
 
-from rocal_torch._core.workspace import Workspace
 from rocal_torch._deferred.sources import NOT_JPEG
 from tests.decoders.test_pillow_parity import FILES, jpeg
 from tests.deferred.replaying import opened, replayed
@@ -28,11 +27,6 @@ OTHERS |= {
     "PNG interlaced": random_png(np.random.default_rng(0), 70, 70, RGB, 8, True),
     "PNG 16 bits": random_png(np.random.default_rng(0), 70, 70, GRAY, 16),
 }
-
-
-@pytest.fixture
-def cpu():
-    return Workspace(torch.device("cpu"))
 
 
 @pytest.mark.parametrize("name", OTHERS)

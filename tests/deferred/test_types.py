@@ -9,7 +9,6 @@ from PIL import Image, JpegImagePlugin
 from torchvision import tv_tensors
 from torchvision.transforms import v2
 
-from rocal_torch._core.workspace import Workspace
 from tests.deferred.replaying import jpeg, opened, replayed
 
 FILE = jpeg(90, 70)
@@ -26,11 +25,6 @@ BY_TYPE = {
     "crop": lambda key: v2.RandomCrop(99, pad_if_needed=True, fill={key: 50, "others": 9}),
     "rotation": lambda key: v2.RandomRotation(30, fill={key: 50, "others": 9}),
 }
-
-
-@pytest.fixture
-def cpu():
-    return Workspace(torch.device("cpu"))
 
 
 @pytest.mark.filterwarnings("ignore:scale was set")

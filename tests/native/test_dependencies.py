@@ -1,5 +1,6 @@
 """What we assume of other projects' libraries."""
 
+import os
 import re
 import subprocess
 import sys
@@ -36,3 +37,15 @@ def test_another_packages_libjpeg_is_not_taken_for_ours():
     command = [sys.executable, "-c", program, *others, _C.__file__]
     loaded = subprocess.run(command, capture_output=True, text=True)
     assert not loaded.returncode, loaded.stderr
+
+
+@pytest.mark.parametrize(
+    "header, package", [("libdeflate.h", "libdeflate-dev"), ("webp/demux.h", "libwebp-dev")]
+)
+def test_the_build_names_the_package_of_a_missing_library(tmp_path, header, package):
+    (tmp_path / header).parent.mkdir(exist_ok=True)
+    (tmp_path / header).write_text("#error not installed")
+    command = [sys.executable, "setup.py", "build_ext", "-b", tmp_path, "-t", tmp_path]
+    environment = os.environ | {"CPATH": str(tmp_path)}
+    built = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert built.returncode and f"apt install g++ {package}\n" in built.stderr
