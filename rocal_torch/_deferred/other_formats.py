@@ -50,6 +50,8 @@ def _decode_png(image: Any) -> np.ndarray | None:
     check_png_decoder()
     image.fp.seek(0)
     data = image.fp.read()
+    if b"IEND" in data[: image.tile[0][2]]:  # it was opened from within a file of several images
+        return None
     if (pixels := _C.decode_png(data, *image.size)) is not None:
         # Pillow would have let go of the file by now, but the program may still use the image.
         if image._exclusive_fp:

@@ -62,7 +62,8 @@ def test_every_option_gives_what_threads_give(pooled, color, upright):
     exif = Image.Exif()
     exif[274] = 6
     ramp = Image.fromarray((np.arange(83 * 61).reshape(61, 83) * 12).astype(np.uint16))
-    files = [*PLAIN.values(), encode(ramp, "TIFF"), encode(ramp, "PPM"), FILES["PNG animated"][0]]
+    files = [*PLAIN.values(), encode(ramp, "TIFF"), encode(ramp.convert("I"), "PPM")]
+    files += [FILES["PNG animated"][0]]
     files += [jpeg(format="TIFF", exif=exif), jpeg(mode="CMYK", exif=exif)]
     for scale in (8, 3):
         expected = read(files, Workspace(torch.device("cpu")), color, scale, upright).samples()

@@ -7,7 +7,7 @@ import zlib
 import numpy as np
 import pytest
 import torch
-from PIL import Image, ImageOps
+from PIL import Image, ImageOps, PngImagePlugin
 from torchvision.transforms.functional import pil_to_tensor, to_tensor
 
 from rocal_torch._deferred.sources import NOT_JPEG
@@ -89,3 +89,12 @@ def test_the_pixels_can_still_be_read_and_changed(cpu, name):
 
     arrays, notes = replayed(load, cpu)
     assert np.array_equal(arrays, load()) and notes.forced.total() == 1
+
+
+def test_a_png_that_follows_another_in_its_file(cpu):
+    def load():
+        file = io.BytesIO(PNG + OTHERS["PNG gray"])
+        file.seek(len(PNG))
+        return pil_to_tensor(PngImagePlugin.PngImageFile(file).convert("RGB"))
+
+    assert torch.equal(replayed(load, cpu)[0], load())
