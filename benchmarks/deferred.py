@@ -287,10 +287,8 @@ def parse_arguments():
     parser.add_argument("--device", choices=["cuda", "cpu"], help="default: the GPU, if any")
     parser.add_argument("--no-torch", action="store_true", help="time only rt.DataLoader")
     arguments = parser.parse_args()
-    files = sorted(arguments.images.rglob("*"))
-    arguments.paths = [
-        str(file) for file in files if file.suffix.lower() in Image.registered_extensions()
-    ]
+    files, extensions = sorted(arguments.images.rglob("*")), Image.registered_extensions()
+    arguments.paths = [str(file) for file in files if file.suffix.lower() in extensions]
     if not arguments.paths:
         parser.error(f"there is no image file in {arguments.images}")
     return arguments

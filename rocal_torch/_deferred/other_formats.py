@@ -13,9 +13,10 @@ from PIL import Image, ImageFile, PngImagePlugin
 from .. import _C
 from .graph import Node
 from .images.lazy import LazyImage
+from .images.operations import check_size
 from .recorder import NOT_RECORDED, LibraryError, Unrecorded, active_recorder, suspended
 from .self_check import check_png_decoder
-from .sources import MIN_ARRAY_PIXELS, NOT_JPEG, ArraySource, exceeds_pixel_limit
+from .sources import MIN_ARRAY_PIXELS, NOT_JPEG, ArraySource
 
 _NO_PIXELS = Image.new("RGB", (0, 0))
 
@@ -25,10 +26,9 @@ def convert(original: Any, image: ImageFile.ImageFile, mode: str | None = None) 
     if mode != "RGB" or image.format in ("JPEG", "MPO"):
         raise Unrecorded
     recorder, pixels = active_recorder(), image.width * image.height
-    if pixels < MIN_ARRAY_PIXELS or exceeds_pixel_limit(*image.size):
+    if pixels < MIN_ARRAY_PIXELS or not recorder.has_room(3 * pixels):
         raise Unrecorded
-    if max(image.size) > _C.MAX_SIDE or not recorder.has_room(3 * pixels):
-        raise Unrecorded
+    check_size(*image.size)
     if (decoded := _decode_png(image)) is not None:
         info = image._new(_NO_PIXELS.im).info
     else:

@@ -102,10 +102,9 @@ class ArraySource:
 
     @property
     def pixels(self) -> Bytes:
-        if isinstance(image := self._pixels, Image.Image):
-            flat = np.frombuffer(image.tobytes(), np.uint8)
-            image = self._pixels = flat.reshape(image.height, image.width, -1)
-        return image
+        if isinstance(self._pixels, Image.Image):
+            self._pixels = _array_of(self._pixels)
+        return self._pixels
 
     def decode(self) -> Image.Image:
         if self._is_counted:
@@ -198,4 +197,8 @@ def exceeds_pixel_limit(width: int, height: int) -> bool:
 
 def copy_of_image(image: Image.Image) -> ArraySource:
     """Takes the pixels of a real RGB or L image."""
-    return ArraySource(ArraySource(image).pixels)
+    return ArraySource(_array_of(image))
+
+
+def _array_of(image: Image.Image) -> Bytes:
+    return np.frombuffer(image.tobytes(), np.uint8).reshape(image.height, image.width, -1)

@@ -58,7 +58,7 @@ def test_processes_decode_plain_files(pooled, name, monkeypatch):
 
 @pytest.mark.parametrize("color", Color)
 @pytest.mark.parametrize("upright", [False, True])
-def test_every_option_gives_what_threads_give(pooled, color, upright):
+def test_every_option_gives_what_threads_give(pooled, cpu, color, upright):
     exif = Image.Exif()
     exif[274] = 6
     ramp = Image.fromarray((np.arange(83 * 61).reshape(61, 83) * 12).astype(np.uint16))
@@ -66,7 +66,7 @@ def test_every_option_gives_what_threads_give(pooled, color, upright):
     files += [FILES["PNG animated"][0]]
     files += [jpeg(format="TIFF", exif=exif), jpeg(mode="CMYK", exif=exif)]
     for scale in (8, 3):
-        expected = read(files, Workspace(torch.device("cpu")), color, scale, upright).samples()
+        expected = read(files, cpu, color, scale, upright).samples()
         actual = read(files, pooled, color, scale, upright).samples()
         assert all(map(torch.equal, actual, expected))
     assert helpers()

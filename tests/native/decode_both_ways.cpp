@@ -8,8 +8,8 @@
 #include <cstring>
 
 #include "../../rocal_torch/csrc/decode/read.h"
+#include "../../rocal_torch/csrc/io/big_endian.h"
 #include "../../rocal_torch/csrc/jpeg/vetting.h"
-#include "../../rocal_torch/csrc/png/chunks.h"
 #include "../../rocal_torch/csrc/runtime/gpu_plan.h"
 #include "parser.h"
 

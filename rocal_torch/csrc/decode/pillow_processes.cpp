@@ -63,7 +63,7 @@ void PillowProcesses::enable(const std::vector<std::string>& command) {
 
 bool PillowProcesses::is_enabled() const {
   const std::lock_guard lock(mutex_);
-  return !command_.empty() && !has_stopped_;
+  return !command_.empty();
 }
 
 void PillowProcesses::offer(Record& record, const ReadOptions& options) {

@@ -232,12 +232,10 @@ class ScanWalker {
   // Call it for each scan in turn. Returns false if one is invalid.
   bool walk(const Scan& scan, const StagedMultiScan::Place& place) {
     build_tables(scan);
-    const BlockGrid& grid = grids_[scan.components[0].index];
-    const int mcus = scan.is_interleaved() ? header_.mcus() : grid.across * grid.down;
-    const int length = scan.restart_interval ? scan.restart_interval : mcus;
+    const int length = place.interval_mcus;
     const u32* ends = at<u32>(place.interval_ends);
-    for (int i = 0; i < place.intervals; i++) {
-      const Interval interval = {i * length, std::min((i + 1) * length, mcus),
+    for (int i = 0; i < place.intervals(); i++) {
+      const Interval interval = {i * length, std::min((i + 1) * length, place.mcus),
                                  8 * place.data + (i ? ends[i - 1] + 16 : 0),
                                  8 * place.data + ends[i]};
       if (!(scan.first ? walk_ac(scan, interval) : walk_mcus(scan, interval))) return false;

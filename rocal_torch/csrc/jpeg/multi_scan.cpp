@@ -17,8 +17,7 @@ constexpr int kMaxBandsPerComponent = 32;
 bool holds_each_bit_once(const std::vector<Scan>& scans, int components) {
   constexpr int kNothing = -1;
   int lowest_bit[3][64], bands[3] = {};
-  std::fill(lowest_bit[0], lowest_bit[0] + 64, kNothing);
-  for (int c = 1; c < 3; c++) std::copy_n(lowest_bit[0], 64, lowest_bit[c]);
+  for (int* lowest : lowest_bit) std::fill_n(lowest, 64, kNothing);
   for (const Scan& scan : scans) {
     for (const ScanComponent& part : scan.components) {
       int* lowest = lowest_bit[part.index];
@@ -60,11 +59,12 @@ StagedMultiScan stage_multi_scan(const u8* data, size_t size, const JpegHeader& 
   for (const Scan& scan : staged.scans) {
     const int c = scan.components[0].index;
     const int mcus = scan.is_interleaved() ? header.mcus() : int(blocks[c]);
-    const int intervals = scan.restart_interval ? divide_up(mcus, scan.restart_interval) : 1;
-    const u32 scan_data = reserve(scan.end - scan.begin + 2);
-    staged.places.push_back({scan_data, reserve(sizeof(u32) * intervals), intervals});
+    StagedMultiScan::Place& place = staged.places.emplace_back();
+    place.mcus = mcus, place.interval_mcus = scan.restart_interval ? scan.restart_interval : mcus;
+    place.data = reserve(scan.end - scan.begin + 2);
+    place.interval_ends = reserve(sizeof(u32) * place.intervals());
+    if (scan.last == 0) continue;
     for (const ScanComponent& part : scan.components) {
-      if (scan.last == 0) continue;
       bands.push_back({part.ac, part.index, std::max(scan.first, 1), scan.last, scan.shift,
                        scan.refines, reserve(sizeof(u32) * blocks[part.index])});
     }
@@ -78,9 +78,9 @@ StagedMultiScan stage_multi_scan(const u8* data, size_t size, const JpegHeader& 
   std::memcpy(out, &tables, sizeof tables);
   std::memcpy(out + tables.bands, bands.data(), sizeof(Band) * bands.size());
   for (size_t i = 0; i < staged.scans.size(); i++) {
-    const auto [scan_data, interval_ends, intervals] = staged.places[i];
-    if (!unstuff_scan(data, staged.scans[i], intervals, out + scan_data,
-                      reinterpret_cast<u32*>(out + interval_ends))) {
+    const StagedMultiScan::Place& place = staged.places[i];
+    if (!unstuff_scan(data, staged.scans[i], place.intervals(), out + place.data,
+                      reinterpret_cast<u32*>(out + place.interval_ends))) {
       return {};
     }
   }

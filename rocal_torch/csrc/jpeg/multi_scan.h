@@ -12,7 +12,9 @@ constexpr int kMaxBlockBytes = 320;
 struct StagedMultiScan {
   struct Place {
     u32 data, interval_ends;  // offsets, as for a single scan (see JpegTables)
-    int intervals;
+    int mcus, interval_mcus;
+
+    int intervals() const { return divide_up(mcus, interval_mcus); }
   };
 
   u8* memory = nullptr;  // null if the file was not staged

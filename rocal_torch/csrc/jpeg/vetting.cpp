@@ -2,6 +2,7 @@
 
 #include <cstring>
 
+#include "../io/big_endian.h"
 #include "scan.h"
 
 namespace rt {
@@ -17,8 +18,7 @@ bool has_whole_resources(const u8* body, size_t size) {
     if (at + 7 > size) return false;
     at = round_up(at + 7 + body[at + 6], 2);
     if (at + 4 > size) return false;
-    const size_t length =
-        u32(body[at]) << 24 | body[at + 1] << 16 | body[at + 2] << 8 | body[at + 3];
+    const size_t length = read_big_endian(body + at);
     if (length > size - at - 4) return false;
     at = round_up(at + 4 + length, 2);
   }

@@ -5,12 +5,15 @@
 #include <climits>
 #include <string_view>
 
+#include "../io/big_endian.h"
+
 namespace rt {
 namespace {
 
 using namespace std::string_view_literals;
 
 constexpr auto kSignature = "\x89PNG\r\n\x1a\n"sv;
+constexpr size_t kHeaderBytes = 33;    // the signature and the IHDR chunk
 constexpr size_t kChunkOverhead = 12;  // its length, type and checksum
 
 std::string_view text_at(const u8* data, size_t size) {
@@ -48,7 +51,7 @@ bool starts_as_png(const u8* data, size_t size) {
 }
 
 bool parse_png_header(const u8* data, size_t size, PngHeader& header) {
-  if (size < kPngHeaderBytes || !starts_as_png(data, size)) return false;
+  if (size < kHeaderBytes || !starts_as_png(data, size)) return false;
   if (text_at(data + kSignature.size(), 8) != "\0\0\0\rIHDR"sv) return false;
   const u8* body = data + kSignature.size() + 8;
   const u32 width = read_big_endian(body), height = read_big_endian(body + 4);

@@ -8,8 +8,6 @@
 
 namespace rt {
 
-constexpr size_t kPngHeaderBytes = 33;  // the signature and the IHDR chunk
-
 struct PngHeader {
   enum ColorType { kGray = 0, kRgb = 2, kPalette = 3, kGrayAlpha = 4, kRgba = 6 };
 
@@ -41,9 +39,5 @@ bool parse_png_header(const u8* data, size_t size, PngHeader& header);
 
 // The file's header must be valid.
 PngChunks list_png_chunks(const u8* data, size_t size, bool verifies_checksums);
-
-inline u32 read_big_endian(const u8* at) {
-  return u32(at[0]) << 24 | at[1] << 16 | at[2] << 8 | at[3];
-}
 
 }  // namespace rt

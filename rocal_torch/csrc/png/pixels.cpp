@@ -6,6 +6,7 @@
 #include <cstring>
 #include <memory>
 
+#include "../io/big_endian.h"
 #include "../runtime/scratch.h"
 #include "unfilter.h"
 

@@ -58,24 +58,24 @@ struct Lanes {
   }
 };
 
-struct Band {
+struct RowGroup {
   const u8* rows[kRows];  // their filter types
   int unit_bytes, units;
-  u32* out;  // [kRows][pitch]. On entry, its last row is the one above the band
+  u32* out;  // [kRows][pitch]. On entry, its last row is the one above the group
   size_t pitch;
 };
 
-RT_INLINE void unfilter(const Band& band) {
+RT_INLINE void unfilter(const RowGroup& group) {
   Lanes lanes[kVectors];
   const u8* in[kRows];
   u32* out[kRows];
   for (int row = 0; row < kRows; row++) {
-    lanes[row / kLanes].set_filter(row % kLanes, band.rows[row][0]);
-    in[row] = band.rows[row] + 1 - row * band.unit_bytes;
-    out[row] = band.out + row * band.pitch - row;
+    lanes[row / kLanes].set_filter(row % kLanes, group.rows[row][0]);
+    in[row] = group.rows[row] + 1 - row * group.unit_bytes;
+    out[row] = group.out + row * group.pitch - row;
   }
-  const u32* above = band.out + (kRows - 1) * band.pitch;
-  const size_t unit_bytes = band.unit_bytes, steps = band.units + kRows - 1;
+  const u32* above = group.out + (kRows - 1) * group.pitch;
+  const size_t unit_bytes = group.unit_bytes, steps = group.units + kRows - 1;
   for (size_t x = 0; x < steps; x++) {
 #pragma GCC unroll 8
     for (int v = kVectors - 1; v >= 0; v--) {
@@ -94,14 +94,14 @@ RT_INLINE void unfilter(const Band& band) {
 }
 
 #ifdef RT_AVX2
-RT_AVX2 void unfilter_avx2(const Band& band) { unfilter(band); }
+RT_AVX2 void unfilter_avx2(const RowGroup& group) { unfilter(group); }
 #endif
 
-void unfilter_on_this_cpu(const Band& band) {
+void unfilter_on_this_cpu(const RowGroup& group) {
 #ifdef RT_AVX2
-  if (use_avx2()) return unfilter_avx2(band);
+  if (use_avx2()) return unfilter_avx2(group);
 #endif
-  unfilter(band);
+  unfilter(group);
 }
 
 }  // namespace
@@ -115,11 +115,11 @@ Unfilterer::Unfilterer(const FilteredRows& rows, int units)
 
 const u32* Unfilterer::next_row() {
   if (next_ % kRows == 0) {
-    Band band = {{}, rows_.unit_bytes, units_, done_, pitch_};
+    RowGroup group = {{}, rows_.unit_bytes, units_, done_, pitch_};
     for (int i = 0; i < kRows; i++) {
-      band.rows[i] = rows_.data + std::min(next_ + i, rows_.count - 1) * rows_.pitch;
+      group.rows[i] = rows_.data + std::min(next_ + i, rows_.count - 1) * rows_.pitch;
     }
-    unfilter_on_this_cpu(band);
+    unfilter_on_this_cpu(group);
   }
   return done_ + next_++ % kRows * pitch_;
 }
