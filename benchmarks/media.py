@@ -4,7 +4,7 @@ Each workload generates a few files and copies them to make a larger dataset.
 """
 
 import functools
-import random
+import itertools
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -13,28 +13,50 @@ import numpy as np
 import torch
 from configurations import MEAN, STD, rt_batches, torch_batches
 from PIL import Image
+from video_peers import (
+    CLIP_LENGTH,
+    CLIP_SIZE,
+    FRAME_RATE,
+    FRAMES,
+    pyav_clips,
+    pynvvideocodec_clips,
+    torchcodec_clips,
+    torchcodec_hardware_clips,
+)
 
 import rocal_torch as rt
 
 VIDEO_BATCH, AUDIO_BATCH = 32, 128
-FRAMES, FRAME_RATE, CLIP_LENGTH = 300, 30, 16
 SAMPLE_RATE, MEL = 16000, {"n_fft": 400, "hop_length": 160, "n_mels": 80}
-# name: (the frame size, the keyframe interval)
+# These sizes resemble those of Kinetics, with a quarter in portrait, and of Something-Something.
+# The steps spread any number of files over the whole range.
+LONG_SIDES = [340 + 2 * (23 * i % 59) for i in range(59)]
+MIXED_SIZES = [(256, side) if i % 4 == 3 else (side, 256) for i, side in enumerate(LONG_SIDES)]
+MIXED_WIDTHS = [(427 - 41 * i % 108, 240) for i in range(108)]
+# name: (the frame sizes, the keyframe interval, the file extension)
 VIDEOS = {
-    "video": ((340, 256), 60),
-    "video-long-gop": ((340, 256), 250),
-    "video-720p": ((1280, 720), 60),
+    "video": ([(340, 256)], 60, "mp4"),
+    "video-long-gop": ([(340, 256)], 250, "mp4"),
+    "video-720p": ([(1280, 720)], 60, "mp4"),
+    "video-mixed-sizes": (MIXED_SIZES, 60, "mp4"),
+    "video-vp9": (MIXED_WIDTHS, 60, "webm"),
+}
+# file extension: (the encoder, its options)
+ENCODERS = {
+    "mp4": ("libx264", {}),
+    "webm": ("libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "32", "b": "0"}),
 }
 AUDIO_FORMATS = ["wav", "flac"]
 
 
 def write_video(photograph, path, size, keyframe_interval):
-    """Writes a video that pans and zooms over a photograph, with x264's default quality."""
+    """Writes a video that pans and zooms over a photograph. The extension selects the codec."""
     import av
 
     image = Image.open(photograph).convert("RGB")
+    codec, options = ENCODERS[Path(path).suffix[1:]]
     with av.open(str(path), "w") as file:
-        stream = file.add_stream("libx264", FRAME_RATE, options={"g": str(keyframe_interval)})
+        stream = file.add_stream(codec, FRAME_RATE, options=options | {"g": str(keyframe_interval)})
         encoder = stream.codec_context
         (encoder.width, encoder.height), encoder.thread_count = size, 1
         for frame in range(FRAMES):
@@ -69,15 +91,11 @@ def write_media(name, images, settings, files):
         return root
     root.mkdir()
     if workload in VIDEOS:
-        photographs, extension = rt.datasets.ImageFiles(images).paths[: settings.cores], "mp4"
+        sizes, interval, extension = VIDEOS[workload]
+        photographs = rt.datasets.ImageFiles(images).paths[: settings.cores]
         writers = [
-            functools.partial(
-                write_video,
-                photograph,
-                size=VIDEOS[workload][0],
-                keyframe_interval=VIDEOS[workload][1],
-            )
-            for photograph in photographs
+            functools.partial(write_video, photograph, size=size, keyframe_interval=interval)
+            for photograph, size in zip(photographs, itertools.cycle(sizes))
         ]
     else:
         writers, extension = [functools.partial(write_audio, seed) for seed in range(64)], workload
@@ -95,50 +113,12 @@ def write_media(name, images, settings, files):
 def rt_clips(root, settings, hardware=False):
     T = rt.transforms
     steps = T.Compose(
-        [T.Resize((224, 224)), T.ToDtype(settings.dtype, scale=True), T.Normalize(MEAN, STD)]
+        [T.Resize(CLIP_SIZE), T.ToDtype(settings.dtype, scale=True), T.Normalize(MEAN, STD)]
     )
     dataset = rt.datasets.Video(
         root, CLIP_LENGTH, random_clip=True, transform=steps, hardware=hardware
     )
     return rt_batches(dataset, settings)
-
-
-class PyAvClips(torch.utils.data.Dataset):
-    """Reads random clips by seeking to the preceding keyframe. If `tuned`, FFmpeg also resizes."""
-
-    def __init__(self, root, tuned):
-        self.paths = sorted(map(str, Path(root).iterdir()))
-        self.size = {"width": 224, "height": 224} if tuned else {}
-
-    def __len__(self):
-        return len(self.paths)
-
-    def __getitem__(self, index):
-        import av
-        from torchvision.transforms.v2.functional import resize
-
-        frames = []
-        with av.open(self.paths[index]) as file:
-            stream = file.streams.video[0]
-            stream.thread_count = 1
-            start = int(
-                random.randrange(FRAMES - CLIP_LENGTH + 1) / (FRAME_RATE * stream.time_base)
-            )
-            file.seek(start, stream=stream)
-            for frame in file.decode(stream):
-                if frame.pts >= start:
-                    frames.append(frame.to_ndarray(format="rgb24", threads=1, **self.size))
-                if len(frames) == CLIP_LENGTH:
-                    break
-        return resize(torch.from_numpy(np.stack(frames)).permute(0, 3, 1, 2), [224, 224]), 0
-
-
-def torch_clips(root, settings, tuned=False):
-    from torchvision.transforms import v2
-
-    normalize = v2.Compose([v2.ToDtype(settings.dtype, scale=True), v2.Normalize(MEAN, STD)])
-    for clips in torch_batches(PyAvClips(root, tuned), settings):
-        yield normalize(clips)
 
 
 def rt_features(root, settings):
@@ -162,11 +142,21 @@ def torch_features(root, settings):
 
 # name: (the configuration, the package that it needs)
 MEDIA = {}
-for workload in VIDEOS:
+for workload, (sizes, *_) in VIDEOS.items():
+    longest_side = max(map(max, sizes))
     MEDIA[f"rocal_torch-{workload}"] = (rt_clips, "av")
     MEDIA[f"rocal_torch-{workload}-hardware"] = (functools.partial(rt_clips, hardware=True), "av")
-    MEDIA[f"torch-{workload}"] = (torch_clips, "av")
-    MEDIA[f"torch-{workload}-tuned"] = (functools.partial(torch_clips, tuned=True), "av")
+    MEDIA[f"torch-{workload}"] = (pyav_clips, "av")
+    MEDIA[f"torch-{workload}-tuned"] = (functools.partial(pyav_clips, tuned=True), "av")
+    MEDIA[f"torchcodec-{workload}"] = (
+        functools.partial(torchcodec_clips, resize_in_decoder=longest_side >= 1280),
+        "torchcodec",
+    )
+    MEDIA[f"torchcodec-{workload}-hardware"] = (torchcodec_hardware_clips, "torchcodec")
+    MEDIA[f"pynvvideocodec-{workload}-hardware"] = (
+        functools.partial(pynvvideocodec_clips, longest_side=longest_side),
+        "PyNvVideoCodec",
+    )
 for workload in AUDIO_FORMATS:
     MEDIA[f"rocal_torch-{workload}"] = (rt_features, "soundfile")
     MEDIA[f"torch-{workload}"] = (torch_features, "torchaudio")

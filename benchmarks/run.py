@@ -156,9 +156,9 @@ def main():
         hardware = torch.cuda.get_device_name() if on_gpu else "no GPU"
         print(f"{hardware}, {cores} cores; batch {settings.batch_size}, {settings.dtype}")
         print(f"{files:,} files of {mean_size / 1000:.0f} kB on average\n")
-        print(f"{'loader':36} samples/s   (slowest to fastest of {arguments.runs} runs)")
+        print(f"{'loader':42} samples/s   (slowest to fastest of {arguments.runs} runs)")
         for name in arguments.only:
-            print(f"{name:36} {result_of(name, root, arguments, settings)}", flush=True)
+            print(f"{name:42} {result_of(name, root, arguments, settings)}", flush=True)
 
 
 if __name__ == "__main__":
