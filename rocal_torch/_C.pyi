@@ -632,9 +632,12 @@ def plan_trial_frame(planes: Bytes, spec: OutputSpec) -> GpuBatch:
     """Plans the conversion of one square 4:2:0 frame, for the self-check."""
 
 class VideoEngine:
-    """A GPU's hardware video decoder."""
+    """A GPU's hardware video decoding."""
 
-def open_video_engine(kind: str, node: str, cuda_stream: int) -> VideoEngine | Problem: ...
+    def open_ffmpeg(self, kind: str, node: str, cuda_stream: int) -> Problem | None:
+        """Opens an FFmpeg hardware device, for the videos that NVDEC does not read."""
+    def open_nvdec(self, cuda_library: str, video_library: str) -> Problem | None:
+        """Opens NVIDIA's engines directly, in the calling thread's CUDA context."""
 
 class IdleReaders:
     """A cache of open video files and decoders that are not in use."""
@@ -653,6 +656,7 @@ class ClipBatch:
     staged_bytes: int
     problems: list[Problem | None]
     by_hardware: list[int]
+    has_refused_clips: bool  # whether the engine was unable to decode some clip
     def render(
         self,
         pool: ThreadPool,

@@ -84,7 +84,7 @@ class VideoFrames(DecodingSource):
                 batch.render(*arguments, host_output := workspace.host_output(spec.bytes))
         samples.problems = {i: problem for i, problem in enumerate(batch.problems) if problem}
         samples.raise_problems()
-        self._report_decoders(sum(batch.by_hardware), engine is not None)
+        self._report_decoders(batch)
         if not workspace.gpu:
             return workspace.to_device(spec.tensor_of(host_output))
         with report.during("gpu"):
@@ -92,12 +92,13 @@ class VideoFrames(DecodingSource):
             workspace.wait()
         return output
 
-    def _report_decoders(self, by_hardware: int, has_engine: bool) -> None:
-        """Records which decoder handled the clips, and warns if the hardware rejected some."""
+    def _report_decoders(self, batch: _C.ClipBatch) -> None:
+        """Records which decoder handled the clips, and warns if the hardware refused some."""
+        by_hardware = sum(batch.by_hardware)
         in_software = len(self.samples.indices) - by_hardware
         self.workspace.report.decoders.update(hardware=by_hardware, ffmpeg=in_software)
-        if has_engine and in_software:
+        if batch.has_refused_clips:
             warn_once(
-                "some videos are decoded in software, because the GPU's video engine does not take "
-                "their codec, bit depth or size. DataLoader.stats() counts their clips."
+                "some videos are decoded only in software, because the GPU's video engine does not "
+                "take their codec, pixel format or size, or finds them damaged."
             )

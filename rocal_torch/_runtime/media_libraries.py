@@ -15,7 +15,7 @@ import torch
 
 from .. import _C
 from .._log import warn_once
-from ..errors import Error, GpuError, Problem
+from ..errors import Error, GpuError
 from . import driver
 
 # The libavcodec versions of FFmpeg 8 and 9, whose structs match csrc/media/ffmpeg.h.
@@ -62,20 +62,22 @@ def video_engine(device: torch.device) -> _C.VideoEngine | None:
 @functools.cache
 def _open_engine(device: torch.device) -> tuple[_C.VideoEngine | None, object]:
     """Also returns the engine's stream, so that the cache keeps the stream alive."""
-    stream, problems, nodes = None, [], {}
+    engine, stream = _C.VideoEngine(), None
     if device.type != "cuda":
-        problems.append(f"batches are delivered on {device}")
+        problem = f"batches are delivered on {device}"
     elif torch.version.hip:
-        nodes = {"vaapi": _render_node(device), "amf": ""}
+        vaapi = engine.open_ffmpeg("vaapi", _render_node(device), 0)
+        amf = vaapi and engine.open_ffmpeg("amf", "", 0)
+        problem = f"vaapi {vaapi}; amf {amf}" if amf else ""
     else:
         driver.attach_thread(device)
-        stream, nodes = torch.cuda.Stream(device, priority=-1), {"cuda": ""}
-    for kind, node in nodes.items():
-        engine = _C.open_video_engine(kind, node, stream.cuda_stream if stream else 0)
-        if not isinstance(engine, Problem):
-            return engine, stream
-        problems.append(f"{kind} {engine}")
-    warn_once(f"videos are decoded in software, despite hardware=True: {'; '.join(problems)}.")
+        stream = torch.cuda.Stream(device, priority=-1)
+        engine.open_ffmpeg("cuda", "", stream.cuda_stream)  # only AV1 needs this to succeed
+        nvdec = engine.open_nvdec("libcuda.so.1", "libnvcuvid.so.1")
+        problem = f"NVDEC {nvdec}" if nvdec else ""
+    if not problem:
+        return engine, stream
+    warn_once(f"videos are decoded in software, despite hardware=True: {problem}.")
     return None, None
 
 

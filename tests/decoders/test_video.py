@@ -1,6 +1,5 @@
 """Video decoding: every frame matches FFmpeg's, whether it is reached in order or by seeking."""
 
-import json
 import os
 import pickle
 import shutil
@@ -19,59 +18,15 @@ from rocal_torch.datasets import Video
 from tests.utils.loaders import contents, eventually
 from tests.utils.transform_cases import largest_difference
 from tests.utils.videos import (
+    KINDS,
     clips_of,
     ffmpegs_frames,
     numbered_frame,
     numbers_in,
+    real_videos,
     write_video,
     x264,
-    x265,
 )
-
-os.environ["SVT_LOG"] = "0"
-
-
-def encoded(codec, pix_fmt="yuv420p", **options):
-    return {"codec": codec, "pix_fmt": pix_fmt, "options": options}
-
-
-KINDS = {
-    "b-frames.mp4": {},
-    "b-frames.mkv": {},
-    "b-frames.avi": {},
-    "b-frames.ts": {},
-    "b-frames.flv": {},
-    "fragments.mp4": {"container": {"movflags": "frag_keyframe+empty_moov"}},
-    "open-gop.mp4": x264("open-gop=1"),
-    "open-gop.ts": x264("open-gop=1"),
-    "intra-refresh.mp4": x264("intra-refresh=1"),
-    "interlaced.mp4": x264("interlaced=1"),
-    "10-bit.mp4": {"pix_fmt": "yuv420p10le"},
-    "444.mp4": {"pix_fmt": "yuv444p"},
-    "variable-rate.mp4": {"times": [i * i + 5 * i for i in range(40)]},
-    "variable-rate.mkv": {"times": [i * i + 5 * i for i in range(40)]},
-    "turned-left.mp4": {"turn": (90,)},
-    "turned-right.mp4": {"turn": (-90,)},
-    "upside-down.mp4": {"turn": (180,)},
-    "hevc-open-gop.mp4": x265("open-gop=1"),
-    "hevc-layers.mkv": x265("temporal-layers=3"),
-    "hevc.ts": x265(""),
-    "vp8.webm": encoded("libvpx", g="10"),
-    "vp9-odd-size.webm": encoded("libvpx-vp9", g="10") | {"size": (65, 49)},
-    "av1.mp4": encoded("libsvtav1", g="16") | {"size": (64, 64)},
-    "mpeg4.avi": encoded("mpeg4", g="10", bf="2"),
-    "mpeg2.mpg": encoded("mpeg2video", g="10", bf="2"),
-    "many-in-one-packet.wmv": encoded("wmv2"),
-    "mjpeg.avi": encoded("mjpeg", "yuvj422p"),
-    "prores.mov": encoded("prores", "yuv422p10le"),
-    "palette.gif": encoded("gif", "rgb8"),
-    "grey.mkv": encoded("ffv1", "gray", g="5"),
-    "rgb.mkv": encoded("ffv1", "bgr0"),
-    "411.mkv": encoded("ffv1", "yuv411p"),
-    "big-endian.mov": encoded("png", "rgb48be"),
-    "packed.avi": encoded("rawvideo", "yuyv422"),
-    "raw.y4m": encoded("rawvideo"),
-}
 
 
 @pytest.fixture(scope="module")
@@ -126,13 +81,8 @@ def test_frames_match_ffmpeg_in_order_and_after_seeking(name, video_file, device
     check_seeking(video_file(name), frames, device)
 
 
-def manifest_of(real_data):
-    files = json.loads((real_data / "formats/manifest.json").read_text())
-    return {real_data / "formats" / f["path"]: f["expected"] for f in files if f["kind"] == "video"}
-
-
 def test_real_videos(real_data, device):
-    manifest = manifest_of(real_data)
+    manifest = real_videos(real_data)
     assert len(manifest) >= 16
     for path, expected in manifest.items():
         frames, times = read_all_frames(path, device)
@@ -450,31 +400,6 @@ def test_mangled_videos_never_crash(name, video_file, tmp_path):
         except rt.BadRecordError:
             outcomes.add("refused")
     assert outcomes == {"read", "refused"}
-
-
-def test_hardware_decoding_falls_back_to_software_with_a_warning(video_file, caplog):
-    rt._runtime.media_libraries._open_engine.cache_clear()
-    assert torch.equal(
-        read_all_frames(video_file("b-frames.mp4"), hardware=True)[0],
-        read_all_frames(video_file("b-frames.mp4"))[0],
-    )
-    assert caplog.text.count("decoded in software") == 1
-
-
-@pytest.mark.gpu
-def test_hardware_gives_the_same_pixels(tmp_path, real_data, caplog):
-    size = {"size": (256, 192)}
-    supported = ["b-frames.mp4", "open-gop.mp4", "hevc-open-gop.mp4", "vp8.webm", "av1.mp4"]
-    supported = [write_video(tmp_path / name, **KINDS[name] | size) for name in supported]
-    for path in [*supported, *manifest_of(real_data)]:
-        frames = read_all_frames(path)[0]
-        assert torch.equal(read_all_frames(path, "cuda", hardware=True)[0], frames), path
-        if path in supported[:3]:
-            check_seeking(path, frames, "cuda", count=3, hardware=True)
-    assert caplog.text.count("does not take") == 1
-    loader = rt.DataLoader(Video([supported[0], supported[2]], 20, hardware=True), 2, device="cuda")
-    assert [numbers_in(clips[:, 0]) for clips, _ in loader] == [[0, 20]] * 2
-    assert loader.stats()["decoders"] == {"hardware": 4}
 
 
 def test_video_works_in_torch_worker_processes(video_file):

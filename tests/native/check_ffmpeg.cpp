@@ -1,12 +1,12 @@
 // Compiles only if media/ffmpeg.h agrees with FFmpeg's own headers. The test appends a
 // SAME_FUNCTION for each function that is imported.
 
-#include <cstddef>
-
 #include "../../rocal_torch/csrc/media/ffmpeg.h"
+#include "check_abi.h"
 
 extern "C" {
 #include <libavcodec/avcodec.h>
+#include <libavcodec/bsf.h>
 #include <libavformat/avformat.h>
 #include <libavutil/opt.h>
 #include <libavutil/pixdesc.h>
@@ -15,20 +15,6 @@ extern "C" {
 
 using namespace rt::av;
 
-#define SAME(Declared, Real, declared_field, real_field)                            \
-  static_assert(offsetof(Declared, declared_field) == offsetof(Real, real_field) && \
-                sizeof(Declared::declared_field) == sizeof(Real::real_field))
-
-template <class T>
-constexpr int kPassedAs = std::is_pointer_v<T> ? -1 : int(sizeof(T));
-template <>
-constexpr int kPassedAs<void> = 0;
-
-template <class Result, class... Arguments, class RealResult, class... RealArguments>
-constexpr bool have_same_abi(Result (*)(Arguments...), RealResult (*)(RealArguments...)) {
-  return kPassedAs<Result> == kPassedAs<RealResult> &&
-         ((kPassedAs<Arguments> == kPassedAs<RealArguments>) && ...);
-}
 #define SAME_FUNCTION(name) static_assert(have_same_abi(decltype(Functions::name)(), name))
 
 SAME(Rational, AVRational, denominator, den);
@@ -65,6 +51,9 @@ SAME(CodecParameters, AVCodecParameters, type, codec_type);
 SAME(CodecParameters, AVCodecParameters, codec, codec_id);
 SAME(CodecParameters, AVCodecParameters, extradata, extradata);
 SAME(CodecParameters, AVCodecParameters, extradata_size, extradata_size);
+
+SAME(Filter, AVBSFContext, input, par_in);
+SAME(Filter, AVBSFContext, output, par_out);
 
 SAME(Stream, AVStream, index, index);
 SAME(Stream, AVStream, id, id);

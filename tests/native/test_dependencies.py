@@ -14,17 +14,23 @@ from tests.utils.toolchain import NATIVE, ROOT, build, generated, tool
 pytestmark = pytest.mark.thorough
 
 
+def check_declarations(library, headers, *more_lines):
+    declared = (ROOT / f"rocal_torch/csrc/media/{library}.h").read_text()
+    checks = [f"SAME_FUNCTION({name});" for name in re.findall(r"RT_IMPORT\((\w+)", declared)]
+    source = "\n".join([f'#include "check_{library}.cpp"', *checks, *more_lines])
+    command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{NATIVE}", f"-I{headers}", "-xc++", "-"]
+    compiled = subprocess.run(command, input=source, capture_output=True, text=True)
+    assert checks and not compiled.returncode, compiled.stderr
+
+
 @pytest.mark.parametrize("libavcodec", _KNOWN_MAJOR_VERSIONS)
 def test_our_declarations_agree_with_ffmpegs_headers(libavcodec):
-    headers = tool(f"ffmpeg{libavcodec - 54}/include")
-    imported = re.findall(
-        r"RT_IMPORT\((\w+)", (ROOT / "rocal_torch/csrc/media/ffmpeg.h").read_text()
-    )
-    lines = ['#include "check_ffmpeg.cpp"', *(f"SAME_FUNCTION({name});" for name in imported)]
-    lines.append(f"static_assert(LIBAVCODEC_VERSION_MAJOR == {libavcodec});")
-    command = ["g++", "-std=c++17", "-fsyntax-only", f"-I{NATIVE}", f"-I{headers}", "-xc++", "-"]
-    compiled = subprocess.run(command, input="\n".join(lines), capture_output=True, text=True)
-    assert imported and not compiled.returncode, compiled.stderr
+    has_version = f"static_assert(LIBAVCODEC_VERSION_MAJOR == {libavcodec});"
+    check_declarations("ffmpeg", tool(f"ffmpeg{libavcodec - 54}/include"), has_version)
+
+
+def test_our_declarations_agree_with_nvidias_headers():
+    check_declarations("nvdec", tool("nvdec/include"))
 
 
 def test_another_packages_libjpeg_is_not_taken_for_ours():

@@ -202,11 +202,14 @@ def test_videos_go_to_the_engine_of_the_loaders_gpu(hip, listed, node, tmp_path,
     for name in ["c0:00.0/drm/renderD128", f"{listed}:00.0/drm/renderD136", "c1:00.0/drm/card2"]:
         (tmp_path / f"0000:{name}").mkdir(parents=True)
     monkeypatch.setattr(media_libraries, "_PCI_DEVICES", tmp_path)
-    monkeypatch.setattr(_C, "open_video_engine", lambda *arguments: arguments)
-    assert media_libraries.video_engine(SECOND_GPU) == ("vaapi", node, 0)
+    monkeypatch.setattr(_C.VideoEngine, "open_ffmpeg", opened := mock.Mock(return_value=None))
+    assert media_libraries.video_engine(SECOND_GPU)
+    opened.assert_called_once_with("vaapi", node, 0)
 
 
 def test_ffmpeg_is_told_the_node(tmp_path):
     media_libraries.load_ffmpeg()
     # PyAV's wheel lacks VAAPI, but DRM opens a node in the same way.
-    assert "No such file" in _C.open_video_engine("drm", str(tmp_path / "renderD128"), 0).text
+    assert (
+        "No such file" in _C.VideoEngine().open_ffmpeg("drm", str(tmp_path / "renderD128"), 0).text
+    )

@@ -1,6 +1,8 @@
 """Writes videos whose frames show their own numbers, and reads them back with PyAV."""
 
 import functools
+import json
+import os
 from fractions import Fraction
 
 import av
@@ -10,6 +12,8 @@ import torch
 from rocal_torch._core.labels import Labels
 from rocal_torch._core.rng import BatchRng
 from tests.utils.images import picture
+
+os.environ["SVT_LOG"] = "0"
 
 BITS = 8
 # PyAV defines all of these only from release 18 on, which is not available for Python 3.10.
@@ -26,6 +30,49 @@ def x265(extra_params):
         "codec": "libx265",
         "options": {"x265-params": f"keyint=12:log-level=none:{extra_params}"},
     }
+
+
+def encoded(codec, pix_fmt="yuv420p", **options):
+    return {"codec": codec, "pix_fmt": pix_fmt, "options": options}
+
+
+KINDS = {
+    "b-frames.mp4": {},
+    "b-frames.mkv": {},
+    "b-frames.avi": {},
+    "b-frames.ts": {},
+    "b-frames.flv": {},
+    "fragments.mp4": {"container": {"movflags": "frag_keyframe+empty_moov"}},
+    "open-gop.mp4": x264("open-gop=1"),
+    "open-gop.ts": x264("open-gop=1"),
+    "intra-refresh.mp4": x264("intra-refresh=1"),
+    "interlaced.mp4": x264("interlaced=1"),
+    "10-bit.mp4": {"pix_fmt": "yuv420p10le"},
+    "444.mp4": {"pix_fmt": "yuv444p"},
+    "variable-rate.mp4": {"times": [i * i + 5 * i for i in range(40)]},
+    "variable-rate.mkv": {"times": [i * i + 5 * i for i in range(40)]},
+    "turned-left.mp4": {"turn": (90,)},
+    "turned-right.mp4": {"turn": (-90,)},
+    "upside-down.mp4": {"turn": (180,)},
+    "hevc-open-gop.mp4": x265("open-gop=1"),
+    "hevc-layers.mkv": x265("temporal-layers=3"),
+    "hevc.ts": x265(""),
+    "vp8.webm": encoded("libvpx", g="10"),
+    "vp9-odd-size.webm": encoded("libvpx-vp9", g="10") | {"size": (65, 49)},
+    "av1.mp4": encoded("libsvtav1", g="16") | {"size": (64, 64)},
+    "mpeg4.avi": encoded("mpeg4", g="10", bf="2"),
+    "mpeg2.mpg": encoded("mpeg2video", g="10", bf="2"),
+    "many-in-one-packet.wmv": encoded("wmv2"),
+    "mjpeg.avi": encoded("mjpeg", "yuvj422p"),
+    "prores.mov": encoded("prores", "yuv422p10le"),
+    "palette.gif": encoded("gif", "rgb8"),
+    "grey.mkv": encoded("ffv1", "gray", g="5"),
+    "rgb.mkv": encoded("ffv1", "bgr0"),
+    "411.mkv": encoded("ffv1", "yuv411p"),
+    "big-endian.mov": encoded("png", "rgb48be"),
+    "packed.avi": encoded("rawvideo", "yuyv422"),
+    "raw.y4m": encoded("rawvideo"),
+}
 
 
 @functools.cache
@@ -137,3 +184,9 @@ def clips_of(dataset, indices, workspace, chain=()):
     samples = dataset.read(indices, workspace)
     samples.raise_problems()
     return samples.transformed(chain, BatchRng(0, indices), Labels(indices)).tensor().cpu()
+
+
+def real_videos(real_data):
+    """Returns what independent readers find in each real video, by its path."""
+    files = json.loads((real_data / "formats/manifest.json").read_text())
+    return {real_data / "formats" / f["path"]: f["expected"] for f in files if f["kind"] == "video"}

@@ -78,7 +78,8 @@ ClipDecoding decoding_of(const ClipBatch& batch, Pool& pool, IdleReaders& reader
                          const VideoEngine* engine, bool is_sequential, Array<u8>& busy) {
   require(size_t(busy.size()) == batch.problems.size(), "a flag for each clip");
   const auto mode = is_sequential ? ClipReader::kSequential : ClipReader::kSingleClip;
-  return {pool, readers, engine, mode, busy.mutable_data()};
+  ThreadPool* engine_threads = engine ? &pool.engine_threads(engine->thread_count()) : nullptr;
+  return {pool, readers, engine, engine_threads, mode, busy.mutable_data()};
 }
 
 void render(ClipBatch& batch, Pool& pool, IdleReaders& readers, const VideoEngine* engine,
@@ -118,12 +119,25 @@ GpuBatch plan_trial_frame(const Array<u8>& planes, const OutputSpec& spec) {
   return GpuBatch(std::vector{group});
 }
 
-py::object open_video_engine(const std::string& kind, const std::string& node,
-                             uintptr_t cuda_stream) {
+std::optional<Problem> open_ffmpeg(VideoEngine& engine, const std::string& kind,
+                                   const std::string& node, uintptr_t cuda_stream) {
   try {
-    return py::cast(VideoEngine(kind, node, reinterpret_cast<void*>(cuda_stream)));
+    engine.ffmpeg.emplace(kind, node, reinterpret_cast<void*>(cuda_stream));
+    return {};
   } catch (const Problem& problem) {
-    return py::cast(problem);
+    return problem;
+  }
+}
+
+std::optional<Problem> open_nvdec(VideoEngine& engine, const char* cuda_library,
+                                  const char* video_library) {
+  try {
+    engine.nvdec = std::make_shared<Nvdec>(cuda_library, video_library);
+    return {};
+  } catch (const Problem& problem) {
+    return problem;
+  } catch (const std::runtime_error& error) {
+    return Problem{kUnsupported, std::string("cannot be loaded (") + error.what() + ")"};
   }
 }
 
@@ -131,7 +145,10 @@ py::object open_video_engine(const std::string& kind, const std::string& node,
 
 void bind_videos(py::module_& module) {
   module.attr("VIDEO_INDEX_VERSION") = kVideoIndexVersion;
-  py::class_<VideoEngine>(module, "VideoEngine");
+  py::class_<VideoEngine>(module, "VideoEngine")
+      .def(py::init())
+      .def("open_ffmpeg", open_ffmpeg)
+      .def("open_nvdec", open_nvdec);
   py::class_<IdleReaders, std::unique_ptr<IdleReaders, DeleteInOwnProcess<IdleReaders>>>(
       module, "IdleReaders")
       .def(py::init())
@@ -145,13 +162,13 @@ void bind_videos(py::module_& module) {
       .def_property_readonly("staged_bytes", &ClipBatch::staged_bytes)
       .def_readonly("problems", &ClipBatch::problems)
       .def_readonly("by_hardware", &ClipBatch::by_hardware)
+      .def_readonly("has_refused_clips", &ClipBatch::has_refused_clips)
       .def("render", render)
       .def("stage", stage);
   module.def("load_ffmpeg", load_ffmpeg);
   module.def("scan_video", scan_video);
   module.def("plan_trial_frame", plan_trial_frame, py::keep_alive<0, 1>());
   module.def("video_times", video_times);
-  module.def("open_video_engine", open_video_engine);
 }
 
 }  // namespace rt

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <map>
 
+#include "ffmpeg_reader.h"
+
 namespace rt {
 
 ClipBatch::ClipBatch(std::vector<std::shared_ptr<const Video>> videos, std::vector<int> frames,
@@ -43,29 +45,71 @@ GpuBatch ClipBatch::stage(const ClipDecoding& decoding, u8* staging, size_t capa
   return GpuBatch(std::move(groups));
 }
 
+// The engine's threads take groups from the front and the pool takes them from the back, so each
+// side does as much as it can. A group that the engine fails at is put back for the pool.
 void ClipBatch::decode(const ClipDecoding& decoding, const FrameCallback& on_frame) {
   const std::vector<std::vector<int>> groups = group_by_keyframe();
-  decoding.pool.for_each(int(groups.size()), [&](int group) {
-    const std::vector<int>& clips = groups[group];
-    decoding.busy[clips[0]] = 1;
-    try {
-      const int first = frames_[clips[0] * length_];
-      auto reader = decoding.readers.acquire(*videos_[clips[0]], first, decoding.engine);
-      read(*reader, clips, decoding.mode, on_frame);
-      decoding.readers.release(std::move(reader), decoding.pool.size() + 1);
-    } catch (const Problem&) {
-      // The fallback is a new software decoder for each clip. Only its errors are reported.
-      for (const int clip : clips) {
-        try {
-          ClipReader reader;
-          read(reader, {clip}, ClipReader::kRecovery, on_frame);
-        } catch (const Problem& problem) {
-          problems[clip] = problem;
-        }
+  const int count = int(groups.size());
+  std::vector<std::atomic<bool>> is_taken(count);
+  const auto on_cores = [&](int group) {
+    if (!is_taken[group].exchange(true)) decode_in_software(decoding, groups[group], on_frame);
+  };
+  const VideoEngine* engine = decoding.engine;
+  if (engine) {
+    std::atomic<bool> has_refused = false;
+    const std::function<void(int)> on_engine = [&](int group) {
+      if (!engine->supports(*videos_[groups[group][0]]))
+        has_refused = true;
+      else if (!is_taken[group].exchange(true)) {
+        const Outcome outcome = try_to_decode(decoding, engine, groups[group], on_frame);
+        if (outcome == Outcome::kFailed) has_refused = true;
+        for (const int clip : groups[group]) by_hardware[clip] = outcome == Outcome::kDone;
+        is_taken[group] = outcome == Outcome::kDone;
       }
+    };
+    decoding.engine_threads->for_each_during(count, on_engine, [&] {
+      if (decoding.pool.size())
+        decoding.pool.for_each(count, [&](int i) { on_cores(count - 1 - i); });
+    });
+    has_refused_clips = has_refused;
+  }
+  if (std::count(is_taken.begin(), is_taken.end(), false)) decoding.pool.for_each(count, on_cores);
+}
+
+void ClipBatch::decode_in_software(const ClipDecoding& decoding, const std::vector<int>& clips,
+                                   const FrameCallback& on_frame) {
+  if (try_to_decode(decoding, nullptr, clips, on_frame) == Outcome::kDone) return;
+  // The fallback is a new decoder for each clip. Only its errors are reported.
+  for (const int clip : clips) {
+    decoding.busy[clip] = 1;
+    try {
+      FfmpegReader reader;
+      read(reader, {clip}, ClipReader::kRecovery, on_frame);
+    } catch (const Problem& problem) {
+      problems[clip] = problem;
     }
-    decoding.busy[clips[0]] = 0;
-  });
+    decoding.busy[clip] = 0;
+  }
+}
+
+ClipBatch::Outcome ClipBatch::try_to_decode(const ClipDecoding& decoding, const VideoEngine* engine,
+                                            const std::vector<int>& clips,
+                                            const FrameCallback& on_frame) {
+  auto reader = decoding.readers.acquire(*videos_[clips[0]], frames_[clips[0] * length_], engine);
+  if (!reader) return Outcome::kNoReader;
+  Outcome outcome = Outcome::kDone;
+  decoding.busy[clips[0]] = 1;
+  try {
+    read(*reader, clips, decoding.mode, on_frame);
+    const ThreadPool& threads = engine ? *decoding.engine_threads : decoding.pool;
+    decoding.readers.release(std::move(reader), engine, threads.size() + 1);
+  } catch (const Problem& p) {
+    if (getenv("RT_X_DEBUG"))
+      fprintf(stderr, "RTX %d %s %s\n", !!engine, videos_[clips[0]]->path.c_str(), p.text.c_str());
+    outcome = Outcome::kFailed;
+  }
+  decoding.busy[clips[0]] = 0;
+  return outcome;
 }
 
 void ClipBatch::read(ClipReader& reader, const std::vector<int>& clips, ClipReader::Mode mode,
@@ -79,10 +123,7 @@ void ClipBatch::read(ClipReader& reader, const std::vector<int>& clips, ClipRead
   const std::shared_ptr<const Video>& video = videos_[clips[0]];
   reader.read(video, frames, mode, [&](int number, const av::Frame& frame) {
     const av::Owned<av::Frame> converted = to_host_frame(frame, video->index.header.picture);
-    for (const int i : images[number]) {
-      on_frame(i, converted ? *converted : frame);
-      by_hardware[i / length_] = frame.hw_frames_ctx != nullptr;
-    }
+    for (const int i : images[number]) on_frame(i, converted ? *converted : frame);
   });
 }
 

@@ -1,11 +1,11 @@
-// Decodes a batch of video clips on the thread pool. Color conversion and resampling then run
-// either on the same threads or in GPU kernels.
+// Decodes a batch of video clips on the thread pool, and on the GPU's video engines if there are
+// any. Color conversion and resampling then run either on the same threads or in GPU kernels.
 #pragma once
 
 #include "../runtime/gpu_batch.h"
 #include "../runtime/thread_pool.h"
-#include "clip_reader.h"
 #include "frames.h"
+#include "idle_readers.h"
 
 namespace rt {
 
@@ -14,6 +14,7 @@ struct ClipDecoding {
   ThreadPool& pool;
   IdleReaders& readers;
   const VideoEngine* engine;
+  ThreadPool* engine_threads;  // these mostly wait for `engine`, and are null without it
   ClipReader::Mode mode;
   volatile u8* busy;  // set for a clip while it is being decoded
 };
@@ -40,11 +41,17 @@ class ClipBatch {
 
   std::vector<std::optional<Problem>> problems;  // for each clip
   std::vector<u8> by_hardware;                   // whether each clip was decoded in hardware
+  bool has_refused_clips = false;  // whether the engine was unable to decode some clip
 
  private:
   using FrameCallback = std::function<void(int image, const av::Frame& frame)>;
 
   void decode(const ClipDecoding& decoding, const FrameCallback& on_frame);
+  void decode_in_software(const ClipDecoding& decoding, const std::vector<int>& clips,
+                          const FrameCallback& on_frame);
+  enum class Outcome { kDone, kFailed, kNoReader };
+  Outcome try_to_decode(const ClipDecoding& decoding, const VideoEngine* engine,
+                        const std::vector<int>& clips, const FrameCallback& on_frame);
   void read(ClipReader& reader, const std::vector<int>& clips, ClipReader::Mode mode,
             const FrameCallback& on_frame);
   std::vector<std::vector<int>> group_by_keyframe() const;

@@ -8,6 +8,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string_view>
 
 #include "../shared/prelude.h"
 #include "library.h"
@@ -39,6 +40,8 @@ struct Packet {
   void* side_data;
   int side_data_count;
   i64 duration, position;
+
+  std::string_view bytes() const { return {reinterpret_cast<const char*>(data), size_t(size)}; }
 };
 
 struct Frame {
@@ -78,6 +81,16 @@ struct CodecParameters {
   u32 codec_tag;
   const u8* extradata;
   int extradata_size;
+
+  std::string_view extradata_bytes() const {
+    return {reinterpret_cast<const char*>(extradata), size_t(extradata_size)};
+  }
+};
+
+// The context of a bitstream filter.
+struct Filter {
+  const void *av_class, *filter, *private_data;
+  CodecParameters *input, *output;
 };
 
 struct Stream {
@@ -175,6 +188,13 @@ struct Functions : Library {
   RT_IMPORT(av_frame_get_side_data, const SideData*(const Frame*, int));
   RT_IMPORT(av_frame_free, void(Frame**));
 
+  RT_IMPORT(avcodec_parameters_copy, int(CodecParameters*, const CodecParameters*));
+  RT_IMPORT(av_bsf_list_parse_str, int(const char*, Filter**));
+  RT_IMPORT(av_bsf_init, int(Filter*));
+  RT_IMPORT(av_bsf_send_packet, int(Filter*, Packet*));
+  RT_IMPORT(av_bsf_receive_packet, int(Filter*, Packet*));
+  RT_IMPORT(av_bsf_free, void(Filter**));
+
   RT_IMPORT(avcodec_get_hw_config, const CodecHwConfig*(const Codec*, int));
   RT_IMPORT(av_hwdevice_find_type_by_name, int(const char*));
   RT_IMPORT(av_hwdevice_ctx_create, int(BufferRef**, int, const char*, Dictionary*, int));
@@ -196,6 +216,7 @@ struct Release {
   void operator()(CodecContext* context) const { api->avcodec_free_context(&context); }
   void operator()(Packet* packet) const { api->av_packet_free(&packet); }
   void operator()(Frame* frame) const { api->av_frame_free(&frame); }
+  void operator()(Filter* filter) const { api->av_bsf_free(&filter); }
   void operator()(Scaler* scaler) const { api->sws_freeContext(scaler); }
 };
 

@@ -96,11 +96,20 @@ void copy_plane(const av::Frame& frame, const Format::Component& component, cons
       std::memcpy(to, from, count * sizeof(Sample));
       continue;
     }
-    for (int x = 0; x < count; x++) {
-      Sample sample;
-      std::memcpy(&sample, from + x * step, sizeof sample);
-      reinterpret_cast<Sample*>(to)[x] = sample >> shift;
-    }
+    const auto gather = [&](auto stride) {
+      for (i64 x = 0; x < count; x++) {
+        Sample sample;
+        std::memcpy(&sample, from + x * stride, sizeof sample);
+        reinterpret_cast<Sample*>(to)[x] = sample >> shift;
+      }
+    };
+    // The compiler vectorizes a constant step. These are the ones of hardware decoders' frames.
+    if (step == 2)
+      gather(std::integral_constant<int, 2>());
+    else if (step == 4)
+      gather(std::integral_constant<int, 4>());
+    else
+      gather(step);
   }
 }
 

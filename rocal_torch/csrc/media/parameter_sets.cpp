@@ -27,7 +27,22 @@ std::string_view next_nal_unit(std::string_view& rest, int length_bytes) {
   return unit.substr(0, unit.find_last_not_of('\0') + 1);
 }
 
+int type_of(std::string_view unit, bool is_hevc) {
+  return is_hevc ? unit[0] >> 1 & 63 : unit[0] & 31;
+}
+
 }  // namespace
+
+bool is_non_reference(std::string_view packet, bool is_hevc) {
+  while (!packet.empty()) {
+    const std::string_view unit = next_nal_unit(packet, 0);
+    if (unit.empty()) continue;
+    const int type = type_of(unit, is_hevc);
+    if (is_hevc && type < 32) return type < 16 && type % 2 == 0;
+    if (!is_hevc && type >= 1 && type <= 5) return !(unit[0] >> 5 & 3);
+  }
+  return false;
+}
 
 ParameterSets::ParameterSets(std::string_view codec, std::string_view extradata)
     : extradata_(extradata.substr(0, kMaxExtradataSize)),
@@ -44,7 +59,7 @@ ParameterSets::PacketInfo ParameterSets::update(std::string_view packet, bool ha
   while ((is_h264_ || is_hevc_) && !packet.empty()) {
     const std::string_view unit = next_nal_unit(packet, length_bytes_);
     if (unit.empty()) continue;
-    const int type = is_h264_ ? unit[0] & 31 : unit[0] >> 1 & 63;
+    const int type = type_of(unit, is_hevc_);
     is_idr |= is_h264_ && type == 5;
     if (is_h264_ ? type != 7 && type != 8 : type < 32 || type > 34) continue;
     types_in_packet |= u64(1) << type;

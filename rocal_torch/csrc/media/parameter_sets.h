@@ -11,6 +11,9 @@
 
 namespace rt {
 
+// Returns whether an Annex B packet of H.264 or HEVC is marked as a non-reference picture.
+bool is_non_reference(std::string_view packet, bool is_hevc);
+
 class ParameterSets {
  public:
   struct PacketInfo {

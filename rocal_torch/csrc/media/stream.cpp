@@ -1,7 +1,5 @@
 #include "stream.h"
 
-#include <algorithm>
-
 #include "../decode/record.h"
 #include "last_packet.h"
 #include "truncation.h"
@@ -56,18 +54,14 @@ bool nut_is_truncated(FileBytes& file, const std::string& path) {
   return false;
 }
 
-// Returns a decoder that can use `engine` for this stream, or null if there is none.
-const av::Codec* hardware_codec(const Demuxer& demuxer, const VideoEngine& engine) {
-  // Only these standards require bit-exact decoding, so that hardware gives the same pixels.
-  constexpr std::string_view kBitExactCodecs[] = {"h264", "hevc", "vp8", "vp9", "av1"};
-  if (!std::count(std::begin(kBitExactCodecs), std::end(kBitExactCodecs), demuxer.codec()))
-    return nullptr;
+// Returns a decoder that can use `device` for this stream, or null if there is none.
+const av::Codec* hardware_codec(const Demuxer& demuxer, const HardwareDevice& device) {
   void* iterator = nullptr;
   while (const av::Codec* codec = api->av_codec_iterate(&iterator)) {
     if (codec->id != demuxer.stream().parameters->codec || !api->av_codec_is_decoder(codec))
       continue;
     for (int i = 0; const auto* config = api->avcodec_get_hw_config(codec, i); i++) {
-      if (config->device_type == engine.type && config->methods & config->kMethodHwDeviceCtx)
+      if (config->device_type == device.type && config->methods & config->kMethodHwDeviceCtx)
         return codec;
     }
   }
@@ -135,31 +129,42 @@ bool Demuxer::seek(i64 timestamp) {
   return api->av_seek_frame(&*container_, stream_->index, timestamp, av::kSeekBackward) >= 0;
 }
 
-std::string_view Demuxer::extradata() const {
-  const av::CodecParameters& parameters = *stream_->parameters;
-  return {reinterpret_cast<const char*>(parameters.extradata), size_t(parameters.extradata_size)};
-}
-
 bool Demuxer::has_format(std::string_view prefix) const {
   return format().substr(0, prefix.size()) == prefix;
 }
 
-VideoEngine::VideoEngine(const std::string& kind, const std::string& node, void* cuda_stream)
+HardwareDevice::HardwareDevice(const std::string& kind, const std::string& node, void* cuda_stream)
     : type(api->av_hwdevice_find_type_by_name(kind.c_str())) {
   if (!type) throw Problem{kUnsupported, "is not in this build of FFmpeg"};
   Options options;
   if (cuda_stream) options.set("current_ctx", "1");
   const char* name = node.empty() ? nullptr : node.c_str();
-  check_ffmpeg(api->av_hwdevice_ctx_create(&device, type, name, options.entries, 0), kUnsupported,
+  check_ffmpeg(api->av_hwdevice_ctx_create(&context, type, name, options.entries, 0), kUnsupported,
                "cannot be opened");
   // On the default stream, each frame would wait for the training step.
   if (cuda_stream)
-    reinterpret_cast<av::HwDeviceContext*>(device->data)->cuda_context_and_stream[1] = cuda_stream;
+    reinterpret_cast<av::HwDeviceContext*>(context->data)->cuda_context_and_stream[1] = cuda_stream;
 }
 
-Decoder::Decoder(const Demuxer& demuxer, const VideoEngine* engine) {
+AnnexBFilter::AnnexBFilter(const Demuxer& demuxer) {
+  const std::string name = std::string(demuxer.codec()) + "_mp4toannexb";
+  av::Filter* filter = nullptr;
+  check_ffmpeg(api->av_bsf_list_parse_str(name.c_str(), &filter), kUnsupported,
+               "cannot be converted");
+  filter_ = av::own(filter);
+  check_ffmpeg(api->avcodec_parameters_copy(filter->input, demuxer.stream().parameters), kTooLarge,
+               "is too large");
+  check_ffmpeg(api->av_bsf_init(filter), kDamaged, "is damaged");
+}
+
+void AnnexBFilter::convert(av::Packet& packet) {
+  check_ffmpeg(api->av_bsf_send_packet(&*filter_, &packet), kDamaged, "is damaged");
+  check_ffmpeg(api->av_bsf_receive_packet(&*filter_, &packet), kDamaged, "is damaged");
+}
+
+Decoder::Decoder(const Demuxer& demuxer, const HardwareDevice* device) {
   const av::Stream& stream = demuxer.stream();
-  const av::Codec* hardware = engine ? hardware_codec(demuxer, *engine) : nullptr;
+  const av::Codec* hardware = device ? hardware_codec(demuxer, *device) : nullptr;
   const av::Codec* codec =
       hardware ? hardware : api->avcodec_find_decoder(stream.parameters->codec);
   if (!codec)
@@ -171,7 +176,7 @@ Decoder::Decoder(const Demuxer& demuxer, const VideoEngine* engine) {
   int width = 0, height = 0;
   api->av_opt_get_image_size(&*context_, "video_size", 0, &width, &height);
   check_pixels(width, height);
-  if (hardware) hw_device_ctx_of(&*context_) = api->av_buffer_ref(engine->device);
+  if (hardware) hw_device_ctx_of(&*context_) = api->av_buffer_ref(device->context);
 
   Options options;
   options.set("threads", "1");
@@ -195,6 +200,12 @@ av::Owned<av::Frame> Decoder::receive(int& status) {
 void Decoder::verify_checksums() {
   api->av_opt_set_int(&*context_, "err_detect", av::kVerifyChecksums | av::kFailOnErrors, 0);
 }
+
+void Decoder::fail_on_errors() {
+  api->av_opt_set_int(&*context_, "err_detect", av::kFailOnErrors, 0);
+}
+
+void Decoder::parse_only() { api->av_opt_set_int(&*context_, "skip_frame", av::kDiscardAll, 0); }
 
 void Decoder::skip_non_reference(bool skip) {
   if (skip != is_skipping_)

@@ -30,7 +30,7 @@ class Demuxer {
   i64 file_size() const { return file_size_; }
   const av::Stream& stream() const { return *stream_; }
   std::string_view codec() const { return av::api->avcodec_get_name(stream_->parameters->codec); }
-  std::string_view extradata() const;
+  std::string_view extradata() const { return stream_->parameters->extradata_bytes(); }
   std::string_view format() const { return *container_->format_name; }
   bool is_mp4() const { return has_format("mov,"); }
   bool is_avi() const { return has_format("avi"); }
@@ -54,19 +54,31 @@ class Demuxer {
 };
 
 // A GPU's hardware video decoder, as an FFmpeg device context. It is never freed.
-struct VideoEngine {
-  // An empty `node` lets FFmpeg choose the GPU. If `cuda_stream` is given, the engine shares the
+struct HardwareDevice {
+  // An empty `node` lets FFmpeg choose the GPU. If `cuda_stream` is given, the device shares the
   // calling thread's CUDA context.
-  VideoEngine(const std::string& kind, const std::string& node, void* cuda_stream);
+  HardwareDevice(const std::string& kind, const std::string& node, void* cuda_stream);
 
   int type;
-  av::BufferRef* device = nullptr;
+  av::BufferRef* context = nullptr;
+};
+
+// Converts the packets of H.264 or HEVC to Annex B, in which NAL units begin with start codes.
+class AnnexBFilter {
+ public:
+  explicit AnnexBFilter(const Demuxer& demuxer);
+
+  std::string_view parameter_sets() const { return filter_->output->extradata_bytes(); }
+  void convert(av::Packet& packet);
+
+ private:
+  av::Owned<av::Filter> filter_;
 };
 
 class Decoder {
  public:
-  // Codecs that the engine does not support are decoded in software.
-  explicit Decoder(const Demuxer& demuxer, const VideoEngine* engine = nullptr);
+  // Codecs that the device does not support are decoded in software.
+  explicit Decoder(const Demuxer& demuxer, const HardwareDevice* device = nullptr);
 
   // A null packet starts draining the buffered frames. Returns FFmpeg's status.
   int send(const av::Packet* packet) { return av::api->avcodec_send_packet(&*context_, packet); }
@@ -74,6 +86,8 @@ class Decoder {
   av::Owned<av::Frame> receive(int& status);
   void flush() { av::api->avcodec_flush_buffers(&*context_); }
   void verify_checksums();
+  void fail_on_errors();
+  void parse_only();
   void skip_non_reference(bool skip);
 
  private:

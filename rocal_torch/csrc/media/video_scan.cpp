@@ -30,6 +30,7 @@ struct DecodeResult {
   std::vector<int> order;  // packet numbers in output order, including hidden frames
   std::vector<bool> is_intra;
   std::optional<Picture> picture;
+  bool is_irregular = false;  // whether a frame is damaged, or differs in size or format
   // These two describe the last frame in storage order.
   bool ends_damaged = false;
   size_t last_hash = 0;
@@ -92,6 +93,7 @@ DecodeResult decode(const std::string& path, size_t max_frames, const volatile u
     const int result = is_last && end_check.adds_noise ? send_with_noise_after(decoder, *packet)
                                                        : decoder.send(packet);
     decoded.ends_damaged |= is_last && result < 0;
+    decoded.is_irregular |= result < 0;
     while (const auto frame = decoder.receive(status)) {
       if (frame->pts < 0 || frame->pts >= sent) continue;
       // An interlaced frame may have a packet for each field, and then has the first one's number.
@@ -102,11 +104,16 @@ DecodeResult decode(const std::string& path, size_t max_frames, const volatile u
       }
       decoded.order.push_back(int(frame->pts));
       decoded.is_intra.push_back(frame->pict_type == av::kIntraPicture);
-      if (decoded.picture) continue;
-      decoded.picture = {frame->width,          frame->height, frame->format,
-                         frame->color_space,    frame->range,  frame->flags & frame->kInterlaced,
-                         orientation_of(*frame)};
+      if (!decoded.picture) {
+        decoded.picture = {frame->width,          frame->height, frame->format,
+                           frame->color_space,    frame->range,  frame->flags & frame->kInterlaced,
+                           orientation_of(*frame)};
+      }
+      const Picture& first = *decoded.picture;
+      decoded.is_irregular |= frame->is_damaged() || frame->format != first.format ||
+                              frame->width != first.width || frame->height != first.height;
     }
+    decoded.is_irregular |= status != av::kTryAgain && status != av::kEndOfFile;
     if (!packet) break;
   }
   if (!decoded.picture) throw Problem{kDamaged, "has no frame that can be decoded"};
@@ -208,6 +215,30 @@ u64 decoder_key(const Demuxer& demuxer, const Picture& picture) {
          std::hash<std::string>()((size + format->name).append(codec).append(demuxer.extradata()));
 }
 
+// FFmpeg's HEVC decoder keeps quiet about a damaged slice, and leaves old pixels in its place,
+// unless it is told to fail on all errors. Those include harmless faults that some encoders put
+// into the metadata of every keyframe, so a video whose first packet has one is exempt.
+bool should_fail_on_errors(const Demuxer& demuxer, const av::Packet& first_packet) {
+  if (demuxer.codec() != "hevc") return false;
+  Decoder decoder(demuxer);
+  decoder.fail_on_errors(), decoder.parse_only();
+  return decoder.send(&first_packet) >= 0;
+}
+
+// Hardware gets only the common kind of video, on which it can be trusted to agree with software.
+EngineCodec engine_codec(std::string_view codec, const DecodeResult& decoded, bool is_all_decoded,
+                         const ParameterSets& sets) {
+  const av::PixelFormat* format = av::api->av_pix_fmt_desc_get(decoded.picture->format);
+  const bool is_420 = format->log2_chroma_w == 1 && format->log2_chroma_h == 1;
+  if (!is_420 || decoded.is_irregular || !sets.are_all_in_extradata) return EngineCodec::kNone;
+  if (codec == "h264") return EngineCodec::kH264;
+  if (codec == "hevc") return EngineCodec::kHevc;
+  if (codec == "av1") return EngineCodec::kAv1;
+  if (codec == "vp8" && is_all_decoded) return EngineCodec::kVp8;
+  if (codec == "vp9" && is_all_decoded) return EngineCodec::kVp9;
+  return EngineCodec::kNone;
+}
+
 }  // namespace
 
 VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
@@ -219,15 +250,16 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
   std::vector<PacketRecord> packets;
   ParameterSets sets(codec, extradata);
   bool has_idr_keys = codec == "h264", all_are_keys = true, ends_early = false;
+  bool fails_on_errors = false;
   while (const av::Packet* packet = demuxer.next()) {
     stop_if(stop);
     if (packets.size() == kMaxPackets)
       throw Problem{kTooLarge,
                     "has more than " + std::to_string(kMaxPackets) + " frames. Split it"};
+    if (packets.empty()) fails_on_errors = should_fail_on_errors(demuxer, *packet);
     const bool is_key = packet->flags & packet->kKey, is_hidden = packet->flags & packet->kDiscard;
-    const auto [is_idr, is_seek_point] =
-        sets.update({reinterpret_cast<const char*>(packet->data), size_t(packet->size)},
-                    av::api->av_packet_get_side_data(packet, av::kNewExtradata, nullptr));
+    const auto [is_idr, is_seek_point] = sets.update(
+        packet->bytes(), av::api->av_packet_get_side_data(packet, av::kNewExtradata, nullptr));
     packets.push_back({packet->pts, packet->dts, packet->duration, packet->position, packet->size,
                        is_key, is_hidden, is_seek_point});
     has_idr_keys &= !is_key || is_idr, all_are_keys &= is_key;
@@ -277,7 +309,9 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
                   int(index.packet_of.size()),
                   is_ordered_by_pts && (has_idr_keys || (codec == "hevc" && has_one_layer)),
                   is_ordered_by_pts && has_idr_keys,
-                  sets.change_midway};
+                  sets.change_midway,
+fails_on_errors,
+                  engine_codec(codec, decoded, !is_ordered_by_pts, sets)};
   return index;
 }
 

@@ -120,6 +120,23 @@ void ThreadPool::join() {
 
 void ThreadPool::for_each(int count, const std::function<void(int)>& body, bool heavy) {
   if (count == 0) return;
+  if (const auto error = wait_for(*start(count, body, heavy))) std::rethrow_exception(error);
+}
+
+void ThreadPool::for_each_during(int count, const std::function<void(int)>& body,
+                                 const std::function<void()>& meanwhile) {
+  const std::shared_ptr<Loop> loop = start(count, body, /*heavy=*/true);
+  try {
+    meanwhile();
+  } catch (...) {
+    wait_for(*loop);
+    throw;
+  }
+  if (const auto error = wait_for(*loop)) std::rethrow_exception(error);
+}
+
+std::shared_ptr<ThreadPool::Loop> ThreadPool::start(int count, const std::function<void(int)>& body,
+                                                    bool heavy) {
   const auto loop = std::make_shared<Loop>(count, body, heavy);
   std::unique_lock lock(mutex_);
   const bool shared = has_threads_;
@@ -132,9 +149,13 @@ void ThreadPool::for_each(int count, const std::function<void(int)>& body, bool 
     int quick_reads = kQuickReadsToIdle;
     run_indices(*loop, quick_reads);
   }
-  lock.lock();
-  loop->done.wait(lock, [&] { return loop->left == 0; });
-  if (loop->error) std::rethrow_exception(std::move(loop->error));
+  return loop;
+}
+
+std::exception_ptr ThreadPool::wait_for(Loop& loop) {
+  std::unique_lock lock(mutex_);
+  loop.done.wait(lock, [&] { return loop.left == 0; });
+  return std::move(loop.error);
 }
 
 void ThreadPool::work(bool in_reserve) {

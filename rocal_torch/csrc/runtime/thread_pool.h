@@ -35,6 +35,10 @@ class ThreadPool {
   // Calls body(0) to body(count - 1), waits for them all, and rethrows what one of them threw.
   void for_each(int count, const std::function<void(int)>& body, bool heavy = true);
 
+  // Like for_each(), but the calling thread runs `meanwhile` before it waits.
+  void for_each_during(int count, const std::function<void(int)>& body,
+                       const std::function<void()>& meanwhile);
+
   size_t size() const { return size_; }
 
   // Makes every loop, present or future, skip its remaining indices and throw Cancelled.
@@ -45,6 +49,9 @@ class ThreadPool {
 
  private:
   struct Loop;
+  std::shared_ptr<Loop> start(int count, const std::function<void(int)>& body, bool heavy);
+  // Waits for a loop, and returns what one of its calls threw, or null.
+  std::exception_ptr wait_for(Loop& loop);
   void work(bool in_reserve);
   void run_io_thread();
   void wake_io_thread();

@@ -283,7 +283,7 @@ def test_hardware_gives_the_same_pixels(create, device, tmp_path, name, caplog):
         assert state_of(context).builder.sources[0].samples.hardware == bool(made)
         made += outputs_of(context)
         assert_all_close(made[-1], made[0])
-    assert device == "cpu" or "does not take" not in caplog.text
+    assert device == "cpu" or "in software" not in caplog.text
 
 
 @pytest.mark.parametrize("name", VIDEO_LOADERS)
