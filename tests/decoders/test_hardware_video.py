@@ -35,13 +35,17 @@ ON_ENGINE = {
     "hevc-10-bit.mp4": x265("") | {"pix_fmt": "yuv420p10le"},
     "baseline.mp4": x264("cabac=0:bframes=0:8x8dct=0"),
     "many-references.mp4": x264("ref=16:keyint=40:slices=3"),
-    "lossless.mp4": x264("qp=0"),
+    "hevc-lossless.mp4": x265("lossless=1"),
+    "all-keyframes.mp4": x264("keyint=1"),
 }
+REFUSED = {name: KINDS[name] for name in ("444.mp4", "mpeg4.avi")} | {"lossless.mp4": x264("qp=0")}
 CODECS = ["b-frames.mp4", "baseline.mp4", "hevc-open-gop.mp4", "vp8.webm", "vp9.webm"]
 
 
 def video_of(kind, folder, **changes):
-    return write_video(folder / kind, **{"size": SIZE} | (KINDS | ON_ENGINE)[kind] | changes)
+    return write_video(
+        folder / kind, **{"size": SIZE} | (KINDS | ON_ENGINE | REFUSED)[kind] | changes
+    )
 
 
 @pytest.fixture
@@ -105,12 +109,18 @@ def test_the_engine_gives_the_same_pixels(kind, tmp_path, on_engine):
 
 @pytest.mark.thorough
 def test_the_engine_gives_the_same_pixels_for_real_videos(real_data, on_engine):
+    refused = set()
     for path in real_videos(real_data):
+        on_engine.report.decoders.clear()
         check_clips(path, on_engine, clips=2)
-    assert on_engine.report.decoders["hardware"] > on_engine.report.decoders["ffmpeg"]
+        if on_engine.report.decoders["ffmpeg"]:
+            refused.add(path.name)
+    # Their codec, bit depth, chroma subsampling or size is beyond an H100.
+    expected = ("av1_video", "bbb_176x144", "h264_10bits", "iibbibb", "h265_video")
+    assert not [name for name in refused if not name.startswith(expected)]
 
 
-@pytest.mark.parametrize("kind", ["444.mp4", "mpeg4.avi", "mjpeg.avi"])
+@pytest.mark.parametrize("kind", REFUSED)
 def test_what_the_engine_refuses_is_decoded_in_software(kind, tmp_path, on_engine, caplog):
     check_clips(video_of(kind, tmp_path), on_engine, clips=1)
     assert list(+on_engine.report.decoders) == ["ffmpeg"]

@@ -98,6 +98,8 @@ static_assert(kVerifyChecksums == AV_EF_CRCCHECK && kFailOnErrors == AV_EF_EXPLO
 static_assert(kAttachedPicture == AV_DISPOSITION_ATTACHED_PIC &&
               kIntraPicture == AV_PICTURE_TYPE_I);
 static_assert(kFullRange == AVCOL_RANGE_JPEG && kDisplayMatrix == AV_FRAME_DATA_DISPLAYMATRIX);
+static_assert(kH264High10 == AV_PROFILE_H264_HIGH_10 && kHevcMain10 == AV_PROFILE_HEVC_MAIN_10);
+static_assert(kH264High444 == AV_PROFILE_H264_HIGH_444_PREDICTIVE);
 static_assert(+kVideo == AVMEDIA_TYPE_VIDEO && +kAudio == AVMEDIA_TYPE_AUDIO);
 static_assert(Packet::kKey == AV_PKT_FLAG_KEY && Packet::kCorrupt == AV_PKT_FLAG_CORRUPT);
 static_assert(Packet::kDiscard == AV_PKT_FLAG_DISCARD);

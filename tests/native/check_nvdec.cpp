@@ -46,7 +46,6 @@ SAME(Sequence, CUVIDEOFORMAT, chroma_format, chroma_format);
 SAME(Picture, CUVIDPICPARAMS, surface, CurrPicIdx);
 SAME(Picture, CUVIDPICPARAMS, is_field, field_pic_flag);
 SAME(Display, CUVIDPARSERDISPINFO, surface, picture_index);
-SAME(Display, CUVIDPARSERDISPINFO, timestamp, timestamp);
 
 static_assert(sizeof(ParserOptions) == sizeof(CUVIDPARSERPARAMS));
 SAME(ParserOptions, CUVIDPARSERPARAMS, codec, CodecType);
@@ -111,6 +110,5 @@ static_assert(nv::kDecoded == cuvidDecodeStatus_Success);
 static_assert(nv::kNonBlockingStream == CU_STREAM_NON_BLOCKING);
 static_assert(nv::kBlockingEventWithoutTiming ==
               (CU_EVENT_BLOCKING_SYNC | CU_EVENT_DISABLE_TIMING));
-static_assert(+Packet::kHasTimestamp == CUVID_PKT_TIMESTAMP);
 static_assert(+Packet::kEndsPicture == CUVID_PKT_ENDOFPICTURE);
 static_assert(+Copy2d::kHost == CU_MEMORYTYPE_HOST && +Copy2d::kDevice == CU_MEMORYTYPE_DEVICE);

@@ -156,7 +156,7 @@ int cuvidParseVideoData(Parser* parser, CUVIDSOURCEDATAPACKET* source) {
   CUVIDPICPARAMS picture = {};
   picture.CurrPicIdx = parser->pictures++ % parser->surfaces;
   std::memcpy(&picture.CodecSpecific, &parsed, sizeof parsed);
-  CUVIDPARSERDISPINFO display = {picture.CurrPicIdx, 1, 0, 0, source->timestamp};
+  CUVIDPARSERDISPINFO display = {picture.CurrPicIdx};
   const bool is_accepted = options.pfnDecodePicture(options.pUserData, &picture) &&
                            options.pfnDisplayPicture(options.pUserData, &display);
   return is_accepted ? 0 : kInvalidValue;

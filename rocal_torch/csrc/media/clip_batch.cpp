@@ -101,14 +101,15 @@ ClipBatch::Outcome ClipBatch::try_to_decode(const ClipDecoding& decoding, const 
   decoding.busy[clips[0]] = 1;
   try {
     read(*reader, clips, decoding.mode, on_frame);
-    const ThreadPool& threads = engine ? *decoding.engine_threads : decoding.pool;
-    decoding.readers.release(std::move(reader), engine, threads.size() + 1);
   } catch (const Problem& p) {
     if (getenv("RT_X_DEBUG"))
       fprintf(stderr, "RTX %d %s %s\n", !!engine, videos_[clips[0]]->path.c_str(), p.text.c_str());
     outcome = Outcome::kFailed;
   }
   decoding.busy[clips[0]] = 0;
+  const ThreadPool& threads = engine ? *decoding.engine_threads : decoding.pool;
+  if (outcome == Outcome::kDone || reader->recover())
+    decoding.readers.release(std::move(reader), engine, threads.size() + 1);
   return outcome;
 }
 

@@ -31,9 +31,11 @@ class ClipReader {
 
   // Calls `on_frame` once for each of `frames`, which must be in ascending order. The calls may be
   // in any order. It may throw Problem, even after some frames have been delivered. The reader must
-  // then be discarded.
+  // then be discarded, unless recover() returns true.
   virtual void read(std::shared_ptr<const Video> video, const std::vector<int>& frames, Mode mode,
                     const FrameCallback& on_frame) = 0;
+
+  virtual bool recover() { return false; }
 
   // Rates this reader for decoding `frame`: the less work it needs to get there, the higher the
   // score. Returns 0 if the reader cannot be reused for this video.

@@ -20,6 +20,7 @@ constexpr int kEndOfFile = -0x20464F45, kTryAgain = -11;
 constexpr int kSeekBackward = 1, kDiscardNonReference = 8, kDiscardAll = 48;
 constexpr int kNewExtradata = 1, kVerifyChecksums = 1, kFailOnErrors = 8;
 constexpr int kAttachedPicture = 1 << 10, kIntraPicture = 1, kFullRange = 2, kDisplayMatrix = 6;
+constexpr int kH264High10 = 110, kH264High444 = 244, kHevcMain10 = 2;
 enum MediaType : int { kVideo, kAudio };
 
 struct Rational {
@@ -154,6 +155,7 @@ struct Functions : Library {
   RT_IMPORT(av_dict_set, int(Dictionary**, const char*, const char*, int));
   RT_IMPORT(av_dict_free, void(Dictionary**));
   RT_IMPORT(av_opt_set_int, int(void*, const char*, i64, int));
+  RT_IMPORT(av_opt_get_int, int(void*, const char*, int, i64*));
   RT_IMPORT(av_opt_get_image_size, int(void*, const char*, int, int*, int*));
   RT_IMPORT(av_opt_find, const Option*(void*, const char*, const char*, int, int));
 

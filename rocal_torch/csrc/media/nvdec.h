@@ -37,8 +37,7 @@ struct Picture {
 };
 
 struct Display {
-  int surface, fields[3];
-  i64 timestamp;
+  int surface;
 };
 
 struct ParserOptions {
@@ -52,7 +51,7 @@ struct ParserOptions {
 };
 
 struct Packet {
-  enum : u64 { kHasTimestamp = 2, kEndsPicture = 8 };
+  enum : u64 { kEndsPicture = 8 };
   u64 flags, size;
   const u8* data;
   i64 timestamp;

@@ -10,8 +10,8 @@ namespace {
 
 // Surfaces beyond those that a stream needs let the engine work ahead of the downloads.
 constexpr int kSpareSurfaces = 4;
-// A decoder's size limit is rounded up to this, so that it seldom has to be created again.
-constexpr int kSizeStep = 256;
+// A decoder's size limit is rounded up, so that it seldom has to be created again.
+constexpr int kSizeStep = 256, kSmallestLimit = 512;
 constexpr int kHighPriority = -1;  // a download must not wait for the training step
 constexpr auto kPollInterval = std::chrono::microseconds(200);
 constexpr int kMaxPolls = 50'000;
@@ -82,17 +82,18 @@ NvdecDecoder::NvdecDecoder(const Nvdec& nvdec, Nvdec::Format format)
 int NvdecDecoder::configure(const nv::Sequence& sequence) {
   const int width = round_up(int(sequence.coded_width), 2);
   const int height = round_up(int(sequence.coded_height), 2);
-  const int surfaces = sequence.min_surfaces + kSpareSurfaces, extra_bits = format_.second - 8;
+  const int extra_bits = format_.second - 8;
   if (sequence.chroma_format != nv::kChroma420 || sequence.extra_luma_bits != extra_bits ||
       sequence.extra_chroma_bits != extra_bits || !nvdec_.supports(format_, width, height) ||
       sequence.left < 0 || sequence.top < 0 || sequence.right > width || sequence.bottom > height) {
     throw Problem{kUnsupported, "has a format that the video engine does not support"};
   }
-  if (width > max_width_ || height > max_height_ || surfaces > surfaces_)
-    grow(width, height, surfaces);
+  if (!decoder_ || width > max_width_ || height > max_height_ || sequence.min_surfaces > surfaces_)
+    grow(width, height, sequence.min_surfaces + kSpareSurfaces);
   if (width != width_ || height != height_) {
     nv::Reconfiguration options = {u32(width), u32(height), u32(width), u32(height)};
     options.surfaces = surfaces_, options.source = whole(width, height);
+    width_ = height_ = 0;  // unknown if this fails
     check_cuda(nvdec_.video.cuvidReconfigureDecoder(decoder_.get(), &options));
     width_ = width, height_ = height;
   }
@@ -107,11 +108,13 @@ int NvdecDecoder::configure(const nv::Sequence& sequence) {
 
 // Replaces the decoder with one that has room for this size, and for earlier ones if it can.
 void NvdecDecoder::grow(int width, int height, int surfaces) {
-  max_width_ = round_up(std::max(width, max_width_), kSizeStep);
-  max_height_ = round_up(std::max(height, max_height_), kSizeStep);
+  max_width_ = round_up(std::max({width, max_width_, kSmallestLimit}), kSizeStep);
+  max_height_ = round_up(std::max({height, max_height_, kSmallestLimit}), kSizeStep);
   if (!nvdec_.supports(format_, max_width_, max_height_)) max_width_ = width, max_height_ = height;
   surfaces_ = std::max(surfaces, surfaces_), width_ = max_width_, height_ = max_height_;
   decoder_.reset(), host_memory_.reset();
+  host_memory_ = create_handle(nvdec_.cuda.cuMemAllocHost_v2, nvdec_.cuda.cuMemFreeHost,
+                               row_bytes(width_) * height_ * 3 / 2);
 
   nv::DecoderOptions options = {};
   options.codec = format_.first, options.extra_bits = format_.second - 8;
@@ -123,8 +126,6 @@ void NvdecDecoder::grow(int width, int height, int surfaces) {
   options.surfaces = surfaces_, options.output_surfaces = 1;
   decoder_ =
       create_handle(nvdec_.video.cuvidCreateDecoder, nvdec_.video.cuvidDestroyDecoder, &options);
-  host_memory_ = create_handle(nvdec_.cuda.cuMemAllocHost_v2, nvdec_.cuda.cuMemFreeHost,
-                               row_bytes(width_) * height_ * 3 / 2);
 }
 
 void NvdecDecoder::decode(nv::Picture& picture) {

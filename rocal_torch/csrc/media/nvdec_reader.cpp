@@ -42,6 +42,13 @@ void NvdecReader::read(std::shared_ptr<const Video> video, const std::vector<int
   last_delivered_ = frames.back(), can_continue_ = mode == kSequential;
 }
 
+// The decoders are slow to create, and the next keyframe makes them forget the bad stream.
+bool NvdecReader::recover() {
+  close_file();
+  pending_.clear(), callback_error_ = nullptr;
+  return true;
+}
+
 bool NvdecReader::can_switch_to(const Video& video) const {
   return reads(video.index.header.engine_codec);
 }
@@ -82,10 +89,11 @@ void NvdecReader::send(av::Packet& packet) {
       is_non_reference(packet.bytes(), header.engine_codec == EngineCodec::kHevc)) {
     return;
   }
-  pictures_in_packet_ = 0;
-  parse({nv::Packet::kHasTimestamp | nv::Packet::kEndsPicture, u64(packet.size), packet.data,
-         number});
-  if (annex_b_ && pictures_in_packet_ != 1 && !is_leading(number)) throw damage_at(first_frame_);
+  frames_in_packet_ = 0;
+  parse({nv::Packet::kEndsPicture, u64(packet.size), packet.data});
+  const bool may_have_none = annex_b_ ? is_leading(number) : video_->index.frame_of[number] < 0;
+  if (frames_in_packet_ > 1 || (!frames_in_packet_ && !may_have_none))
+    throw damage_at(first_frame_);
 }
 
 void NvdecReader::parse(nv::Packet packet) {
@@ -125,29 +133,29 @@ int NvdecReader::on_picture(nv::Picture& picture) {
   while (std::any_of(pending_.begin(), pending_.end(), is_overwritten)) finish_oldest();
   packet_in_surface_.erase(picture.surface);
   decoder_->decode(picture);
-  pictures_in_packet_++;
-  if (annex_b_ && !is_leading(next_packet_ - 1)) {
-    pending_.push_back({picture.surface, next_packet_ - 1});
-    packet_in_surface_[picture.surface] = next_packet_ - 1;
-  }
+  if (annex_b_ && !is_leading(next_packet_ - 1)) add_frame(picture.surface);
   return 1;
 }
 
 // A packet of VP8 or VP9 may hold several pictures, or show an earlier one. These codecs never
 // reorder frames, so the parser says at once which picture the packet shows.
 int NvdecReader::on_display(nv::Display& display) {
-  if (!annex_b_ && display.timestamp == next_packet_ - 1 && is_requested(next_packet_ - 1))
-    pending_.push_back({display.surface, next_packet_ - 1});
+  if (!annex_b_) add_frame(display.surface);
   return 1;
+}
+
+void NvdecReader::add_frame(int surface) {
+  frames_in_packet_++;
+  pending_.push_back({surface, packet_in_surface_[surface] = next_packet_ - 1});
 }
 
 void NvdecReader::finish_oldest() {
   const auto [surface, packet] = pending_.front();
   pending_.pop_front();
-  // The engine reports no damage in VP8 and VP9, but indexing has decoded those in software.
-  if (annex_b_) decoder_->check(surface);
   if (is_requested(packet) && delivered_packets_.insert(packet).second)
     (*on_frame_)(video_->index.frame_of[packet], decoder_->download(surface));
+  // The engine reports no damage in VP8 and VP9, but indexing has decoded those in software.
+  if (annex_b_) decoder_->check(surface);
 }
 
 void NvdecReader::finish_all() {

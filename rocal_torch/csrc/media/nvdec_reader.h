@@ -21,6 +21,7 @@ class NvdecReader : public ClipReader {
 
   void read(std::shared_ptr<const Video> video, const std::vector<int>& frames, Mode mode,
             const FrameCallback& on_frame) override;
+  bool recover() override;
 
  private:
   // A picture that has been queued, and has yet to be checked or delivered.
@@ -33,6 +34,7 @@ class NvdecReader : public ClipReader {
   void start_at(const KeyFrame& key);
   void send(av::Packet& packet);
   void parse(nv::Packet packet);
+  void add_frame(int surface);
   void finish_oldest();
   void finish_all();
 
@@ -58,7 +60,7 @@ class NvdecReader : public ClipReader {
   NvdecDecoder* decoder_ = nullptr;
   std::optional<AnnexBFilter> annex_b_;  // only for H.264 and HEVC
   std::map<int, int> packet_in_surface_;
-  int pictures_in_packet_ = 0;
+  int frames_in_packet_ = 0;
 };
 
 }  // namespace rt

@@ -197,6 +197,12 @@ av::Owned<av::Frame> Decoder::receive(int& status) {
   return status ? nullptr : std::move(frame);
 }
 
+int Decoder::profile() const {
+  i64 profile = 0;
+  api->av_opt_get_int(&*context_, "profile", 0, &profile);
+  return u8(profile);  // FFmpeg keeps H.264's constraint flags in the higher bits
+}
+
 void Decoder::verify_checksums() {
   api->av_opt_set_int(&*context_, "err_detect", av::kVerifyChecksums | av::kFailOnErrors, 0);
 }

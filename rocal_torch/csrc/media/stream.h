@@ -85,6 +85,8 @@ class Decoder {
   // Returns the next frame, or null if `status` is set to an FFmpeg error.
   av::Owned<av::Frame> receive(int& status);
   void flush() { av::api->avcodec_flush_buffers(&*context_); }
+  // Returns the profile_idc of H.264 or HEVC, once a frame has been decoded.
+  int profile() const;
   void verify_checksums();
   void fail_on_errors();
   void parse_only();

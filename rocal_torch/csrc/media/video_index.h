@@ -48,7 +48,7 @@ struct VideoIndex {
     int can_skip_non_reference;  // whether frames marked as non-reference can safely be skipped
     int has_idr_keys;            // whether it is H.264 and every keyframe is an IDR picture
     int changes_parameter_sets;  // if so, each seek needs a new decoder
-    int fails_on_errors;  // whether the decoder is told not to ignore errors
+    int fails_on_errors;         // whether the decoder is told not to ignore errors
     EngineCodec engine_codec;    // kNone if the video must be decoded in software
   } header;
   static_assert(std::has_unique_object_representations_v<Header>, "it is stored as plain bytes");

@@ -30,6 +30,7 @@ struct DecodeResult {
   std::vector<int> order;  // packet numbers in output order, including hidden frames
   std::vector<bool> is_intra;
   std::optional<Picture> picture;
+  int profile = 0;
   bool is_irregular = false;  // whether a frame is damaged, or differs in size or format
   // These two describe the last frame in storage order.
   bool ends_damaged = false;
@@ -105,6 +106,7 @@ DecodeResult decode(const std::string& path, size_t max_frames, const volatile u
       decoded.order.push_back(int(frame->pts));
       decoded.is_intra.push_back(frame->pict_type == av::kIntraPicture);
       if (!decoded.picture) {
+        decoded.profile = decoder.profile();
         decoded.picture = {frame->width,          frame->height, frame->format,
                            frame->color_space,    frame->range,  frame->flags & frame->kInterlaced,
                            orientation_of(*frame)};
@@ -204,12 +206,16 @@ void drop_ambiguous_keyframes(std::vector<PacketRecord>& packets) {
 }
 
 // Returns a key that is equal for videos that can share a decoder, or 0 if this video cannot. That
-// is so if the decoder learns encoder quirks from the first packet, as it does for 4:4:4 H.264.
-u64 decoder_key(const Demuxer& demuxer, const Picture& picture) {
+// is so if the decoder learns encoder quirks from the first packet, as it does for 4:4:4 and
+// lossless H.264.
+u64 decoder_key(const Demuxer& demuxer, const DecodeResult& decoded) {
+  const Picture& picture = *decoded.picture;
   const std::string_view codec = demuxer.codec();
   const bool is_modern = codec == "h264" || codec == "hevc" || codec == "vp9" || codec == "av1";
   const av::PixelFormat* format = av::api->av_pix_fmt_desc_get(picture.format);
-  if (!is_modern || !demuxer.is_mp4_or_matroska() || !format->log2_chroma_h) return 0;
+  if (!is_modern || !demuxer.is_mp4_or_matroska() || !format->log2_chroma_h ||
+      decoded.profile == av::kH264High444)
+    return 0;
   const std::string size = std::to_string(picture.width) + "x" + std::to_string(picture.height);
   return 1 |
          std::hash<std::string>()((size + format->name).append(codec).append(demuxer.extradata()));
@@ -226,13 +232,14 @@ bool should_fail_on_errors(const Demuxer& demuxer, const av::Packet& first_packe
 }
 
 // Hardware gets only the common kind of video, on which it can be trusted to agree with software.
+// For lossless H.264, which needs a higher profile, an H100 does not.
 EngineCodec engine_codec(std::string_view codec, const DecodeResult& decoded, bool is_all_decoded,
                          const ParameterSets& sets) {
   const av::PixelFormat* format = av::api->av_pix_fmt_desc_get(decoded.picture->format);
   const bool is_420 = format->log2_chroma_w == 1 && format->log2_chroma_h == 1;
   if (!is_420 || decoded.is_irregular || !sets.are_all_in_extradata) return EngineCodec::kNone;
-  if (codec == "h264") return EngineCodec::kH264;
-  if (codec == "hevc") return EngineCodec::kHevc;
+  if (codec == "h264" && decoded.profile <= av::kH264High10) return EngineCodec::kH264;
+  if (codec == "hevc" && decoded.profile <= av::kHevcMain10) return EngineCodec::kHevc;
   if (codec == "av1") return EngineCodec::kAv1;
   if (codec == "vp8" && is_all_decoded) return EngineCodec::kVp8;
   if (codec == "vp9" && is_all_decoded) return EngineCodec::kVp9;
@@ -302,7 +309,7 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
   // In HEVC, a frame marked as non-reference may still be referenced by a higher temporal layer.
   const bool has_one_layer = extradata.size() > 21 && (extradata[21] >> 3 & 7) == 1;
   index.header = {demuxer.file_size(),
-                  sets.are_all_in_extradata ? decoder_key(demuxer, *decoded.picture) : 0,
+                  sets.are_all_in_extradata ? decoder_key(demuxer, decoded) : 0,
                   *decoded.picture,
                   demuxer.stream().time_base,
                   int(packets.size()),
@@ -310,7 +317,7 @@ VideoIndex VideoIndex::scan(const std::string& path, const volatile u8& stop) {
                   is_ordered_by_pts && (has_idr_keys || (codec == "hevc" && has_one_layer)),
                   is_ordered_by_pts && has_idr_keys,
                   sets.change_midway,
-fails_on_errors,
+                  fails_on_errors,
                   engine_codec(codec, decoded, !is_ordered_by_pts, sets)};
   return index;
 }
