@@ -7,6 +7,7 @@ iterator of batches on the device.
 import itertools
 import operator
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from torch.utils.data import default_collate
@@ -162,10 +163,6 @@ def dali(root, settings, hardware_fraction=0.65):
     return iter(pipeline().run, None)
 
 
-def dali_less_hardware(root, settings):
-    return dali(root, settings, hardware_fraction=0.3)
-
-
 # name: (the configuration, the package that it needs, whether it needs a GPU)
 CONFIGURATIONS = {
     "rocal_torch": (rt_native, "rocal_torch", False),
@@ -177,5 +174,6 @@ CONFIGURATIONS = {
     "torch-tuned": (torch_tuned, "torchvision", False),
     "torchvision-gpu-decode-only": (torchvision_gpu_decoder, "torchvision", True),
     "dali": (dali, "nvidia.dali", False),
-    "dali-30%-hardware": (dali_less_hardware, "nvidia.dali", True),
+    "dali-30%-hardware": (partial(dali, hardware_fraction=0.3), "nvidia.dali", True),
+    "dali-100%-hardware": (partial(dali, hardware_fraction=1.0), "nvidia.dali", True),
 }
