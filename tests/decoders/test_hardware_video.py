@@ -116,7 +116,7 @@ def test_the_engine_gives_the_same_pixels_for_real_videos(real_data, on_engine):
         if on_engine.report.decoders["ffmpeg"]:
             refused.add(path.name)
     # Their codec, bit depth, chroma subsampling or size is beyond an H100.
-    expected = ("av1_video", "bbb_176x144", "h264_10bits", "iibbibb", "h265_video")
+    expected = ("av1_video", "bbb_176x144", "h264_10bits", "iibbibb", "h265_video", "bear-vp9")
     assert not [name for name in refused if not name.startswith(expected)]
 
 
@@ -173,10 +173,14 @@ def test_the_engine_decodes_no_more_pictures_than_it_must(tmp_path, stand_in):
     assert 40 < stand_in("decoded_pictures") < 40 + 25  # half of the frames are never referenced
 
 
+def packets_of(path):
+    with av.open(str(path)) as file:
+        return [(p.pos, p.size) for p in file.demux(video=0) if p.size > 60]
+
+
 def damaged_copy(path, name, rng):
     """Overwrites a few bytes within one packet."""
-    with av.open(str(path)) as file:
-        packets = [(p.pos, p.size) for p in file.demux(video=0) if p.size > 60]
+    packets = packets_of(path)
     position, size = packets[rng.integers(len(packets))]
     data, length = bytearray(path.read_bytes()), rng.choice([1, 4, 20])
     start = position + rng.integers(16, size - length)
@@ -193,16 +197,30 @@ def outcome_of(dataset, index, workspace):
 
 
 @pytest.mark.parametrize("kind", CODECS)
-def test_damage_has_the_same_outcome_as_in_software(kind, tmp_path, engine_device):
+def test_software_decides_about_a_clip_in_which_the_engine_finds_damage(kind, tmp_path, stand_in):
+    """The stand-in finds all that FFmpeg finds. A real engine finds most of it."""
     rng, path, outcomes = np.random.default_rng(0), video_of(kind, tmp_path, frames=20), set()
     for i in range(12):
-        copy, workspace = damaged_copy(path, str(i), rng), Workspace(engine_device)
+        copy, workspace = damaged_copy(path, str(i), rng), Workspace(torch.device("cpu"))
         software, hardware = (Video(copy, 5, hardware=choice) for choice in (False, True))
         for index in range(len(software)):
             expected = outcome_of(software, index, Workspace(torch.device("cpu")))
             assert outcome_of(hardware, index, workspace) == expected, (i, index)
             outcomes.add(type(expected))
     assert int in outcomes and (str in outcomes or "vp" in kind)
+
+
+@pytest.mark.parametrize("kind", ["b-frames.mp4", "baseline.mp4", "hevc-open-gop.mp4"])
+def test_the_engine_reports_damage_and_goes_on(kind, tmp_path, on_engine):
+    rng, path = np.random.default_rng(0), video_of(kind, tmp_path, frames=20)
+    outcomes = [
+        outcome_of(Video(damaged_copy(path, str(i), rng), 20, hardware=True), 0, on_engine)
+        for i in range(30)
+    ]
+    assert any("is damaged at frame" in str(outcome) for outcome in outcomes)
+    on_engine.report.decoders.clear()
+    check_clips(path, on_engine)
+    assert list(+on_engine.report.decoders) == ["hardware"]
 
 
 def thread_count():

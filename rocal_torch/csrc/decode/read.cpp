@@ -39,6 +39,12 @@ void parse_image(const ImageBytes& image, const ReadOptions& options, BatchMemor
   if (record.decoder) record.decoder->parse(image, options, memory, record);
 }
 
+void copy_to_batch(Record& record, BatchMemory& memory) {
+  u8* block = memory.take(record.size);
+  std::memcpy(block, record.data, record.size);
+  record.set_batch_data(block, record.size);
+}
+
 }  // namespace
 
 void read_image(const ByteSource& source, int sample, OpenFiles& files, const ReadOptions& options,
@@ -59,8 +65,7 @@ void read_image(const ByteSource& source, int sample, OpenFiles& files, const Re
     return record.fail(std::move(problem));
   }
   if (buffer.location() == ImageBuffer::kTemporary && !record.is_in_batch_memory) {
-    record.own_data.assign(record.data, record.data + record.size);
-    record.data = record.own_data.data();
+    copy_to_batch(record, memory);
   }
 }
 
@@ -86,10 +91,7 @@ void probe_image(const ByteSource& source, int sample, OpenFiles& files, Record&
 }
 
 void move_record(Record& record, BatchMemory& memory) {
-  if (!record.is_in_batch_memory) return;
-  u8* block = memory.take(record.size);
-  std::memcpy(block, record.data, record.size);
-  record.set_batch_data(block, record.size);
+  if (record.is_in_batch_memory) copy_to_batch(record, memory);
 }
 
 }  // namespace rt

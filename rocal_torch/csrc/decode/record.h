@@ -57,8 +57,7 @@ struct Record {
   // The fetched bytes. For kPixels and kKernels, what the decoder has turned them into.
   const u8* data = nullptr;
   size_t size = 0;
-  bool is_in_batch_memory = false;  // otherwise `data` is in `own_data` or in the ByteSource
-  std::vector<u8> own_data;
+  bool is_in_batch_memory = false;  // otherwise `data` is in the ByteSource
 
   int file_width = 0, file_height = 0;  // before scaling and orientation; not reliable for kPillow
   Orientation orientation;              // the one to apply
