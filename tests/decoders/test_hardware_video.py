@@ -244,6 +244,14 @@ def test_engines_and_cores_share_the_work_and_stop_together(tmp_path, engine_dev
     assert eventually(lambda: thread_count() <= threads)
 
 
+def test_overlapping_epochs_share_their_decoders(tmp_path, stand_in):
+    dataset = Video(video_of("b-frames.mp4", tmp_path, frames=120), 2, 10, hardware=True)
+    loader = rt.DataLoader(dataset, 4, num_workers=1, prefetch_factor=4, device="cpu")
+    for _ in range(10):
+        list(loader)
+    assert 1 <= stand_in("created_decoders") <= 3  # the stand-in's one engine has three threads
+
+
 @pytest.mark.gpu
 def test_ffmpegs_hardware_decoding_gives_the_same_pixels(tmp_path, monkeypatch):
     """AMD's GPUs, and AV1 on NVIDIA's, take this route."""

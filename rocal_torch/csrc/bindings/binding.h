@@ -56,37 +56,11 @@ struct DeleteInOwnProcess {
   }
 };
 
-// A thread pool that also keeps the record files, helper processes and video engine threads that go
-// with it.
-class Pool : public ThreadPool {
- public:
+// A thread pool that also keeps the record files and the helper processes that its threads use.
+struct Pool : ThreadPool {
   using ThreadPool::ThreadPool;
-
-  // Returns the threads that drive the video engines. The first call starts `count` of them.
-  ThreadPool& engine_threads(int count) {
-    const std::lock_guard lock(mutex_);
-    if (!engine_threads_) engine_threads_.emplace(count);
-    return *engine_threads_;
-  }
-
-  void cancel_all() {
-    cancel(), pillow.stop();
-    const std::lock_guard lock(mutex_);
-    if (engine_threads_) engine_threads_->cancel();
-  }
-
-  void join_all() {
-    join(), files.close(), pillow.stop();
-    const std::lock_guard lock(mutex_);
-    if (engine_threads_) engine_threads_->join();
-  }
-
   OpenFiles files;
   PillowProcesses pillow;
-
- private:
-  std::mutex mutex_;
-  std::optional<ThreadPool> engine_threads_;
 };
 
 // Runs `body` for each sample on the pool. A sample's `busy` flag is set meanwhile, so that a

@@ -48,14 +48,16 @@ void bind_runtime(py::module_& module) {
   py::class_<Pool, std::unique_ptr<Pool, DeleteInOwnProcess<Pool>>>(module, "ThreadPool")
       .def(py::init<int, int>(), py::arg("threads"), py::arg("reserve") = 0)
       .def("call_each", call_each)
-      .def("cancel", &Pool::cancel_all)
+      .def("cancel", [](Pool& pool) { pool.cancel(), pool.pillow.stop(); })
       .def_property_readonly("size", &Pool::size)
       .def_property_readonly("has_pillow_processes",
                              [](const Pool& pool) { return pool.pillow.is_enabled(); })
       .def("enable_pillow_processes",
            [](Pool& pool, const std::vector<std::string>& command) { pool.pillow.enable(command); })
       .def("close_files", [](Pool& pool) { pool.files.close(); })
-      .def("join", &Pool::join_all, py::call_guard<py::gil_scoped_release>());
+      .def(
+          "join", [](Pool& pool) { pool.join(), pool.files.close(), pool.pillow.stop(); },
+          py::call_guard<py::gil_scoped_release>());
 
   module.def("park_threads_at_exit", park_threads_at_exit);
 }

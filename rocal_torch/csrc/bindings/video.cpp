@@ -78,8 +78,7 @@ ClipDecoding decoding_of(const ClipBatch& batch, Pool& pool, IdleReaders& reader
                          const VideoEngine* engine, bool is_sequential, Array<u8>& busy) {
   require(size_t(busy.size()) == batch.problems.size(), "a flag for each clip");
   const auto mode = is_sequential ? ClipReader::kSequential : ClipReader::kSingleClip;
-  ThreadPool* engine_threads = engine ? &pool.engine_threads(engine->thread_count()) : nullptr;
-  return {pool, readers, engine, engine_threads, mode, busy.mutable_data()};
+  return {pool, readers, engine, mode, busy.mutable_data()};
 }
 
 void render(ClipBatch& batch, Pool& pool, IdleReaders& readers, const VideoEngine* engine,

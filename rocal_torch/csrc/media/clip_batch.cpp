@@ -45,42 +45,45 @@ GpuBatch ClipBatch::stage(const ClipDecoding& decoding, u8* staging, size_t capa
   return GpuBatch(std::move(groups));
 }
 
-// The engine's threads take groups from the front and the pool takes them from the back, so each
-// side does as much as it can. A group that the engine fails at is put back for the pool.
+// The engine is faster than a core, so its threads take groups from the longest down and the pool
+// from the shortest up, until they meet. What the engine puts back is decoded at the end.
 void ClipBatch::decode(const ClipDecoding& decoding, const FrameCallback& on_frame) {
-  const std::vector<std::vector<int>> groups = group_by_keyframe();
+  std::vector<Group> groups = group_by_keyframe();
   const int count = int(groups.size());
-  std::vector<std::atomic<bool>> is_taken(count);
-  const auto on_cores = [&](int group) {
-    if (!is_taken[group].exchange(true)) decode_in_software(decoding, groups[group], on_frame);
-  };
-  const VideoEngine* engine = decoding.engine;
-  if (engine) {
-    std::atomic<bool> has_refused = false;
-    const std::function<void(int)> on_engine = [&](int group) {
-      if (!engine->supports(*videos_[groups[group][0]]))
-        has_refused = true;
-      else if (!is_taken[group].exchange(true)) {
-        const Outcome outcome = try_to_decode(decoding, engine, groups[group], on_frame);
-        if (outcome == Outcome::kFailed) has_refused = true;
-        for (const int clip : groups[group]) by_hardware[clip] = outcome == Outcome::kDone;
-        is_taken[group] = outcome == Outcome::kDone;
-      }
-    };
-    decoding.engine_threads->for_each_during(count, on_engine, [&] {
+  const auto on_core = [&](int i) { decode_in_software(decoding, groups[i], on_frame); };
+  if (decoding.engine) {
+    const auto on_engine = [&](int i) { decode_on_engine(decoding, groups[i], on_frame); };
+    decoding.readers.engine_threads(*decoding.engine)->for_each_during(count, on_engine, [&] {
       if (decoding.pool.size())
-        decoding.pool.for_each(count, [&](int i) { on_cores(count - 1 - i); });
+        decoding.pool.for_each(count, [&](int i) { on_core(count - 1 - i); });
     });
-    has_refused_clips = has_refused;
+    has_refused_clips = std::any_of(groups.begin(), groups.end(), std::mem_fn(&Group::is_refused));
   }
-  if (std::count(is_taken.begin(), is_taken.end(), false)) decoding.pool.for_each(count, on_cores);
+  if (!std::all_of(groups.begin(), groups.end(),
+                   [](const Group& group) { return group.is_taken->load(); }))
+    decoding.pool.for_each(count, on_core);
 }
 
-void ClipBatch::decode_in_software(const ClipDecoding& decoding, const std::vector<int>& clips,
+void ClipBatch::decode_on_engine(const ClipDecoding& decoding, Group& group,
+                                 const FrameCallback& on_frame) {
+  group.is_refused = !decoding.engine->supports(*group.video);
+  if (group.is_refused || decoding.pool.is_cancelled() || group.is_taken->exchange(true)) return;
+  bool is_done = false;
+  if (auto reader = decoding.readers.acquire(*group.video, group.first_frame, decoding.engine)) {
+    is_done = try_to_read(decoding, std::move(reader), decoding.engine, group, on_frame);
+    group.is_refused = !is_done;
+  }
+  for (const int clip : group.clips) by_hardware[clip] = is_done;
+  *group.is_taken = is_done;
+}
+
+void ClipBatch::decode_in_software(const ClipDecoding& decoding, Group& group,
                                    const FrameCallback& on_frame) {
-  if (try_to_decode(decoding, nullptr, clips, on_frame) == Outcome::kDone) return;
+  if (group.is_taken->exchange(true)) return;
+  auto cached = decoding.readers.acquire(*group.video, group.first_frame, nullptr);
+  if (try_to_read(decoding, std::move(cached), nullptr, group, on_frame)) return;
   // The fallback is a new decoder for each clip. Only its errors are reported.
-  for (const int clip : clips) {
+  for (const int clip : group.clips) {
     decoding.busy[clip] = 1;
     try {
       FfmpegReader reader;
@@ -92,25 +95,22 @@ void ClipBatch::decode_in_software(const ClipDecoding& decoding, const std::vect
   }
 }
 
-ClipBatch::Outcome ClipBatch::try_to_decode(const ClipDecoding& decoding, const VideoEngine* engine,
-                                            const std::vector<int>& clips,
-                                            const FrameCallback& on_frame) {
-  auto reader = decoding.readers.acquire(*videos_[clips[0]], frames_[clips[0] * length_], engine);
-  if (!reader) return Outcome::kNoReader;
-  Outcome outcome = Outcome::kDone;
-  decoding.busy[clips[0]] = 1;
+// Returns whether it succeeded. The reader goes back to the cache if it is still of use.
+bool ClipBatch::try_to_read(const ClipDecoding& decoding, std::unique_ptr<ClipReader> reader,
+                            const VideoEngine* engine, const Group& group,
+                            const FrameCallback& on_frame) {
+  bool is_done = true;
+  decoding.busy[group.clips[0]] = 1;
   try {
-    read(*reader, clips, decoding.mode, on_frame);
-  } catch (const Problem& p) {
-    if (getenv("RT_X_DEBUG"))
-      fprintf(stderr, "RTX %d %s %s\n", !!engine, videos_[clips[0]]->path.c_str(), p.text.c_str());
-    outcome = Outcome::kFailed;
+    read(*reader, group.clips, decoding.mode, on_frame);
+  } catch (const Problem&) {
+    is_done = false;
   }
-  decoding.busy[clips[0]] = 0;
-  const ThreadPool& threads = engine ? *decoding.engine_threads : decoding.pool;
-  if (outcome == Outcome::kDone || reader->recover())
-    decoding.readers.release(std::move(reader), engine, threads.size() + 1);
-  return outcome;
+  decoding.busy[group.clips[0]] = 0;
+  const size_t threads = engine ? engine->thread_count() : decoding.pool.size();
+  if (is_done || reader->recover())
+    decoding.readers.release(std::move(reader), engine, threads + 1);
+  return is_done;
 }
 
 void ClipBatch::read(ClipReader& reader, const std::vector<int>& clips, ClipReader::Mode mode,
@@ -129,16 +129,22 @@ void ClipBatch::read(ClipReader& reader, const std::vector<int>& clips, ClipRead
 }
 
 // Groups the clips that start from the same keyframe. One reader decodes a whole group, because
-// reaching a later clip means decoding the earlier ones anyway.
-std::vector<std::vector<int>> ClipBatch::group_by_keyframe() const {
+// reaching a later clip means decoding the earlier ones anyway. The longest group comes first.
+std::vector<ClipBatch::Group> ClipBatch::group_by_keyframe() const {
+  std::vector<Group> groups;
   std::map<std::pair<const Video*, int>, size_t> group_of;
-  std::vector<std::vector<int>> groups;
   for (int clip = 0; clip < int(videos_.size()); clip++) {
-    const int key = videos_[clip]->index.key_for(frames_[clip * length_]).packet;
-    const auto [entry, is_new] = group_of.try_emplace({&*videos_[clip], key}, groups.size());
-    if (is_new) groups.emplace_back();
-    groups[entry->second].push_back(clip);
+    const Video* video = &*videos_[clip];
+    const int first = frames_[clip * length_], last = frames_[(clip + 1) * length_ - 1];
+    const int key = video->index.key_for(first).packet;
+    const auto [entry, is_new] = group_of.try_emplace({video, key}, groups.size());
+    if (is_new) groups.push_back({video, first});
+    Group& group = groups[entry->second];
+    group.packets = std::max(group.packets, video->index.packet_of[last] - key);
+    group.clips.push_back(clip);
   }
+  std::stable_sort(groups.begin(), groups.end(),
+                   [](const Group& a, const Group& b) { return a.packets > b.packets; });
   return groups;
 }
 

@@ -14,7 +14,6 @@ struct ClipDecoding {
   ThreadPool& pool;
   IdleReaders& readers;
   const VideoEngine* engine;
-  ThreadPool* engine_threads;  // these mostly wait for `engine`, and are null without it
   ClipReader::Mode mode;
   volatile u8* busy;  // set for a clip while it is being decoded
 };
@@ -46,15 +45,24 @@ class ClipBatch {
  private:
   using FrameCallback = std::function<void(int image, const av::Frame& frame)>;
 
+  // Clips that one reader decodes together.
+  struct Group {
+    const Video* video;
+    int first_frame, packets = 0;
+    std::vector<int> clips;
+    bool is_refused = false;  // by the engine
+    std::unique_ptr<std::atomic<bool>> is_taken = std::make_unique<std::atomic<bool>>(false);
+  };
+
   void decode(const ClipDecoding& decoding, const FrameCallback& on_frame);
-  void decode_in_software(const ClipDecoding& decoding, const std::vector<int>& clips,
+  void decode_on_engine(const ClipDecoding& decoding, Group& group, const FrameCallback& on_frame);
+  void decode_in_software(const ClipDecoding& decoding, Group& group,
                           const FrameCallback& on_frame);
-  enum class Outcome { kDone, kFailed, kNoReader };
-  Outcome try_to_decode(const ClipDecoding& decoding, const VideoEngine* engine,
-                        const std::vector<int>& clips, const FrameCallback& on_frame);
+  bool try_to_read(const ClipDecoding& decoding, std::unique_ptr<ClipReader> reader,
+                   const VideoEngine* engine, const Group& group, const FrameCallback& on_frame);
   void read(ClipReader& reader, const std::vector<int>& clips, ClipReader::Mode mode,
             const FrameCallback& on_frame);
-  std::vector<std::vector<int>> group_by_keyframe() const;
+  std::vector<Group> group_by_keyframe() const;
   GpuBatch::Group plan(int first, int end, const u8* staging) const;
 
   std::vector<std::shared_ptr<const Video>> videos_;

@@ -41,6 +41,13 @@ void IdleReaders::release(std::unique_ptr<ClipReader> reader, const VideoEngine*
   if (readers.size() > max_readers) oldest = std::move(readers.front()), readers.pop_front();
 }
 
+std::shared_ptr<ThreadPool> IdleReaders::engine_threads(const VideoEngine& engine) {
+  const std::lock_guard lock(mutex_);
+  std::shared_ptr<ThreadPool> threads = engine_threads_.lock();
+  if (!threads) engine_threads_ = threads = std::make_shared<ThreadPool>(engine.thread_count());
+  return threads;
+}
+
 void IdleReaders::close_files() {
   const std::lock_guard lock(mutex_);
   software_.clear();

@@ -4,6 +4,7 @@
 #include <list>
 #include <mutex>
 
+#include "../runtime/thread_pool.h"
 #include "video_engine.h"
 
 namespace rt {
@@ -21,9 +22,14 @@ class IdleReaders {
   // a large fraction of a second.
   void close_files();
 
+  // Returns the threads that use the hardware readers. They end when no batch holds them. Epochs
+  // overlap and have separate pools, but share these, so that they need no further decoders.
+  std::shared_ptr<ThreadPool> engine_threads(const VideoEngine& engine);
+
  private:
   std::mutex mutex_;
   std::list<std::unique_ptr<ClipReader>> software_, hardware_;  // the oldest first
+  std::weak_ptr<ThreadPool> engine_threads_;
   int unpaid_clips_ = 0;  // how many more clips make up for the hardware decoders created so far
 };
 

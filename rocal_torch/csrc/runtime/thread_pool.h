@@ -43,6 +43,7 @@ class ThreadPool {
 
   // Makes every loop, present or future, skip its remaining indices and throw Cancelled.
   void cancel() { cancelled_ = true; }
+  bool is_cancelled() const { return cancelled_; }
 
   // Waits for the loops in progress and ends the threads.
   void join();
