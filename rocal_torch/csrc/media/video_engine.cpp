@@ -21,7 +21,6 @@ std::unique_ptr<ClipReader> VideoEngine::new_reader(const Video& video) const {
 
 int VideoEngine::thread_count() const {
   constexpr int kThreadsPerEngine = 3, kAssumedEngines = 2;  // FFmpeg cannot count them
-  if (const char* n = getenv("RT_X_THREADS")) return atoi(n);
   return kThreadsPerEngine * (nvdec ? nvdec->engine_count() : kAssumedEngines);
 }
 
