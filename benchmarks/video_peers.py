@@ -15,7 +15,7 @@ import torch
 from configurations import MEAN, STD, torch_batches
 
 FRAMES, FRAME_RATE, CLIP_LENGTH, CLIP_SIZE = 300, 30, 16, (224, 224)
-DECODING_THREADS, BATCHES_IN_FLIGHT = 14, 3
+DECODING_THREADS, BATCHES_IN_FLIGHT = 28, 3
 
 
 def paths_in(root):

@@ -281,6 +281,7 @@ class GpuBatch:
     scratch_bytes: int
     undivided_bytes: int
     table_bytes: int
+    def append(self, other: GpuBatch) -> None: ...
     def submit(
         self, driver: Driver, stream: int, tables: Bytes, scratch: int, source: int, output: int
     ) -> None: ...
@@ -386,6 +387,16 @@ class EncodedBatch:
         self, rows: Ints, scale_num: Ints, color: int, spec: OutputSpec, capacity: int
     ) -> GpuBatch:
         """Plans the rows that the GPU can decode. The batch must fit its arena."""
+    def regions(self, rows: Ints, scale_num: Ints, color: int, spec: OutputSpec) -> StagedRegions:
+        """Selects the rows that the CPU has to decode, but that the GPU should resample."""
+
+class StagedRegions:
+    bytes: int
+    samples: list[int]
+    def stage(
+        self, pool: ThreadPool, staging: Bytes, busy: Bytes, capacity: int
+    ) -> tuple[GpuBatch, dict[str, int]]:
+        """Decodes into `staging`. Returns the plan, and the counts of `EncodedBatch.decode`."""
 
 def jpeg_ends_early(file: bytes) -> bool:
     """Whether a JPEG's data ends before its last block. False for other formats."""

@@ -43,6 +43,7 @@ class Workspace:
         arena: host memory for the bytes of files.
         tables: host memory for the parameters of the decoding kernels.
         upload: host memory for pixels that the CPU computes for another device.
+        regions: host memory for pixels that the CPU decodes and the GPU resamples.
         has_queued_work: whether GPU work has been queued since the last `wait`.
     """
 
@@ -66,6 +67,7 @@ class Workspace:
         self.arena: Buffer[Bytes] = Buffer(staging if self.gpu else allocate)
         self.tables: Buffer[Bytes] = Buffer(staging)
         self.upload: Buffer[Bytes] = Buffer(staging)
+        self.regions: Buffer[Bytes] = Buffer(staging)
         self._staging, self.has_queued_work = Staging(staging), False
         self._event = driver.blocking_event() if self.device.type == "cuda" else None
 

@@ -139,11 +139,10 @@ class EncodedImages(RawBatch, DecodingSource):
     def render(self, spec: OutputSpec) -> torch.Tensor:
         workspace = self.workspace
         with workspace.report.during("decode"):
-            for_cpu, raw = self._records.partition_by_decoder(self._rows, self._scale_num)
             if self._options.is_16_bit:
                 output = self._render_16_bits(spec)
-            elif workspace.gpu and len(for_cpu) < len(self.indices):
-                output = self._render_on_gpu(spec, for_cpu, raw)
+            elif (on_gpu := self._render_on_gpu(spec)) is not None:
+                output = on_gpu
             else:
                 output = workspace.to_device(spec.tensor_of(self._render_on_cpu(spec)))
         self.raise_problems()
@@ -243,24 +242,47 @@ class EncodedImages(RawBatch, DecodingSource):
         self.workspace.report.decoders.update(pillow=count)
         return output.finish()
 
-    def _render_on_gpu(self, spec: OutputSpec, for_cpu: Ints, raw: int) -> torch.Tensor:
-        workspace = self.workspace
-        assert workspace.gpu is not None
-        output = spec.new_tensor(workspace.device)
-        decoding = (self._rows, self._scale_num, self._options.color)
+    def _render_on_gpu(self, spec: OutputSpec) -> torch.Tensor | None:
+        """Returns None if there is no GPU, or if it can do nothing for any of the images."""
+        workspace, records = self.workspace, self._records
+        if workspace.gpu is None:
+            return None
+        decoding = (self._rows, self._scale_num, self._options.color, spec.native())
+        for_cpu, raw = records.partition_by_decoder(self._rows, self._scale_num)
+        by_kernels = len(self.indices) - len(for_cpu) - raw
         capacity = workspace.gpu.capacity
-        planned = self._records.plan(*decoding, spec.native(), capacity)
-        tables = workspace.submit(planned, output, capacity)
+        planned = records.plan(*decoding, capacity)
+        if len(for_cpu):
+            decoded = self._decode_regions(records.regions(*decoding), planned, capacity)
+            for_cpu = np.setdiff1d(for_cpu, decoded)
+        if len(for_cpu) == len(self.indices):
+            return None
+        tables = workspace.submit(planned, output := spec.new_tensor(workspace.device), capacity)
         if len(for_cpu):
             self._fill_in(self.select(for_cpu), for_cpu, spec, output)
         with workspace.report.during("gpu"):
             workspace.wait()
         refused = np.array(planned.refused(tables), np.int64)
-        by_kernels = len(self.indices) - len(for_cpu) - raw - len(refused)
-        workspace.report.decoders.update(gpu=by_kernels, raw=raw)
+        workspace.report.decoders.update(gpu=by_kernels - len(refused), raw=raw)
         if len(refused):
             self._decode_again(refused, spec, output)
         return output
+
+    def _decode_regions(
+        self, regions: _C.StagedRegions, planned: _C.GpuBatch, capacity: int
+    ) -> Ints:
+        """Decodes on the CPU, and adds the resampling to `planned`. Returns the samples done."""
+        workspace, samples = self.workspace, np.array(regions.samples, np.int64)
+        if not len(samples):
+            return samples
+        workspace.report.bytes += regions.bytes
+        busy = workspace.report.watch(len(samples), lambda i: self.location_of(int(samples[i])))
+        staging = workspace.regions.take(regions.bytes)
+        resampling, counts = regions.stage(workspace.pool, staging, busy, capacity)
+        planned.append(resampling)
+        workspace.report.decoders.update(dict(sorted(counts.items())))
+        has_failed = self._records.has_failed() | self._records.needs_pillow()
+        return samples[~has_failed[self._rows[samples]]]
 
     def _decode_again(self, samples: Ints, spec: OutputSpec, output: torch.Tensor) -> None:
         """Decodes on the CPU the samples that the kernels refused.

@@ -9,6 +9,8 @@ from PIL import Image, ImageOps
 
 import rocal_torch as rt
 from rocal_torch._core.specs.color import Color
+from rocal_torch._core.specs.resampling import Filter
+from rocal_torch._runtime import gpu_queue
 from tests.decoders.test_pillow_parity import FILES, check_regions, jpeg
 from tests.utils.images import as_tensor, assert_same, encode, picture, pillow_rgb, read
 from tests.utils.png_files import GRAY, KINDS, PALETTE, RGB, chunk, png, random_png, random_rows
@@ -30,14 +32,14 @@ def flipped(data, at):
 
 @pytest.mark.parametrize("interlaced", [False, True], ids=["plain", "interlaced"])
 @pytest.mark.parametrize("color_type, depth", [kind for kind in KINDS if kind != (GRAY, 16)])
-def test_every_kind_of_png(cpu, color_type, depth, interlaced):
+def test_every_kind_of_png(workspace, color_type, depth, interlaced):
     rng = np.random.default_rng([color_type, depth])
     for width, height in [(1, 1), (1, 19), (19, 1), (2, 3), (5, 4), (8, 8), (9, 17), (71, 45)]:
         file = random_png(rng, width, height, color_type, depth, interlaced, parts=3)
-        cpu.report.decoders.clear()
-        assert_same(read([file], cpu, plain_pillow=True).tensor()[0], pillow_rgb(file), width)
-    check_regions(file, cpu, "", [divmod(i, 8) for i in range(64)], rng)
-    assert set(+cpu.report.decoders) == {"png"}
+        workspace.report.decoders.clear()
+        assert_same(read([file], workspace, plain_pillow=True).tensor()[0], pillow_rgb(file), width)
+    check_regions(file, workspace, "", [divmod(i, 8) for i in range(64)], rng)
+    assert set(+workspace.report.decoders) == {"png"}
 
 
 def test_paeths_predictor_on_millions_of_inputs(cpu):
@@ -50,23 +52,23 @@ def test_paeths_predictor_on_millions_of_inputs(cpu):
 
 
 @pytest.mark.parametrize("interlaced", [False, True])
-def test_16_bit_gray_keeps_its_high_bytes_unless_pillows_clipping_is_wanted(cpu, interlaced):
+def test_16_bit_gray_keeps_its_high_bytes_unless_pillows_clipping_is_wanted(workspace, interlaced):
     file = random_png(np.random.default_rng(1), 33, 21, GRAY, 16, interlaced)
     high_bytes = (np.asarray(Image.open(io.BytesIO(file))) >> 8).astype(np.uint8)
-    assert_same(read([file], cpu).tensor()[0], as_tensor(high_bytes).expand(3, -1, -1))
-    assert +cpu.report.decoders == {"png": 1}
-    assert_same(read([file], cpu, plain_pillow=True).tensor()[0], pillow_rgb(file))
+    assert_same(read([file], workspace).tensor()[0], as_tensor(high_bytes).expand(3, -1, -1))
+    assert +workspace.report.decoders == {"png": 1}
+    assert_same(read([file], workspace, plain_pillow=True).tensor()[0], pillow_rgb(file))
 
 
 @pytest.mark.parametrize("name", ["PNG", "PNG palette", "WebP", "WebP lossless"])
-def test_other_colors_and_scales(cpu, name):
+def test_other_colors_and_scales(workspace, name):
     file = FILES[name][0]
     image = pillow_rgb(file)
-    assert_same(read([file], cpu, Color.BGR).tensor()[0], as_tensor(image).flip(0))
-    assert_same(read([file], cpu, Color.GRAY).tensor()[0], image.convert("L"))
-    corner = read([file], cpu, scale_num=4).crop(20, 10, 22, 21).tensor()[0]
+    assert_same(read([file], workspace, Color.BGR).tensor()[0], as_tensor(image).flip(0))
+    assert_same(read([file], workspace, Color.GRAY).tensor()[0], image.convert("L"))
+    corner = read([file], workspace, scale_num=4).crop(20, 10, 22, 21).tensor()[0]
     assert_same(corner, image.resize((42, 31), Image.Resampling.BILINEAR).crop((20, 10, 42, 31)))
-    assert not cpu.report.decoders["pillow"]
+    assert not workspace.report.decoders["pillow"]
 
 
 @pytest.mark.parametrize("format", ["PNG", "WEBP"])
@@ -78,6 +80,26 @@ def test_an_orientation_is_applied_only_on_request(cpu, format):
     assert not cpu.report.decoders["pillow"]
     upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
     assert_same(read([file], cpu, upright=True).tensor()[0], upright)
+
+
+@pytest.mark.parametrize("scratch_bytes", [1, 1 << 28], ids=["in groups", "at once"])
+def test_a_batch_mixes_images_that_the_gpu_and_the_cpu_resample(
+    workspace, scratch_bytes, monkeypatch
+):
+    monkeypatch.setattr(gpu_queue, "SCRATCH_BUDGET", scratch_bytes)
+    files = [
+        encode(picture(90, 70), "PNG"),
+        encode(picture(600, 500), "PNG"),  # its region is too large to be uploaded
+        jpeg(),
+        rgb_png(chunk(b"IDAT", DATA[:-4])),  # only decoding shows that this needs Pillow
+        encode(picture(81, 63).convert("RGBA"), "WEBP"),
+        encode(picture(50, 60), "BMP"),
+    ]
+    images = read(files, workspace).resize(24, 24, Filter.BILINEAR).tensor()
+    for image, file in zip(images, files, strict=True):
+        assert_same(image, pillow_rgb(file).resize((24, 24), Image.Resampling.BILINEAR))
+    counts = workspace.report.decoders
+    assert (counts["png"], counts["libwebp"], counts["pillow"], counts.total()) == (2, 1, 2, 6)
 
 
 ANCILLARY = {
@@ -152,12 +174,12 @@ def shortened_webp(lost, **options):
 
 
 @pytest.mark.parametrize("lossless", [False, True])
-def test_a_webp_that_lacks_its_last_rows_is_refused_in_its_first_pixel(cpu, lossless):
+def test_a_webp_that_lacks_its_last_rows_is_refused_in_its_first_pixel(workspace, lossless):
     file = shortened_webp(200, lossless=lossless)
     with pytest.raises(OSError):
         pillow_rgb(file)
     with pytest.raises(rt.BadRecordError, match="damaged"):
-        read([file], cpu).crop(0, 0, 1, 1).tensor()
+        read([file], workspace).crop(0, 0, 1, 1).tensor()
 
 
 @pytest.mark.filterwarnings("ignore")

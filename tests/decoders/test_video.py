@@ -1,5 +1,6 @@
 """Video decoding: every frame matches FFmpeg's, whether it is reached in order or by seeking."""
 
+import contextlib
 import os
 import pickle
 import shutil
@@ -26,6 +27,7 @@ from tests.utils.videos import (
     real_videos,
     write_video,
     x264,
+    x265,
 )
 
 
@@ -380,6 +382,47 @@ def test_damage_fails_only_the_clips_that_depend_on_it(packet, tmp_path, device)
         lost = set(range(40)) - {i for i, _ in delivered}
         assert lost and {i // 10 for i in lost} == {packet // 10}
         assert "is damaged at frame" in loader.stats()["skipped_files"][0]
+
+
+def rewritten(path, change):
+    """Copies a video, and passes the number and the bytes of each packet through `change`."""
+    with av.open(str(path)) as source, av.open(str(copy := path.with_stem("copy")), "w") as target:
+        stream = target.add_stream_from_template(source.streams.video[0])
+        for number, old in enumerate(packet for packet in source.demux() if packet.size):
+            new = av.Packet(change(number, bytes(old)))
+            new.pts, new.dts, new.duration = old.pts, old.dts, old.duration
+            new.stream, new.time_base, new.is_keyframe = stream, old.time_base, old.is_keyframe
+            target.mux(new)
+    return copy
+
+
+def count_frames(path, **options):
+    with av.open(str(path)) as file, contextlib.suppress(av.FFmpegError):
+        file.streams.video[0].codec_context.options = options
+        return len(list(file.decode(video=0)))
+
+
+def test_hevc_damage_that_ffmpeg_finds_but_would_ignore_is_an_error(tmp_path):
+    def damage(number, packet):
+        at = rng.integers(len(packet) // 2, len(packet) - 4) if number == 12 else None
+        return packet[:at] + rng.bytes(4) + packet[at + 4 :] if at else packet
+
+    path = write_video(tmp_path / "video.mp4", 20, (128, 96), **x265("open-gop=0:scenecut=0"))
+    rng, found = np.random.default_rng(0), 0
+    for _ in range(60):
+        copy = rewritten(path, damage).rename(tmp_path / f"{found}.mp4")
+        if count_frames(copy) == 20 != count_frames(copy, err_detect="explode"):
+            found += 1
+            with pytest.raises(rt.BadRecordError, match="is damaged at frame"):
+                read_all_frames(copy)
+    assert found
+
+
+def test_an_encoders_faulty_hevc_metadata_is_no_error(tmp_path):
+    short_sei = bytes([0, 0, 0, 6, 39 << 1, 1, 5, 200, 1, 128])  # it declares 200 bytes
+    path = write_video(tmp_path / "video.mp4", **x265(""))
+    faulty = rewritten(path, lambda number, packet: short_sei + packet)
+    assert torch.equal(read_all_frames(faulty)[0], read_all_frames(path)[0])
 
 
 @pytest.mark.thorough

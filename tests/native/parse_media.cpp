@@ -48,6 +48,7 @@ bool can_start_anywhere(const std::string& codec, const Bytes& file) {
     length = std::min<size_t>(big_endian(file, at, 2) & 0x7FFF, file.size() - at - 2);
     std::vector<char> part(file.begin() + at + 2, file.begin() + at + 2 + length);
     if (sets) {
+      is_non_reference({part.data(), length}, codec == "hevc");
       all_are_seek_points &= sets->update({part.data(), length}, file[at] >> 7).is_seek_point;
     } else {
       header = std::move(part);

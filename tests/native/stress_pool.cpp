@@ -17,14 +17,18 @@ int main() {
         for (int count = 0; count < 40; count++) {
           std::vector<int> visits(count);
           try {
-            pool.for_each(
-                count,
-                [&](int i) {
-                  visits[i]++;
-                  if (count % 6 == 0 && i % 5) usleep(200);  // slow storage starts the I/O threads
-                  if (count % 7 == 0 && i == 3) throw std::out_of_range("planted");
-                },
-                count % 2);
+            const auto visit = [&](int i) {
+              visits[i]++;
+              if (count % 6 == 0 && i % 5) usleep(200);  // slow storage starts the I/O threads
+              if (count % 7 == 0 && i == 3) throw std::out_of_range("planted");
+            };
+            const auto meanwhile = [&] {
+              if (count % 8 == 1) throw std::out_of_range("planted");
+            };
+            if (count % 4 == 1)
+              pool.for_each_during(count, visit, meanwhile);
+            else
+              pool.for_each(count, visit, count % 2);
             complete++;
             wrong += visits != std::vector<int>(count, 1) || (count && count % 7 == 0);
           } catch (const std::out_of_range&) {

@@ -40,6 +40,7 @@ void bind_gpu(py::module_& module) {
       .def_property_readonly("scratch_bytes", &GpuBatch::scratch_bytes)
       .def_property_readonly("undivided_bytes", &GpuBatch::undivided_bytes)
       .def_property_readonly("table_bytes", &GpuBatch::table_bytes)
+      .def("append", &GpuBatch::append)
       .def("submit", submit)
       .def("refused", [](const GpuBatch& batch, const Array<u8>& tables) {
         return batch.refused(tables.data());

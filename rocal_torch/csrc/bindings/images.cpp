@@ -5,12 +5,39 @@
 #include <algorithm>
 
 #include "../decode/read.h"
+#include "../decode/staged_regions.h"
 #include "../jpeg/completeness.h"
 #include "byte_sources.h"
 #include "output_spec.h"
 
 namespace rt {
 namespace {
+
+py::dict count_by_decoder(Pool& pool, const std::vector<Record*>& records) {
+  py::dict counts;
+  std::vector<const ImageDecoder*> decoders = image_decoders();
+  decoders.push_back(pool.pillow.decoder());
+  for (const ImageDecoder* decoder : decoders) {
+    counts[decoder->name()] = std::count_if(records.begin(), records.end(), [&](Record* record) {
+      return record->decoder == decoder && record->route != Route::kPillow;
+    });
+  }
+  return counts;
+}
+
+py::tuple stage_regions(const StagedRegions& regions, Pool& pool, Array<u8> staging, Array<u8> busy,
+                        size_t capacity) {
+  require(size_t(staging.size()) >= regions.bytes(), "enough room");
+  require(size_t(busy.size()) == regions.records().size(), "one flag for each region");
+  u8* memory = staging.mutable_data();
+  std::optional<GpuBatch> planned;
+  {
+    const py::gil_scoped_release release;
+    for_each_sample(pool, busy, [&](int i) { regions.decode(i, memory); });
+    planned = regions.plan(memory, capacity);
+  }
+  return py::make_tuple(std::move(*planned), count_by_decoder(pool, regions.records()));
+}
 
 class EncodedBatch {
  public:
@@ -119,15 +146,12 @@ class EncodedBatch {
         }
       });
     }
-    py::dict counts;
-    std::vector<const ImageDecoder*> decoders = image_decoders();
-    decoders.push_back(pool.pillow.decoder());
-    for (const ImageDecoder* decoder : decoders) {
-      counts[decoder->name()] = std::count_if(records.begin(), records.end(), [&](Record* record) {
-        return record->decoder == decoder && record->route != Route::kPillow;
-      });
-    }
-    return counts;
+    return count_by_decoder(pool, records);
+  }
+
+  StagedRegions regions(const Array<i64>& rows, const Array<i64>& scale_num, int color,
+                        const OutputSpec& spec) {
+    return StagedRegions(select(rows, scale_num, color, spec), spec.checked());
   }
 
   GpuBatch plan(const Array<i64>& rows, const Array<i64>& scale_num, int color,
@@ -258,7 +282,13 @@ void bind_images(py::module_& module) {
       .def("leave_to_pillow", &EncodedBatch::leave_to_pillow)
       .def("partition_by_decoder", &EncodedBatch::partition_by_decoder)
       .def("decode", &EncodedBatch::decode)
+      .def("regions", &EncodedBatch::regions, py::keep_alive<0, 1>(), py::keep_alive<0, 5>())
       .def("plan", &EncodedBatch::plan);
+
+  py::class_<StagedRegions>(module, "StagedRegions")
+      .def_property_readonly("bytes", &StagedRegions::bytes)
+      .def_property_readonly("samples", &StagedRegions::samples)
+      .def("stage", stage_regions);
 
   module.def("jpeg_ends_early", [](std::string_view file) {
     const py::gil_scoped_release release;

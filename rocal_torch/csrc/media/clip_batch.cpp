@@ -30,19 +30,13 @@ void ClipBatch::render(const ClipDecoding& decoding, u8* output) {
 GpuBatch ClipBatch::stage(const ClipDecoding& decoding, u8* staging, size_t capacity) {
   decode(decoding,
          [&](int i, const av::Frame& frame) { parts_[i].stage(frame, staging + starts_[i]); });
-  std::vector<GpuBatch::Group> groups;
-  const int count = int(parts_.size());
-  for (int first = 0, group_size = count; first < count;) {
-    const int end = std::min(first + group_size, count);
-    GpuBatch::Group group = plan(first, end, staging);
-    if (group.scratch_bytes > capacity && end - first > 1) {
-      group_size = std::max(int(0.9 * (end - first) * capacity / group.scratch_bytes), 1);
-    } else {
-      groups.push_back(std::move(group));
-      first = end;
-    }
-  }
-  return GpuBatch(std::move(groups));
+  return GpuBatch::upload_in_groups(
+      staging, starts_, capacity,
+      [&](int i, i64 planes, GpuPlanner& planner, GpuBatch::Group& group) {
+        const FramePart& part = parts_[i];
+        planner.add_frame(part.task(planes, group.allocate(part.pixel_bytes())), part.steps(),
+                          targets_.on_gpu(i));
+      });
 }
 
 // The engine is faster than a core, so its threads take groups from the longest down and the pool
@@ -146,22 +140,6 @@ std::vector<ClipBatch::Group> ClipBatch::group_by_keyframe() const {
   std::stable_sort(groups.begin(), groups.end(),
                    [](const Group& a, const Group& b) { return a.packets > b.packets; });
   return groups;
-}
-
-GpuBatch::Group ClipBatch::plan(int first, int end, const u8* staging) const {
-  GpuBatch::Group group;
-  GpuPlanner planner([&](size_t bytes) { return group.allocate(bytes); });
-  group.staged = staging + starts_[first];
-  group.staged_bytes = starts_[end] - starts_[first];
-  group.staged_offset = group.allocate(group.staged_bytes);
-  for (int i = first; i < end; i++) {
-    const FramePart& part = parts_[i];
-    const i64 planes = group.staged_offset + i64(starts_[i] - starts_[first]);
-    planner.add_frame(part.task(planes, group.allocate(part.pixel_bytes())), part.steps(),
-                      targets_.on_gpu(i));
-  }
-  group.plan = planner.finish(0);
-  return group;
 }
 
 }  // namespace rt

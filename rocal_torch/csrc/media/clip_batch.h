@@ -63,7 +63,6 @@ class ClipBatch {
   void read(ClipReader& reader, const std::vector<int>& clips, ClipReader::Mode mode,
             const FrameCallback& on_frame);
   std::vector<Group> group_by_keyframe() const;
-  GpuBatch::Group plan(int first, int end, const u8* staging) const;
 
   std::vector<std::shared_ptr<const Video>> videos_;
   std::vector<int> frames_;

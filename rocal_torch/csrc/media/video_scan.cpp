@@ -237,7 +237,8 @@ EngineCodec engine_codec(std::string_view codec, const DecodeResult& decoded, bo
                          const ParameterSets& sets) {
   const av::PixelFormat* format = av::api->av_pix_fmt_desc_get(decoded.picture->format);
   const bool is_420 = format->log2_chroma_w == 1 && format->log2_chroma_h == 1;
-  if (!is_420 || decoded.is_irregular || !sets.are_all_in_extradata) return EngineCodec::kNone;
+  if (!is_420 || decoded.is_irregular || !sets.are_all_in_extradata || sets.change_midway)
+    return EngineCodec::kNone;
   if (codec == "h264" && decoded.profile <= av::kH264High10) return EngineCodec::kH264;
   if (codec == "hevc" && decoded.profile <= av::kHevcMain10) return EngineCodec::kHevc;
   if (codec == "av1") return EngineCodec::kAv1;

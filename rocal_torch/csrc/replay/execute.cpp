@@ -37,13 +37,9 @@ class CpuRunner {
       return record.is_native();
     }
     const Region region = needed_region(steps, count);
-    Window window = {};
-    cut_source(window.x, region.x.first, region.x.count);
-    cut_source(window.y, region.y.first, region.y.count);
     thread_local Scratch<u8> decoded;
     u8* pixels = decoded.take(size_t(4) * region.x.count * region.y.count);
-    const ResampleStyle style = {kNearest, kConstant, 0, 3, 1, 4, kWidthFirst};
-    record.decoder->decode(record, {window, style, identity_lut(), pixels});
+    record.decoder->decode(record, copy_of(region, pixels));
     for (size_t i = 0; i < count && record.is_native(); i++) {
       ResampleTarget target = target_of(steps[i]);
       target.window.x.start -= region.x.first, target.window.y.start -= region.y.first;

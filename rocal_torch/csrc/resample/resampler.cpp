@@ -13,6 +13,15 @@ namespace {
 constexpr int kIntermediateRows = 4;  // resample_horizontal processes four rows at a time
 constexpr int kSpareRows = 32;        // extra buffered rows, so that the buffer is rarely compacted
 
+void copy_region(const u8* pixels, size_t width, const ResampleTarget& target) {
+  const auto [x, y] = needed_region(target.window, target.style);
+  const size_t row_bytes = size_t(4) * x.count;
+  for (int row = 0; row < y.count; row++) {
+    std::memcpy(target.output + row * row_bytes, pixels + 4 * ((y.first + row) * width + x.first),
+                row_bytes);
+  }
+}
+
 }  // namespace
 
 Resampler& Resampler::start(const ResampleTarget& target) {
@@ -166,7 +175,15 @@ bool is_identity_lut(const u8* lut, int channels, int element_size) {
   return element_size == 1 && std::memcmp(lut, identity_lut(), 256 * size_t(channels)) == 0;
 }
 
+ResampleTarget copy_of(const Region& region, u8* pixels) {
+  Window window = {};
+  cut_source(window.x, region.x.first, region.x.count);
+  cut_source(window.y, region.y.first, region.y.count);
+  return {window, {kNearest, kConstant, 0, 3, 1, 4, kWidthFirst}, identity_lut(), pixels, true};
+}
+
 void resample_image(const u8* pixels, int width, const ResampleTarget& target) {
+  if (target.only_copies) return copy_region(pixels, width, target);
   Resampler& resampler = Resampler::start(target);
   const Region& region = resampler.region();
   const size_t pitch = size_t(width) * 4, row_bytes = size_t(region.x.count) * 4;

@@ -12,7 +12,11 @@ struct ResampleTarget {
   ResampleStyle style;
   const u8* lut;  // [channels][256] elements
   u8* output;
+  bool only_copies = false;  // allows a shortcut
 };
+
+// Returns the target that copies a region to `pixels` as RGBX.
+ResampleTarget copy_of(const Region& region, u8* pixels);
 
 // The filter coefficients of one axis, laid out for SIMD multiplies of 16 by 16 bits. Each output
 // pixel has `groups` groups of four weights, which are zero past the end of its span. A group holds

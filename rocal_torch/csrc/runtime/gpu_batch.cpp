@@ -82,6 +82,34 @@ GpuBatch::GpuBatch(GpuPlan plan) {
   group.plan = std::move(plan);
 }
 
+GpuBatch GpuBatch::upload_in_groups(const u8* staging, const std::vector<size_t>& starts,
+                                    size_t capacity, const AddItem& add) {
+  std::vector<Group> groups;
+  const int count = int(starts.size()) - 1;
+  for (int first = 0, group_size = count; first < count;) {
+    const int end = std::min(first + group_size, count);
+    Group group;
+    GpuPlanner planner([&](size_t bytes) { return group.allocate(bytes); });
+    group.staged = staging + starts[first];
+    group.staged_bytes = starts[end] - starts[first];
+    group.staged_offset = group.allocate(group.staged_bytes);
+    for (int i = first; i < end; i++)
+      add(i, group.staged_offset + i64(starts[i] - starts[first]), planner, group);
+    group.plan = planner.finish(0);
+    if (group.scratch_bytes > capacity && end - first > 1) {
+      group_size = std::max(int(0.9 * (end - first) * capacity / group.scratch_bytes), 1);
+    } else {
+      groups.push_back(std::move(group));
+      first = end;
+    }
+  }
+  return GpuBatch(std::move(groups));
+}
+
+void GpuBatch::append(GpuBatch other) {
+  for (Group& group : other.groups_) groups_.push_back(std::move(group));
+}
+
 size_t GpuBatch::scratch_bytes() const {
   size_t largest = 0;
   for (const Group& group : groups_) largest = std::max(largest, group.scratch_bytes);

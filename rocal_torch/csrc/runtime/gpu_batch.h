@@ -65,6 +65,14 @@ class GpuBatch {
   explicit GpuBatch(std::vector<Group> groups) : groups_(std::move(groups)) {}
   explicit GpuBatch(GpuPlan plan);  // its tables must come last in its scratch memory
 
+  // Plans items whose inputs lie in `staging`, from `starts[i]` to `starts[i + 1]`. `add` plans one
+  // item, given the offset of its input in the scratch memory.
+  using AddItem = std::function<void(int item, i64 input, GpuPlanner& planner, Group& group)>;
+  static GpuBatch upload_in_groups(const u8* staging, const std::vector<size_t>& starts,
+                                   size_t capacity, const AddItem& add);
+
+  void append(GpuBatch other);
+
   size_t scratch_bytes() const;    // what the largest group needs
   size_t undivided_bytes() const;  // what the batch would need as a single group
   size_t table_bytes() const;
