@@ -404,10 +404,10 @@ def count_frames(path, **options):
 
 def test_hevc_damage_that_ffmpeg_finds_but_would_ignore_is_an_error(tmp_path):
     def damage(number, packet):
-        at = rng.integers(len(packet) // 2, len(packet) - 4) if number == 12 else None
+        at = rng.integers(16, len(packet) - 4) if number == 12 else None
         return packet[:at] + rng.bytes(4) + packet[at + 4 :] if at else packet
 
-    path = write_video(tmp_path / "video.mp4", 20, (128, 96), **x265("open-gop=0:scenecut=0"))
+    path = write_video(tmp_path / "video.mp4", 20, (272, 200), **x265("open-gop=0:scenecut=0"))
     rng, found = np.random.default_rng(0), 0
     for _ in range(60):
         copy = rewritten(path, damage).rename(tmp_path / f"{found}.mp4")
