@@ -6,6 +6,7 @@ images without an orientation that load without a warning, for which no option o
 
 import io
 import json
+import os
 import signal
 import socket
 import struct
@@ -13,12 +14,13 @@ import sys
 import warnings
 
 _REQUEST = struct.Struct("5q")  # the file's length, and the box to decode, which may be empty
-_ANSWER = struct.Struct("2i")  # the image's size, or zeros if it is declined. RGBX pixels follow.
+_ANSWER = struct.Struct("2i")  # the image's size, or zeros if it is declined
+_MEMORY = 3  # the descriptor of a file that holds the encoded image, and then its RGBX pixels
 _MODES = ("1", "L", "LA", "P", "RGB", "RGBA", "RGBX", "CMYK")
 _ORIENTATION, _TIFF_BITS_PER_SAMPLE = 274, 258
 
 
-def answer(file: bytes, box: tuple[int, int, int, int], formats: list[str]) -> list[bytes]:
+def answer(file: bytes, box: tuple[int, int, int, int], formats: list[str]) -> bytes:
     from PIL import Image
 
     with Image.open(io.BytesIO(file), formats=formats) as image:
@@ -30,12 +32,15 @@ def answer(file: bytes, box: tuple[int, int, int, int], formats: list[str]) -> l
             raise ValueError("declined")
         size = _ANSWER.pack(*image.size)
         if not any(box):
-            return [size]
+            return size
         image.decodermaxblock = len(file)
         region = image.crop(box)
         region.info.clear()  # converting would warn about transparency
         rgb = region if region.mode == "RGB" else region.convert("RGB")
-        return [size, rgb.tobytes("raw", "RGBX")]
+        pixels = rgb.tobytes("raw", "RGBX")
+        if os.pwrite(_MEMORY, pixels, 0) != len(pixels):
+            raise ValueError("declined")
+        return size
 
 
 def main() -> None:
@@ -52,13 +57,11 @@ def main() -> None:
     requests = connection.makefile("rb")
     while request := requests.read(_REQUEST.size):
         length, left, top, right, bottom = _REQUEST.unpack(request)
-        file = requests.read(length)
         try:
-            parts = answer(file, (left, top, right, bottom), formats)
+            size = answer(os.pread(_MEMORY, length, 0), (left, top, right, bottom), formats)
         except Exception:  # The user's process tries again, and reports the error.
-            parts = [_ANSWER.pack(0, 0)]
-        for part in parts:
-            connection.sendall(part)
+            size = _ANSWER.pack(0, 0)
+        connection.sendall(size)
 
 
 if __name__ == "__main__":

@@ -30,9 +30,16 @@ class PillowProcesses final {
   const ImageDecoder* decoder() const { return &decoder_; }
 
  private:
+  // Requests and answers go through the socket. Files and pixels go through a file in memory,
+  // because a socket's small buffer would make the two sides wake each other many times.
+  struct Channel {
+    int socket = -1, memory = -1;
+
+    void close() const { ::close(socket), ::close(memory); }
+  };
   struct Process {
     pid_t id;
-    int socket;
+    Channel channel;
     bool is_busy;
   };
   struct Size {
@@ -57,8 +64,8 @@ class PillowProcesses final {
   // Returns the image's size, or zeros if it is declined. It also fills `decoded`, if that is
   // given.
   Size ask(const Record& record, const DecodedRegion* decoded);
-  int acquire();  // returns a socket, or -1
-  void release(int socket);
+  std::optional<Channel> acquire();
+  void release(Channel channel);
 
   const Decoder decoder_{*this};
   const pid_t owner_ = getpid();  // a forked child must leave the processes alone
