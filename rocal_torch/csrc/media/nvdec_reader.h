@@ -16,7 +16,7 @@ class NvdecReader : public ClipReader {
   explicit NvdecReader(std::shared_ptr<const Nvdec> nvdec) : nvdec_(std::move(nvdec)) {}
   ~NvdecReader() override;
 
-  // AV1 is left to FFmpeg's hardware decoding, because we have had no GPU to test it on.
+  // AV1 is left to FFmpeg's hardware decoding, because this class is untested with it.
   static bool reads(EngineCodec codec) { return codec != EngineCodec::kAv1; }
 
   void read(std::shared_ptr<const Video> video, const std::vector<int>& frames, Mode mode,

@@ -10,7 +10,7 @@ namespace rt {
 struct VideoEngine {
   bool supports(const Video& video) const;
   std::unique_ptr<ClipReader> new_reader(const Video& video) const;
-  // How many clips to decode at once. While one thread copies a frame, another feeds the engine.
+  // How many clips to decode at once. While one thread copies a frame, others feed the engine.
   int thread_count() const;
 
   std::optional<HardwareDevice> ffmpeg;

@@ -63,8 +63,8 @@ class Video(ClipDataset):
         path_column, label_column, start_column, end_column: the columns of a list file, each as a
             name in its header or a position from 0. None means that there is no such column. By
             default they are detected as docs/lists.md describes.
-        hardware: whether to decode on the GPU's video engine. Videos are decoded in software if
-            there is no engine, or if it does not support them.
+        hardware: whether the GPU's video engines decode clips too, alongside the CPU's threads.
+            Videos that no engine supports are decoded only in software.
         random_clip: whether each video is one sample, with a new random start in each epoch. It
             cannot be combined with `step`.
         pad_short: whether a video that is too short for a clip repeats its last frame. Otherwise it
