@@ -77,7 +77,7 @@ class AnnexBFilter {
 
 class Decoder {
  public:
-  // Codecs that the device does not support are decoded in software.
+  // FFmpeg falls back to software for a stream that the device does not support.
   explicit Decoder(const Demuxer& demuxer, const HardwareDevice* device = nullptr);
 
   // A null packet starts draining the buffered frames. Returns FFmpeg's status.
